@@ -1,0 +1,41 @@
+"""The built-in problems, by name."""
+
+from distopt.errors import InputError
+from distopt.problems import bbob, functions
+from distopt.problems.base import Problem
+from distopt.settings import unknown
+
+__all__ = ["MAX_DIM", "NAMES", "Problem", "build", "check"]
+
+NAMES = (*functions.NAMES, "hea", *bbob.NAMES)
+MAX_DIM = 1000
+_HEA_SIZES = (4, 6, 8, 10)
+
+
+def check(name: str, dim: int) -> None:
+    """Raise `InputError` unless `build` can make this problem. Loads nothing heavy."""
+    if name not in NAMES:
+        raise unknown("problem", name, NAMES)
+    if name == "hea":
+        if dim not in _HEA_SIZES:
+            raise InputError(f"Problem 'hea' has no size {dim}. Use 4, 6, 8 or 10 elements.")
+        return
+    fewest = 2 if name.startswith(("rosenbrock", "bbob")) or name.endswith("-mixed") else 1
+    if not fewest <= dim <= MAX_DIM:
+        raise InputError(
+            f"Problem {name!r} cannot have {dim} variables. Use from {fewest} to {MAX_DIM}."
+        )
+    if name in bbob.NAMES:
+        bbob.require_ioh()
+
+
+def build(name: str, dim: int, seed: int) -> Problem:
+    """Return the instance of a built-in problem that `seed` draws."""
+    check(name, dim)
+    if name == "hea":
+        from distopt.problems.hea import hea_problem
+
+        return hea_problem(dim)
+    if name in bbob.NAMES:
+        return bbob.bbob_problem(name, dim, seed)
+    return functions.function_problem(name, dim, seed)
