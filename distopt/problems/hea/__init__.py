@@ -1,0 +1,38 @@
+"""The high-entropy alloy problem: maximise a figure of merit that three networks predict."""
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from distopt.arrays import Floats, Ints
+from distopt.errors import InputError
+from distopt.problems.base import Problem
+from distopt.problems.hea.alloys import ELEMENTS, ELEMENTS_BY_SIZE, STEP, UPPER_LIMITS
+from distopt.problems.hea.oracle import Oracle, shipped_oracle
+from distopt.space import Design, Mixture, Space
+
+__all__ = ["Oracle", "hea_fom", "hea_problem"]
+
+
+def hea_problem(dim: int, oracle: Oracle | None = None) -> Problem:
+    """Return the problem over `dim` elements, judged by the shipped networks or by `oracle`."""
+    elements = _elements(dim)
+    space = Space([Mixture({name: (0.0, UPPER_LIMITS[name]) for name in elements}, step=STEP)])
+
+    def objective(design: Design) -> float:
+        return float(hea_fom([[design[name] for name in elements]], oracle)[0])
+
+    return Problem("hea", dim, space, "maximize", objective)
+
+
+def hea_fom(x: ArrayLike, oracle: Oracle | None = None) -> Floats:
+    """Return the figure of merit of many alloys, in a problem's columns: (n, dim) -> (n)."""
+    given = np.atleast_2d(np.asarray(x, dtype=np.float64))
+    fractions = np.zeros((len(given), len(ELEMENTS)))
+    fractions[:, [ELEMENTS.index(name) for name in _elements(given.shape[1])]] = given
+    return (oracle or shipped_oracle()).fom(fractions)
+
+
+def _elements(dim: int) -> tuple[str, ...]:
+    if dim not in ELEMENTS_BY_SIZE:
+        raise InputError(f"Problem 'hea' has no size {dim}. Use 4, 6, 8 or 10 elements.")
+    return ELEMENTS_BY_SIZE[dim]
