@@ -1,0 +1,47 @@
+"""Find the best material design in the fewest experiments.
+
+Names load on first use, so that importing the package costs nothing.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from distopt.errors import DistoptError as DistoptError
+    from distopt.errors import InputError as InputError
+    from distopt.errors import SpaceExhausted as SpaceExhausted
+    from distopt.goals import Goal as Goal
+    from distopt.space import Choice as Choice
+    from distopt.space import Constraint as Constraint
+    from distopt.space import Mixture as Mixture
+    from distopt.space import Range as Range
+    from distopt.space import Space as Space
+    from distopt.study import Study as Study
+    from distopt.study import optimize as optimize
+
+__version__ = "0.1.0"
+
+_HOMES = {
+    "Choice": "space",
+    "Constraint": "space",
+    "DistoptError": "errors",
+    "Goal": "goals",
+    "InputError": "errors",
+    "Mixture": "space",
+    "Range": "space",
+    "Space": "space",
+    "SpaceExhausted": "errors",
+    "Study": "study",
+    "optimize": "study",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'distopt' has no attribute {name!r}")
+    return getattr(import_module(f"distopt.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

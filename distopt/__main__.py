@@ -1,0 +1,5 @@
+"""`python -m distopt`."""
+
+from distopt.cli import main
+
+main()

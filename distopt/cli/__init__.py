@@ -1,0 +1,27 @@
+"""The `distopt` command: parse, call, print. Commands import what they need when they run."""
+
+import sys
+
+import typer
+
+from distopt import __version__
+from distopt.errors import DistoptError
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+
+
+@app.callback(invoke_without_command=True)
+def _root(version: bool = typer.Option(False, "--version", help="Show the version.")) -> None:
+    """Find the best material design in the fewest experiments."""
+    if version:
+        print(f"distopt {__version__}")
+        raise typer.Exit
+
+
+def main(args: list[str] | None = None) -> None:
+    """Run the command line. A refusal is a message on standard error and exit code 2."""
+    try:
+        app(args, prog_name="distopt")
+    except DistoptError as error:
+        print(f"error: {error}", file=sys.stderr)
+        raise SystemExit(2) from None

@@ -1,0 +1,185 @@
+"""What a study wants from its measured outcomes."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from distopt.arrays import Bools, Floats, Ints
+from distopt.errors import InputError, unknown
+from distopt.space.variables import Declared, is_number
+
+Direction = Literal["minimize", "maximize"]
+MAX_PARETO_GOALS = 4
+
+
+@dataclass(frozen=True)
+class Goal(Declared):
+    """An outcome to push in a `direction`, bring to a `target`, or keep within limits.
+
+    Goals with a direction or target are objectives. Several objectives that all have a `weight`
+    are summed into a figure of merit, each divided by its `scale` (by default the standard
+    deviation of its measurements). Several without weights ask for the Pareto front.
+    """
+
+    name: str
+    direction: Direction | None = None
+    target: float | None = None
+    at_least: float | None = None
+    at_most: float | None = None
+    weight: float | None = None
+    scale: float | None = None
+
+    def __post_init__(self) -> None:
+        what = f"goal {self.name!r}"
+        if self.direction not in (None, "minimize", "maximize"):
+            raise unknown("direction", self.direction, ("minimize", "maximize"))
+        for key in ("target", "at_least", "at_most", "weight", "scale"):
+            value = getattr(self, key)
+            if value is not None and not is_number(value):
+                raise InputError(f"{what}: {key} must be a finite number; found {value!r}")
+            if key in ("weight", "scale") and value is not None and value <= 0:
+                raise InputError(f"{what}: {key} must be above 0; the direction gives the sign")
+        if self.direction and self.target is not None:
+            raise InputError(f"{what} has both a direction and a target. Keep one.")
+        if not (self.is_objective or self.is_limited):
+            raise InputError(
+                f"{what} asks for nothing. Give a direction, target, at_least or at_most."
+            )
+        if self.weight and not self.is_objective:
+            raise InputError(f"{what} has a weight but no direction or target. Add one.")
+        if self.limits[0] >= self.limits[1]:
+            raise InputError(f"{what}: at_least must be below at_most. For one value, use target.")
+
+    @property
+    def is_objective(self) -> bool:
+        return self.direction is not None or self.target is not None
+
+    @property
+    def is_limited(self) -> bool:
+        return self.at_least is not None or self.at_most is not None
+
+    @property
+    def limits(self) -> tuple[float, float]:
+        return (
+            -np.inf if self.at_least is None else self.at_least,
+            np.inf if self.at_most is None else self.at_most,
+        )
+
+    @property
+    def sign(self) -> float:
+        """The factor that makes smaller better."""
+        return -1.0 if self.direction == "maximize" else 1.0
+
+    def loss(self, outcome: Floats) -> Floats:
+        return self.sign * outcome if self.target is None else np.abs(outcome - self.target)
+
+
+class Goals(tuple[Goal, ...]):
+    """The goals of one study. `y` below is (designs, goals), NaN where not measured."""
+
+    def __new__(cls, goals: Iterable[Goal]) -> "Goals":
+        self = super().__new__(cls, goals)
+        if not self or not all(isinstance(goal, Goal) for goal in self):
+            raise InputError("give goals as a list of one or more Goal")
+        if twice := [name for name in self.names if self.names.count(name) > 1]:
+            raise InputError(f"{twice[0]!r} has two goals. One can hold a direction and limits.")
+        if len({self[j].weight is None for j in self.objectives}) > 1:
+            raise InputError(
+                "only some objectives have a weight. Weigh all of them for a figure of merit, "
+                "or none for the Pareto front."
+            )
+        if self.pareto and len(self.objectives) > MAX_PARETO_GOALS:
+            raise InputError(
+                f"a Pareto front takes at most {MAX_PARETO_GOALS} objectives. "
+                "Give them weights, or turn some into limits."
+            )
+        return self
+
+    @property
+    def names(self) -> list[str]:
+        return [goal.name for goal in self]
+
+    @property
+    def objectives(self) -> list[int]:
+        return [j for j, goal in enumerate(self) if goal.is_objective]
+
+    @property
+    def pareto(self) -> bool:
+        return len(self.objectives) > 1 and self[self.objectives[0]].weight is None
+
+    def row(self, told: Any) -> list[float]:
+        """Read one told result: a number, or `{goal name: number}`. Non-finite: not measured."""
+        if isinstance(told, Mapping):
+            if extra := told.keys() - self.names:
+                raise unknown("goal", min(extra, key=str), self.names)
+            return [_number(told.get(name)) for name in self.names]
+        if len(self) > 1 and not np.isnan(_number(told)):
+            raise InputError(f"with several goals, a result is {{goal: value}} for {self.names}")
+        return [_number(told)] * len(self)
+
+    def losses(self, y: Floats) -> Floats:
+        """Return each objective with smaller better: (designs, objectives)."""
+        return np.column_stack([y[:, :0], *(self[j].loss(y[:, j]) for j in self.objectives)])
+
+    def factors(self, y: Floats) -> Floats:
+        """Return what each objective's loss is multiplied by in the figure of merit."""
+        if len(self.objectives) == 1:
+            return np.ones(1)
+        goals = [(self[j], y[:, j]) for j in self.objectives]
+        return np.array([(g.weight or 1) / (g.scale or _spread(values)) for g, values in goals])
+
+    def shortfall(self, y: Floats) -> Floats:
+        """Return how far each design is from all limits, in standard deviations; 0 meets them."""
+        total = np.zeros(len(y))
+        for goal, values in zip(self, y.T, strict=True):
+            if goal.is_limited:
+                gap = np.abs(values - np.clip(values, *goal.limits))
+                total += np.nan_to_num(gap / _spread(values), nan=np.inf)
+        return total
+
+    def values(self, y: Floats) -> Floats:
+        """Return what stands for each design: its one objective, or else the figure of merit."""
+        if len(self) == 1 or len(self.objectives) == 1:
+            return y[:, (self.objectives or [0])[0]]
+        return -self.losses(y) @ self.factors(y)
+
+    def ranking(self, y: Floats) -> Ints:
+        """Order the designs that have every objective: by shortfall, then by figure of merit."""
+        loss = self.losses(y) @ self.factors(y)
+        order = np.lexsort((loss, self.shortfall(y)))
+        return order[~np.isnan(loss[order]) & ~np.isnan(y[order]).all(1)]
+
+    def front(self, y: Floats) -> Ints:
+        """Return the designs that meet the limits and that no other beats in every objective."""
+        left, losses = self.ranking(y), self.losses(y)
+        left, kept = left[self.shortfall(y)[left] == 0], []
+        while len(left):  # The best by any positive weighting is never dominated.
+            kept.append(left[0])
+            left = left[1:][~_dominates(losses[left[0]], losses[left[1:]])]
+        return np.array(kept, np.int64)
+
+
+def _dominates(one: Floats, others: Floats) -> Bools:
+    beaten: Bools = (one <= others).all(1) & (one < others).any(1)
+    return beaten
+
+
+def _spread(values: Floats) -> float:
+    measured = values[~np.isnan(values)]
+    return float(measured.std()) or 1.0 if len(measured) else 1.0
+
+
+def _number(value: Any) -> float:
+    if value is None:
+        return np.nan
+    try:
+        if isinstance(value, str | bytes):
+            raise TypeError
+        number = float(value)
+    except (TypeError, ValueError):
+        raise InputError(
+            f"a value must be a number, or NaN for a failure; found {value!r:.80}"
+        ) from None
+    return number if np.isfinite(number) else np.nan

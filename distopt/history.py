@@ -1,0 +1,124 @@
+"""The record of a study: what was asked and told. Everything else is rebuilt from it."""
+
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from time import perf_counter
+from typing import Literal
+
+import numpy as np
+
+from distopt.arrays import Bools, Floats, Ints
+from distopt.goals import Goals
+from distopt.space import Space
+
+Phase = Literal["fit_s", "rollout_s", "learn_s", "search_s", "evaluate_s"]
+
+
+@dataclass
+class Diagnostics:
+    """How one round went; None where a figure does not apply to the method."""
+
+    method: str = "initial"
+    ei: float | None = None
+    """Expected improvement of the round's first design, in standard deviations of the values."""
+    log_ei: float | None = None
+    loss: float | None = None
+    """The DQN's mean training loss."""
+    episode_return: float | None = None
+    epsilon: float | None = None
+    gp_error: float | None = None
+    """Root mean square error of the GP's forecast for the designs just measured."""
+    transitions: int | None = None
+    replay_size: int | None = None
+    fallback: str | None = None
+    """What went wrong, and what was done instead."""
+    fit_s: float = 0.0
+    rollout_s: float = 0.0
+    learn_s: float = 0.0
+    search_s: float = 0.0
+    evaluate_s: float = 0.0
+
+    @contextmanager
+    def timing(self, phase: Phase) -> Iterator[None]:
+        """Add the wall time of a block to a phase."""
+        start = perf_counter()
+        yield
+        setattr(self, phase, getattr(self, phase) + perf_counter() - start)
+
+
+class History:
+    """Told designs in order, as they were measured, and the designs still pending."""
+
+    def __init__(self, space: Space, goals: Goals) -> None:
+        self.space, self.goals = space, goals
+        self.x: Floats = np.empty((0, len(space.names)))
+        self.features: Floats = space.features(self.x)
+        self.levels: Ints = np.empty(self.x.shape, np.int64)
+        """The feasible design nearest to each `x`."""
+        self.y: Floats = np.empty((0, len(goals)))
+        """A column for each goal, NaN where it was not measured."""
+        self._pending: dict[bytes, tuple[Floats, bytes | None]] = {}
+        self._taken: Counter[bytes | None] = Counter()
+
+    def __len__(self) -> int:
+        """Count the designs told and pending."""
+        return len(self.x) + len(self._pending)
+
+    @property
+    def pending(self) -> Floats:
+        """The `x` of each design that awaits its result."""
+        return np.array([x for x, _ in self._pending.values()]).reshape(-1, self.x.shape[1])
+
+    @property
+    def failed(self) -> Bools:
+        nothing: Bools = np.isnan(self.y).all(1)
+        return nothing
+
+    def is_new(self, levels: Ints) -> Bools:
+        """Tell which designs are neither told nor pending."""
+        return np.array([key not in self._taken for key in keys(levels)], bool)
+
+    def reserve(self, x: Floats, levels: Ints | None = None) -> None:
+        """Mark designs as pending; `levels` are theirs, if they are known to be feasible."""
+        levels, exact = self.space.locate(x) if levels is None else (levels, np.ones(len(x), bool))
+        for row, key, on_lattice in zip(x, keys(levels), exact, strict=True):
+            name = key if on_lattice else row.tobytes()
+            if name not in self._pending:
+                self._pending[name] = (row, key if on_lattice else None)
+                self._taken[key if on_lattice else None] += 1
+
+    def withdraw(self, x: Floats) -> None:
+        """Forget pending designs, so that they may be proposed again."""
+        levels, exact = self.space.locate(x)
+        for row, key, on_lattice in zip(x, keys(levels), exact, strict=True):
+            if entry := self._pending.pop(key if on_lattice else row.tobytes(), None):
+                self._taken -= Counter([entry[1]])
+
+    def record(self, x: Floats, y: Floats) -> None:
+        """Add results. One that rounds to a pending design answers it, and is kept as measured."""
+        levels, exact = self.space.locate(x)
+        features = self.space.features(x)
+        within = ((features > -0.01) & (features < 1.01)).all(1)
+        for row, key, on_lattice, near in zip(x, keys(levels), exact, within, strict=True):
+            if not self._pending.pop(row.tobytes(), None) and near:
+                self._pending.pop(key, None)
+            if on_lattice:
+                self._taken[key] += 1
+        self.x, self.y = np.vstack([self.x, x]), np.vstack([self.y, y])
+        self.features = np.vstack([self.features, features])
+        self.levels = np.vstack([self.levels, levels])
+
+
+def keys(levels: Ints) -> list[bytes]:
+    """Return a hashable name for each row of levels."""
+    rows = np.ascontiguousarray(levels, np.int64)
+    names: list[bytes] = rows.view(f"V{8 * rows.shape[1]}").ravel().tolist()
+    return names
+
+
+def distinct(levels: Ints) -> Ints:
+    """Drop repeated rows, keeping the order."""
+    first = {key: row for row, key in reversed(list(enumerate(keys(levels))))}
+    return levels[sorted(first.values())]

@@ -1,0 +1,55 @@
+"""What every method is: settings that build something with one `propose` call."""
+
+from dataclasses import dataclass
+from typing import ClassVar, Protocol
+
+from distopt.arrays import Floats, Ints
+from distopt.goals import Goals
+from distopt.history import Diagnostics, History
+from distopt.settings import Settings
+from distopt.space import Space
+from distopt.team import Team
+
+
+@dataclass(frozen=True)
+class Context:
+    """All that a method knows of its study, apart from the history."""
+
+    space: Space
+    goals: Goals
+    seed: int
+    team: Team
+
+
+@dataclass(frozen=True)
+class Proposal:
+    levels: Ints
+    """Feasible, new and distinct designs. The study tops up a short list with random ones."""
+    diagnostics: Diagnostics
+    forecast: Floats | None = None
+    """What the model expects of the first goal at each design."""
+
+
+class Method(Protocol):
+    def propose(self, history: History, n: int) -> Proposal:
+        """Choose up to `n` designs. Every goal has at least two measurements in `history`."""
+
+
+class MethodSettings(Settings):
+    """A method's name and settings. Heavy libraries load only when it is built."""
+
+    name: str
+    modelled: ClassVar[bool] = False
+
+    @property
+    def uses_team(self) -> bool:
+        """Whether the method has parts that can run on actors."""
+        return False
+
+    @property
+    def uses_surrogate(self) -> bool:
+        """Whether the method fits a GP, and so is bound by the limit on observations."""
+        return self.modelled
+
+    def build(self, context: Context) -> Method:
+        raise NotImplementedError

@@ -1,0 +1,7 @@
+"""Spaces of designs: declared in the user's units, searched as integer levels."""
+
+from distopt.space.coding import Design
+from distopt.space.space import Space
+from distopt.space.variables import Choice, Constraint, Mixture, Range, Variable
+
+__all__ = ["Choice", "Constraint", "Design", "Mixture", "Range", "Space", "Variable"]

@@ -1,0 +1,107 @@
+"""The lattice of one range or choice."""
+
+import math
+from decimal import Decimal
+
+import numpy as np
+
+from distopt.arrays import Bools, Floats, Ints
+from distopt.space.coding import Levels, Scale
+from distopt.space.variables import Choice, Range
+
+ALL_NEIGHBOURS_UP_TO = 64
+_FINE_LEVELS = 10_000
+
+
+def decimals(*numbers: float) -> int:
+    """Return how many decimal places it takes to write all of `numbers`."""
+    return max(0, *(-int(Decimal(repr(float(each))).as_tuple().exponent) for each in numbers))
+
+
+def closest(grid: Floats, x: Floats) -> Ints:
+    """Return the index of the entry of the sorted `grid` that is closest to each `x`."""
+    above = np.minimum(np.searchsorted(grid, x), len(grid) - 1)
+    below = np.maximum(above - 1, 0)
+    return np.where(x - grid[below] <= grid[above] - x, below, above)
+
+
+class Axis:
+    """One column whose level is a position in a list of values, sorted where they have an order.
+
+    Like `Simplex`, it takes and returns `(designs, its own columns)` arrays.
+    """
+
+    width = 1
+    decisions = 1
+
+    def __init__(self, variable: Range | Choice, column: Scale | Levels) -> None:
+        self._column = column
+        self._log = isinstance(variable, Range) and variable.log
+        self._ordered = isinstance(variable, Range) or variable.ordered
+        x = (
+            _grid(variable)
+            if isinstance(variable, Range)
+            else np.arange(len(variable.levels)) * 1.0
+        )
+        self._x = x[np.argsort(column.numbers(x))]
+        self.numbers = column.numbers(self._x)
+        self.size = len(x)
+        self.low, self.high = np.array([0]), np.array([self.size - 1])
+
+    def values(self, levels: Ints) -> Floats:
+        return self._x[levels]
+
+    def nearest(self, x: Floats) -> Ints:
+        return closest(self.numbers, self._column.numbers(x))
+
+    def contains(self, levels: Ints) -> Bools:
+        return (levels[:, 0] >= 0) & (levels[:, 0] < self.size)
+
+    def sample(self, rng: np.random.Generator, n: int) -> Ints:
+        if self._log:
+            return self.nearest(self._column.invert(rng.random((n, 1))))[:, None]
+        return rng.integers(self.size, size=(n, 1))
+
+    def unrank(self, ranks: Ints) -> Ints:
+        return ranks[:, None]
+
+    def span(self, levels: Ints, column: int) -> tuple[Ints, Ints]:
+        return np.zeros(len(levels), int), np.full(len(levels), self.size - 1)
+
+    def assign(self, levels: Ints, column: int, wanted: Ints) -> Ints:
+        return np.clip(wanted, 0, self.size - 1)[:, None]
+
+    def neighbours(self, levels: Ints, rng: np.random.Generator) -> Ints:
+        """Every other level; on a fine axis, steps of every size and a shifted coarse grid."""
+        if self.size <= ALL_NEIGHBOURS_UP_TO or not self._ordered:
+            found = np.arange(self.size)
+        else:
+            steps = (self.size ** ((np.arange(12) + rng.random()) / 13)).astype(int)
+            grid = ((np.arange(24) + rng.random()) * self.size / 24).astype(int)
+            near = levels[0] + np.concatenate([steps, -steps, [1, -1]])
+            found = np.unique(np.clip([*near, *grid, 0, self.size], 0, self.size - 1))
+        others: Ints = found[found != levels[0], None]
+        return others
+
+    def jiggle(self, levels: Ints, rng: np.random.Generator) -> Ints:
+        """A symmetric random move of any size, which may leave the axis."""
+        steps = (self.size ** rng.random(levels.shape)).astype(int)
+        return levels + steps * rng.choice([-1, 1], levels.shape)
+
+
+def _grid(variable: Range) -> Floats:
+    low, high, step = variable.low, variable.high, variable.step
+    if low == high:
+        return np.array([low], float)
+    if step is not None:
+        count = math.floor((high - low) / step + 1e-9) + 1
+        return np.round(low + step * np.arange(count, dtype=float), decimals(low, step)) + 0.0
+    if variable.log:
+        inner = np.array([float(f"{x:.4e}") for x in np.geomspace(low, high, _FINE_LEVELS + 1)])
+    else:
+        exponent = math.floor(math.log10((high - low) / _FINE_LEVELS))
+        steps = (float(f"{digit}e{exponent}") for digit in (5, 2, 1))
+        step = next(each for each in steps if (high - low) / each >= _FINE_LEVELS * (1 - 1e-9))
+        multiples = np.arange(math.ceil(low / step), math.floor(high / step) + 1, dtype=float)
+        inner = np.round(multiples * step, decimals(step)) + 0.0
+    return np.unique(np.concatenate([[low, high], inner[(inner > low) & (inner < high)]]))

@@ -1,0 +1,43 @@
+"""What methods may ask about the feasible designs, whatever kind of space they form."""
+
+from typing import Protocol
+
+import numpy as np
+
+from distopt.arrays import Floats, Ints
+
+
+class Lattice(Protocol):
+    """Feasible designs as rows of integer levels. Every row that it returns is feasible."""
+
+    low: Ints
+    """The lowest level of each column."""
+    high: Ints
+    """The highest level of each column."""
+    decisions: list[int]
+    """The columns that are chosen, in order; the others follow from them."""
+
+    def values(self, levels: Ints) -> Floats:
+        """Return the `x` of each design."""
+
+    def nearest(self, x: Floats) -> Ints:
+        """Return a design close to each `x`: the same one, if that is feasible."""
+
+    def sample(self, rng: np.random.Generator, n: int) -> Ints:
+        """Draw `n` designs uniformly and independently."""
+
+    def listing(self, most: int) -> Ints | None:
+        """Return every design, or None if that means looking at more than `most`."""
+
+    def span(self, levels: Ints, column: int) -> tuple[Ints, Ints]:
+        """Bound the levels that `column` can take after the columns before it."""
+
+    def assign(self, levels: Ints, column: int, wanted: Ints) -> Ints:
+        """Take one decision: set `column` to an allowed level near `wanted`.
+
+        Earlier columns stay, and later ones change as little as they must. A partial design is
+        thus always a whole, feasible one, and no decision leads to a dead end.
+        """
+
+    def neighbours(self, levels: Ints, rng: np.random.Generator) -> Ints:
+        """Return the designs one move from one design: (columns,) -> (m, columns)."""

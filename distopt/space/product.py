@@ -1,0 +1,79 @@
+"""The lattice of independent variables: every combination of their levels."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from distopt.arrays import Bools, Floats, Ints
+from distopt.space.axis import Axis
+from distopt.space.coding import Coding
+from distopt.space.simplex import Simplex
+from distopt.space.variables import Mixture, Variable
+
+
+class Product:
+    """A `Lattice` of axes and simplices side by side."""
+
+    def __init__(self, variables: Sequence[Variable], coding: Coding) -> None:
+        self.blocks: list[tuple[Axis | Simplex, slice]] = []
+        start = 0
+        for variable in variables:
+            column = coding.columns[start]
+            block = Simplex(variable) if isinstance(variable, Mixture) else Axis(variable, column)
+            self.blocks.append((block, slice(start, start + block.width)))
+            start += block.width
+        self._owners = [(block, at) for block, at in self.blocks for _ in range(block.width)]
+        self.low: Ints = np.concatenate([block.low for block, _ in self.blocks])
+        self.high: Ints = np.concatenate([block.high for block, _ in self.blocks])
+        free = [at.start + j for block, at in self.blocks for j in range(block.decisions)]
+        self.decisions = [j for j in free if self.low[j] < self.high[j]]
+
+    def values(self, levels: Ints) -> Floats:
+        return np.hstack([block.values(levels[:, at]) for block, at in self.blocks])
+
+    def nearest(self, x: Floats) -> Ints:
+        return np.hstack([block.nearest(x[:, at]) for block, at in self.blocks])
+
+    def contains(self, levels: Ints) -> Bools:
+        inside: Bools = np.all([block.contains(levels[:, at]) for block, at in self.blocks], axis=0)
+        return inside
+
+    def sample(self, rng: np.random.Generator, n: int) -> Ints:
+        return np.hstack([block.sample(rng, n) for block, _ in self.blocks])
+
+    def listing(self, most: int) -> Ints | None:
+        sizes = [block.size for block, _ in self.blocks]
+        if math.prod(sizes) > most:
+            return None
+        ranks, parts = np.arange(math.prod(sizes)), []
+        for (block, _), size in zip(self.blocks, sizes, strict=True):
+            parts.append(block.unrank(np.arange(size))[ranks % size])
+            ranks = ranks // size
+        return np.hstack(parts)
+
+    def span(self, levels: Ints, column: int) -> tuple[Ints, Ints]:
+        block, at = self._owners[column]
+        return block.span(levels[:, at], column - at.start)
+
+    def assign(self, levels: Ints, column: int, wanted: Ints) -> Ints:
+        block, at = self._owners[column]
+        changed = levels.copy()
+        changed[:, at] = block.assign(levels[:, at], column - at.start, wanted)
+        return changed
+
+    def neighbours(self, levels: Ints, rng: np.random.Generator) -> Ints:
+        parts = [block.neighbours(levels[at], rng) for block, at in self.blocks]
+        found, row = np.tile(levels, (sum(map(len, parts)), 1)), 0
+        for part, (_, at) in zip(parts, self.blocks, strict=True):
+            found[row : row + len(part), at] = part
+            row += len(part)
+        return found
+
+    def jiggle(self, levels: Ints, rng: np.random.Generator) -> Ints:
+        """A symmetric random move of one or two blocks, which may leave the lattice."""
+        moved = levels.copy()
+        for index in rng.integers(len(self._owners), size=rng.integers(1, 3)):
+            block, at = self._owners[index]
+            moved[:, at] = block.jiggle(moved[:, at], rng)
+        return moved

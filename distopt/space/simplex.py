@@ -1,0 +1,195 @@
+"""The lattice of one mixture: whole quanta with a fixed total."""
+
+from functools import cached_property
+
+import numpy as np
+
+from distopt.arrays import Bools, Floats, Ints
+from distopt.errors import InputError
+from distopt.space.axis import decimals
+from distopt.space.counting import Census
+from distopt.space.variables import Mixture
+
+MAX_CELLS = 10_000_000
+"""Limit on components × steps in the total × (max_components + 1), the size of the census."""
+_MAX_NEIGHBOURS = 1500
+_TRANSFER_SIZES = 4
+
+
+class Simplex:
+    """Columns whose levels are quanta of a mixture.
+
+    A partial mixture has one more, hidden component that takes up what is left. The arrays that
+    describe components include it; the `levels` that come and go do not.
+    """
+
+    def __init__(self, mixture: Mixture) -> None:
+        self.total, self.width = mixture.quanta, len(mixture.components)
+        self.step = mixture.total / self.total
+        self._decimals = min(decimals(float(f"{self.step:.14g}")), decimals(mixture.total) + 14)
+        self.partial = mixture.partial
+        self.decisions = self.width - (not self.partial)
+        self.sparse = (mixture.max_components or self.width) < self.width
+        self.slots = int(mixture.max_components or 0) * self.sparse
+        if self.width * (self.total + 1) * (self.slots + 1) > MAX_CELLS:
+            raise InputError(
+                f"{mixture.label}: components × steps in the total × (max_components + 1) is "
+                f"past the limit of {MAX_CELLS:,}. Use a larger step."
+            )
+        bounds = np.array([*mixture.components.values(), *[(0, mixture.total)] * self.partial])
+        low = np.ceil(bounds[:, 0] / self.step - 1e-6).astype(int)
+        self._high = np.floor(np.minimum(bounds[:, 1] / self.step, self.total) + 1e-6).astype(int)
+        real = np.arange(len(low)) < self.width
+        smallest = max(int(np.ceil((mixture.min_amount or 0) / self.step - 1e-6)), 1)
+        self.least = np.maximum(low, np.where(real, smallest, 1))
+        self.optional = low == 0
+        self._cost = (real & self.sparse).astype(int)
+        self._gapless = not self.sparse and smallest == 1
+        self.low, self.high = (self.least * ~self.optional)[real], self._high[real]
+        self._reach = [self._sums_from(j, smallest) for j in range(len(low) + 1)]
+        self._refuse_if_empty(mixture)
+
+    def _sums_from(self, start: int, smallest: int) -> tuple[Ints, Ints, Ints]:
+        """What components `start:` can take: least sum, greatest sum and slots, by how many of
+        the optional ones are present. Without gaps these intervals merge into one."""
+        real = slice(start, self.width)
+        needed, high = ~self.optional[real], self._high[real]
+        extra = np.sort(high[~needed & (high >= smallest)])[::-1]
+        count = np.arange(len(extra) + 1)
+        fewest = self.least[real][needed].sum() + smallest * count
+        most = high[needed].sum() + np.concatenate([[0], np.cumsum(extra)])
+        most += self.total * (self.partial and start <= self.width)
+        slots = (needed.sum() + count) * self.sparse
+        if self._gapless:
+            return fewest[:1], most[-1:], slots[:1]
+        return fewest[slots <= self.slots], most[slots <= self.slots], slots[slots <= self.slots]
+
+    def _refuse_if_empty(self, mixture: Mixture) -> None:
+        for name, low, high in zip(mixture.names, self.low, self.high, strict=True):
+            if low > high:
+                raise InputError(
+                    f"{mixture.label} is empty: no allowed multiple of the step {self.step:g} "
+                    f"lies within the bounds of {name!r}. Widen them, or use a smaller step."
+                )
+        fewest, most, _ = self._reach[0]
+        if not ((fewest <= self.total) & (self.total <= most)).any():
+            rules = [f"step {self.step:g}"]
+            rules += [f"max_components {self.slots}"] * self.sparse
+            rules += [f"min_amount {mixture.min_amount}"] * bool(mixture.min_amount)
+            raise InputError(
+                f"{mixture.label} is empty: within the bounds, no amounts sum to "
+                f"{mixture.total:g} with {' and '.join(rules)}. Loosen one of these."
+            )
+
+    @cached_property
+    def _census(self) -> Census:
+        return Census(self.least, self._high, self.optional, self._cost, self.slots, self.total)
+
+    @property
+    def size(self) -> int:
+        return self._census.size
+
+    def sample(self, rng: np.random.Generator, n: int) -> Ints:
+        return self._census.sample(rng, n)[:, : self.width]
+
+    def unrank(self, ranks: Ints) -> Ints:
+        return self._census.unrank(ranks)[:, : self.width]
+
+    def values(self, levels: Ints) -> Floats:
+        return np.round(levels * self.step, self._decimals)
+
+    def contains(self, levels: Ints) -> Bools:
+        full = self._padded(levels)
+        within = (full >= self.least) & (full <= self._high) | (full == 0) & self.optional
+        inside: Bools = within.all(1) & (full.sum(1) == self.total)
+        return inside & ((full > 0) @ self._cost <= self.slots)
+
+    def nearest(self, x: Floats) -> Ints:
+        amounts = np.maximum(x / self.step, 0)
+        if self.sparse:
+            priority = np.where(self.optional[: self.width], -amounts, -np.inf)
+            amounts = amounts * (priority.argsort(1, kind="stable").argsort(1) < self.slots)
+        if self.partial:
+            amounts = np.column_stack([amounts, np.maximum(self.total - amounts.sum(1), 0)])
+        return self._complete(np.zeros(amounts.shape, np.int64), 0, amounts)
+
+    def span(self, levels: Ints, column: int) -> tuple[Ints, Ints]:
+        left, slots = self._budget(levels, column)
+        low = self._allowed(column, left, slots, np.zeros_like(left))
+        return low, self._allowed(column, left, slots, left)
+
+    def assign(self, levels: Ints, column: int, wanted: Ints) -> Ints:
+        """Set one amount as near to `wanted` as it may be; later ones keep their proportions."""
+        before = self._padded(levels)
+        after = before.copy()
+        after[:, column] = self._allowed(column, *self._budget(levels, column), wanted)
+        return self._complete(after, column + 1, before * 1.0)
+
+    def neighbours(self, levels: Ints, rng: np.random.Generator) -> Ints:
+        """Transfers between each pair of components: of several sizes, and of all that fits."""
+        full = self._padded(levels[None])[0]
+        spare, room = full - self.least * ~self.optional, self._high - full
+        giver, taker = np.nonzero(np.outer(spare > 0, room > 0) & ~np.eye(len(full), dtype=bool))
+        most = np.minimum(spare[giver], room[taker])[:, None]
+        powers = (np.arange(_TRANSFER_SIZES) + rng.random(most.shape)) / _TRANSFER_SIZES
+        sizes = np.sort(np.hstack([(most**powers).astype(int), most]), axis=1)
+        sizes = np.maximum(sizes, (self.least - full)[taker, None])
+        pair, rung = np.nonzero(np.diff(sizes, prepend=0))
+        if len(pair) > _MAX_NEIGHBOURS:
+            kept = rng.choice(len(pair), _MAX_NEIGHBOURS, replace=False)
+            pair, rung = pair[kept], rung[kept]
+        moved = self._transfer(
+            np.tile(full, (len(pair), 1)), giver[pair], taker[pair], sizes[pair, rung]
+        )
+        return moved[self.contains(moved)]
+
+    def jiggle(self, levels: Ints, rng: np.random.Generator) -> Ints:
+        """A symmetric random move, a transfer or a swap, which may leave the simplex."""
+        full, rows = self._padded(levels), np.arange(len(levels))
+        giver, taker = rng.integers(full.shape[1], size=(2, len(full)))
+        amount = (self.total ** rng.random(len(full))).astype(int)
+        swap = full[rows, giver] - full[rows, taker]
+        return self._transfer(
+            full, giver, taker, np.where(rng.random(len(full)) < 0.2, swap, amount)
+        )
+
+    def _transfer(self, full: Ints, giver: Ints, taker: Ints, amount: Ints) -> Ints:
+        rows, moved = np.arange(len(full)), full.copy()
+        moved[rows, giver] -= amount
+        moved[rows, taker] += amount
+        return moved[:, : self.width]
+
+    def _padded(self, levels: Ints) -> Ints:
+        return np.column_stack([levels, self.total - levels.sum(1)]) if self.partial else levels
+
+    def _budget(self, levels: Ints, column: int) -> tuple[Ints, Ints]:
+        """The quanta and slots that the components before `column` leave."""
+        prefix = levels[:, :column]
+        return self.total - prefix.sum(1), self.slots - (prefix > 0) @ self._cost[:column]
+
+    def _allowed(self, j: int, left: Ints, slots: Ints, wanted: Ints) -> Ints:
+        """The amount of component j nearest to `wanted` after which the rest can be completed."""
+        fewest, most, needed = self._reach[j + 1]
+        if self._gapless:
+            low = np.maximum(left - most[0], 0 if self.optional[j] else self.least[j])
+            return np.minimum(np.maximum(wanted, low), np.minimum(left - fewest[0], self._high[j]))
+        left, slots, wanted = left[:, None], slots[:, None], wanted[:, None]
+        low = np.maximum(left - most, self.least[j])
+        high = np.minimum(left - fewest, self._high[j])
+        may_skip = ((fewest <= left) & (left <= most) & (needed <= slots)).any(1) & self.optional[j]
+        options = np.column_stack([np.zeros_like(left), np.clip(wanted, low, high)])
+        valid = np.column_stack([may_skip, (low <= high) & (needed + self._cost[j] <= slots)])
+        miss = np.where(valid, np.abs(options - wanted), np.iinfo(np.int64).max)
+        chosen: Ints = options[np.arange(len(options)), miss.argmin(1)]
+        return chosen
+
+    def _complete(self, full: Ints, start: int, weights: Floats) -> Ints:
+        """Share what columns `:start` leave among the others, in proportion to `weights`."""
+        left, slots = self._budget(full, start)
+        weights = weights + 1e-9 * (self._high + 1)
+        shares = weights / np.cumsum(weights[:, ::-1], axis=1)[:, ::-1]
+        for j in range(start, self.width):
+            wanted = np.rint(left * shares[:, j]).astype(np.int64)
+            full[:, j] = amount = self._allowed(j, left, slots, wanted)
+            left, slots = left - amount, slots - (amount > 0) * self._cost[j]
+        return full[:, : self.width]
