@@ -1,0 +1,101 @@
+"""Whole-file reads and atomic writes in a local folder or an object store."""
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import pyarrow as pa
+from pyarrow import fs
+
+from distopt.errors import DistoptError, InputError
+from distopt.files import replacing
+
+
+class StoreError(DistoptError):
+    """The results cannot be read or written."""
+
+
+def is_uri(location: str | os.PathLike[str]) -> bool:
+    return "://" in os.fspath(location)
+
+
+class Folder:
+    """A place for results. File names are relative to it, with `/` between their parts."""
+
+    def __init__(self, location: str | os.PathLike[str]) -> None:
+        text = os.fspath(location)
+        self._fs: fs.FileSystem
+        if is_uri(text):
+            # A URI may hold keys, before an `@` or in its query.
+            self._shown = re.sub(r"://[^?]*@", "://", text).partition("?")[0]
+            try:
+                self._fs, root = fs.FileSystem.from_uri(text)
+            except (OSError, pa.ArrowException) as error:
+                reason = str(error).replace(text, self._shown)
+                raise InputError(
+                    f"{self}: {reason}. Give a folder, or a URI such as s3://bucket/results."
+                ) from None
+        else:
+            self._shown = text
+            self._fs, root = fs.LocalFileSystem(), os.path.abspath(os.path.expanduser(text))
+        self._root = root.rstrip("/")
+        self.local = Path(root) if isinstance(self._fs, fs.LocalFileSystem) else None
+
+    def __str__(self) -> str:
+        return self._shown
+
+    def read(self, name: str) -> bytes | None:
+        """Return a file's bytes, or None if there is none.
+
+        One open serves the whole read, so a writer that replaces the file does no harm.
+        """
+        with self._reporting("read", name), suppress(FileNotFoundError, NotADirectoryError):
+            if self.local:
+                return (self.local / name).read_bytes()
+            with self._fs.open_input_stream(f"{self._root}/{name}", compression=None) as stream:
+                return bytes(stream.read())
+        return None
+
+    def write(self, name: str, data: bytes) -> None:
+        """Store a file, so that a reader sees its old content or its new, never a part."""
+        with self._reporting("write", name):
+            if self.local:
+                path = self.local / name
+                path.parent.mkdir(parents=True, exist_ok=True)
+                with replacing(path) as temporary:
+                    temporary.write_bytes(data)
+                return
+            target = f"{self._root}/{name}"
+            # Object stores publish a file when it is complete. HDFS needs a rename.
+            head, _, tail = target.rpartition("/")
+            draft = f"{head}/.{tail}.tmp" if self._fs.type_name == "hdfs" else target
+            with self._fs.open_output_stream(draft, compression=None) as stream:
+                stream.write(data)
+            if draft != target:
+                self._fs.move(draft, target)
+
+    def delete(self, name: str) -> None:
+        with self._reporting("delete", name), suppress(FileNotFoundError):
+            self._fs.delete_file(f"{self._root}/{name}")
+
+    def names(self, under: str) -> list[str]:
+        """List a subfolder's files in order, leaving out hidden ones as `pyarrow.dataset` does."""
+        with self._reporting("list", under):
+            found = self._fs.get_file_info(
+                fs.FileSelector(f"{self._root}/{under}", allow_not_found=True)
+            )
+        names = (info.base_name for info in found if info.is_file)
+        return sorted(f"{under}/{name}" for name in names if not name.startswith((".", "_")))
+
+    @contextmanager
+    def _reporting(self, verb: str, name: str) -> Iterator[None]:
+        try:
+            yield
+        except (OSError, pa.ArrowException) as error:
+            reason = getattr(error, "strerror", None) or error
+            raise StoreError(
+                f"{self}: cannot {verb} {name}: {reason}. What is already stored is intact. Check "
+                "that the place can be reached, has room and allows it, then run the command again."
+            ) from error

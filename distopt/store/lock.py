@@ -1,0 +1,97 @@
+"""One writer at a time for a results folder."""
+
+import threading
+import time
+import uuid
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
+from pathlib import Path
+
+import filelock
+
+from distopt.store.folder import Folder, StoreError
+
+LEASE_SECONDS = 30.0
+
+Check = Callable[[], None]
+
+
+def exclusive(folder: Folder) -> AbstractContextManager[Check]:
+    """Hold the folder. Call what this yields before a write: it raises if the hold was lost."""
+    return _file_lock(folder, folder.local) if folder.local else lease(folder)
+
+
+def _in_use(folder: Folder) -> StoreError:
+    return StoreError(
+        f"{folder} is in use by another run. Wait for it or stop it, or choose another folder."
+    )
+
+
+@contextmanager
+def _file_lock(folder: Folder, path: Path) -> Iterator[Check]:
+    """The system drops this lock with its process, so a killed run leaves none behind."""
+    lock = filelock.FileLock(path / ".lock")
+    try:
+        path.mkdir(parents=True, exist_ok=True)
+        lock.acquire(timeout=1)
+    except filelock.Timeout:
+        raise _in_use(folder) from None
+    except OSError as error:
+        raise StoreError(
+            f"{folder}: cannot write here: {error.strerror}. Choose a folder that you can write to."
+        ) from error
+    try:
+        yield lambda: None
+    finally:
+        lock.release()
+
+
+@contextmanager
+def lease(folder: Folder, seconds: float = LEASE_SECONDS) -> Iterator[Check]:
+    """Hold a store that has no locks, by a file that is rewritten while its owner lives.
+
+    Each claimant writes its file before it looks for others, so two cannot both miss the other.
+    A file that stays unchanged for `seconds` is a dead run's, and is removed. No clocks are compared.
+    """
+    own = f"_lease/{uuid.uuid4().hex}"
+    renewed = time.monotonic()
+    finished = threading.Event()
+    renewing = threading.Lock()
+
+    def check() -> None:
+        nonlocal renewed
+        with renewing:
+            now = time.monotonic()
+            if now - renewed < seconds / 10:
+                return
+            if folder.read(own) is None:
+                raise StoreError(f"{folder}: another run took over while this one was cut off.")
+            folder.write(own, repr(now).encode())
+            renewed = now
+
+    def keep_renewing() -> None:
+        while not finished.wait(seconds / 10):
+            with suppress(StoreError):  # the next write reports it
+                check()
+
+    folder.write(own, b"new")
+    heart = threading.Thread(target=keep_renewing, daemon=True)
+    heart.start()
+    try:
+        others = {name: folder.read(name) for name in folder.names("_lease") if name != own}
+        deadline = time.monotonic() + seconds
+        while others and time.monotonic() < deadline:
+            time.sleep(seconds / 30)
+            for name, before in list(others.items()):
+                if (content := folder.read(name)) is None:
+                    del others[name]
+                elif content != before:
+                    raise _in_use(folder)
+        for name in others:
+            folder.delete(name)
+        yield check
+    finally:
+        finished.set()
+        heart.join()
+        with suppress(StoreError):
+            folder.delete(own)
