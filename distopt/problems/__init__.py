@@ -1,14 +1,13 @@
 """The built-in problems, by name."""
 
-from distopt.errors import InputError
+from distopt.errors import InputError, unknown
 from distopt.problems import bbob, functions
 from distopt.problems.base import Problem
-from distopt.settings import unknown
+from distopt.space.space import MAX_FEATURES
 
-__all__ = ["MAX_DIM", "NAMES", "Problem", "build", "check"]
+__all__ = ["NAMES", "Problem", "build", "check"]
 
 NAMES = (*functions.NAMES, "hea", *bbob.NAMES)
-MAX_DIM = 1000
 _HEA_SIZES = (4, 6, 8, 10)
 
 
@@ -21,9 +20,11 @@ def check(name: str, dim: int) -> None:
             raise InputError(f"Problem 'hea' has no size {dim}. Use 4, 6, 8 or 10 elements.")
         return
     fewest = 2 if name.startswith(("rosenbrock", "bbob")) or name.endswith("-mixed") else 1
-    if not fewest <= dim <= MAX_DIM:
+    # Half of a mixed problem's variables are choices, and each counts for its five levels.
+    most = MAX_FEATURES // 3 if name.endswith("-mixed") else MAX_FEATURES
+    if not fewest <= dim <= most:
         raise InputError(
-            f"Problem {name!r} cannot have {dim} variables. Use from {fewest} to {MAX_DIM}."
+            f"Problem {name!r} cannot have {dim} variables. Use from {fewest} to {most}."
         )
     if name in bbob.NAMES:
         bbob.require_ioh()

@@ -1,6 +1,7 @@
 """The BBOB functions of the optional `ioh` package, on 51 levels in [-5, 5]."""
 
 from importlib.util import find_spec
+from typing import Any
 
 from distopt.errors import InputError
 from distopt.problems.base import Problem
@@ -24,7 +25,7 @@ def bbob_problem(name: str, dim: int, seed: int) -> Problem:
     """
     import ioh
 
-    function = ioh.get_problem(int(name.removeprefix("bbob-")), seed % _INSTANCES + 1, dim)
+    function: Any = ioh.get_problem(int(name.removeprefix("bbob-")), seed % _INSTANCES + 1, dim)
     space = Space(axes(dim))
 
     def objective(design: Design) -> float:

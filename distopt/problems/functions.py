@@ -5,13 +5,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
+from distopt.arrays import Floats
 from distopt.problems.base import Problem
 from distopt.randomness import Role, stream
 from distopt.space import Choice, Design, Range, Space
-
-Vector = NDArray[np.float64]
 
 BOUND = 5.0
 STEP = 0.2
@@ -19,19 +17,19 @@ _MAX_SHIFT = 3.0
 _LABELS = ("a", "b", "c", "d", "e")
 
 
-def ackley(z: Vector) -> float:
+def ackley(z: Floats) -> float:
     """Ackley's function, its terms paired so that it is exactly 0 at the origin."""
     funnel = 20 * (1 - np.exp(-0.2 * np.sqrt(np.mean(z**2))))
     ripples = np.exp(1.0) - np.exp(np.mean(np.cos(2 * np.pi * z)))
     return float(funnel + ripples)
 
 
-def rastrigin(z: Vector) -> float:
+def rastrigin(z: Floats) -> float:
     """Rastrigin's function."""
     return float(np.sum(z**2 + 10 * (1 - np.cos(2 * np.pi * z))))
 
 
-def rosenbrock(z: Vector) -> float:
+def rosenbrock(z: Floats) -> float:
     """Rosenbrock's function at 0.4 z + 1, which puts its minimum at the origin."""
     u = 0.4 * z + 1
     return float(np.sum(100 * (u[1:] - u[:-1] ** 2) ** 2 + (1 - u[:-1]) ** 2))
@@ -52,12 +50,12 @@ def axes(dim: int, step: float | None = STEP) -> list[Range]:
 class _Landscape:
     """A function moved to `centre`, and turned about it."""
 
-    function: Callable[[Vector], float]
-    centre: Vector
-    rotation: Vector | None
+    function: Callable[[Floats], float]
+    centre: Floats
+    rotation: Floats | None
     hidden: dict[str, dict[str, float]]  # for each choice, the coordinate behind each label
 
-    def point(self, design: Design) -> Vector:
+    def point(self, design: Design) -> Floats:
         names = (f"x{i + 1}" for i in range(len(self.centre)))
         return np.array(
             [self.hidden[n][design[n]] if n in self.hidden else design[n] for n in names], float
@@ -83,7 +81,7 @@ class _Noisy:
         return self.landscape(design) + float(noise)
 
 
-def _rotation(rng: np.random.Generator, dim: int) -> Vector:
+def _rotation(rng: np.random.Generator, dim: int) -> Floats:
     """Draw an orthogonal matrix uniformly (Mezzadri 2007)."""
     q, r = np.linalg.qr(rng.normal(size=(dim, dim)))
     return np.asarray(q * np.sign(np.diag(r)), dtype=np.float64)

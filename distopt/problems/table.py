@@ -1,0 +1,109 @@
+"""A table of measurements as a problem: only its own designs may be tried."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from os import PathLike
+from typing import Literal
+
+from distopt.errors import InputError
+from distopt.problems.base import Problem
+from distopt.space import Design, Space
+from distopt.tables import Table, read_table
+
+_Key = tuple[float | str, ...]
+
+
+@dataclass(frozen=True)
+class _Lookup:
+    names: tuple[str, ...]
+    values: dict[_Key, float]
+
+    def __call__(self, design: Design) -> float:
+        try:
+            return self.values[tuple(design[name] for name in self.names)]
+        except KeyError:
+            raise InputError(f"{design} is not a row of the table. Give one that is.") from None
+
+
+def table_problem(
+    path: str | PathLike[str],
+    direction: Literal["minimize", "maximize"] = "minimize",
+    *,
+    name: str | None = None,
+    column: str | None = None,
+    inputs: Sequence[str] | None = None,
+    sheet: str | None = None,
+    columns: Sequence[str] | None = None,
+) -> Problem:
+    """Return the problem of finding the table's best design. Replicates are averaged.
+
+    A row with an empty value is left out. A design that only ever "failed" stays, and fails.
+
+    Args:
+        path: A CSV file or a workbook.
+        direction: Whether low or high values are better.
+        name: The problem's name; by default the file's.
+        column: The column to optimise; by default the last.
+        inputs: The columns that make a design; by default all the others.
+        sheet: Needed only where several sheets could be the table.
+        columns: Names for the columns of a file that has no header.
+    """
+    if direction not in ("minimize", "maximize"):
+        raise InputError(f"direction must be 'minimize' or 'maximize'; found {direction!r}")
+    expect = [*(inputs or ()), *([column] if column else [])]
+    table = read_table(path, sheet, columns, expect=expect)
+    column, names = _roles(table, column, inputs)
+
+    replicates: dict[_Key, list[float]] = {}
+    keys = zip(*(_settings(table, each) for each in names), strict=True)
+    outcomes = zip(table.numbers(column).tolist(), table.failed(column), strict=True)
+    for key, (value, failed) in zip(keys, outcomes, strict=True):
+        if not math.isnan(value):
+            replicates.setdefault(key, []).append(value)
+        elif failed:
+            replicates.setdefault(key, [])
+    means = {key: math.fsum(v) / len(v) if v else math.nan for key, v in replicates.items()}
+    measured = [value for value in means.values() if not math.isnan(value)]
+    if not measured:
+        raise InputError(
+            f"{table.where}: column {column!r} holds no number. "
+            "Set `column` to the one to optimise."
+        )
+
+    space = Space.from_candidates(dict(zip(names, key, strict=True)) for key in means)
+    optimum = min(measured) if direction == "minimize" else max(measured)
+    lookup = _Lookup(names, means)
+    return Problem(name or table.path.stem, len(names), space, direction, lookup, optimum)
+
+
+def _roles(
+    table: Table, column: str | None, inputs: Sequence[str] | None
+) -> tuple[str, tuple[str, ...]]:
+    """Return the value's column and the design's columns, as the table spells them."""
+    named = [name for name in table.names if name]
+    column = table.find(column or named[-1])
+    if inputs is None:
+        inputs = [name for name in named if name != column]
+    names = tuple(dict.fromkeys(table.find(name) for name in inputs))
+    if column in names:
+        raise InputError(
+            f"{table.where}: {column!r} is the column to optimise, so it cannot be in `inputs`. "
+            "Remove it there, or set `column`."
+        )
+    if not names:
+        raise InputError(f"{table.where} needs a column beside {column!r} to describe a design.")
+    return column, names
+
+
+def _settings(table: Table, name: str) -> Sequence[float | str]:
+    """Read one column of the designs. 0.3 and 0.30000000000000004 are the same setting."""
+    if table.is_numeric(name):
+        return [float(f"{value:.14g}") for value in table.numbers(name, required=True)]
+    texts = table.texts(name)
+    if "" in texts:
+        raise InputError(
+            f"{table.place(texts.index(''), name)}: the cell is empty. Fill it in, or list the "
+            "columns that make a design in `inputs`."
+        )
+    return texts
