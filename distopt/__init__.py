@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from distopt.errors import InputError as InputError
     from distopt.errors import SpaceExhausted as SpaceExhausted
     from distopt.goals import Goal as Goal
+    from distopt.report import load_results as load_results
     from distopt.space import Choice as Choice
     from distopt.space import Constraint as Constraint
     from distopt.space import Mixture as Mixture
@@ -32,6 +33,7 @@ _HOMES = {
     "Space": "space",
     "SpaceExhausted": "errors",
     "Study": "study",
+    "load_results": "report",
     "optimize": "study",
 }
 __all__ = list(_HOMES)

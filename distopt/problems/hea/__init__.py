@@ -1,9 +1,9 @@
 """The high-entropy alloy problem: maximise a figure of merit that three networks predict."""
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
-from distopt.arrays import Floats, Ints
+from distopt.arrays import Floats
 from distopt.errors import InputError
 from distopt.problems.base import Problem
 from distopt.problems.hea.alloys import ELEMENTS, ELEMENTS_BY_SIZE, STEP, UPPER_LIMITS

@@ -87,7 +87,7 @@ def fit_network(
         best, best_loss = network, math.inf
         for _ in range(epochs):
             network.train()
-            for batch in torch.randperm(len(x)).split(BATCH):
+            for batch in torch.split(torch.randperm(len(x)), BATCH):
                 optimizer.zero_grad()
                 torch.autograd.backward(network.loss(x[batch], y[batch]))
                 optimizer.step()

@@ -72,7 +72,9 @@ def _score(
     seed: int,
 ) -> tuple[int, float, float]:
     """Return the number of test rows, and the networks' and the trees' R² over them all."""
-    measured, by_network, by_trees = [], [], []
+    measured: list[float] = []
+    by_network: list[float] = []
+    by_trees: list[float] = []
     for network, split in zip(networks, splits, strict=True):
         # Trees have no epoch to choose, so they learn from the validation rows too.
         known = np.concatenate([split.train, split.validation])

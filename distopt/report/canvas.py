@@ -1,0 +1,146 @@
+"""The look of the figures: page width, type, colours, panels, and saving."""
+
+import io
+import math
+import textwrap
+import warnings
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from matplotlib import style
+from matplotlib.axes import Axes
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.ticker import FuncFormatter, NullLocator
+
+from distopt.report.text import number, printable
+from distopt.store import MethodRecord
+
+WIDTH = 7.2  # inches: both columns of a journal's page
+DPI = 300
+
+# Okabe and Ito's colours, which colour-blind readers can tell apart, less their pale yellow.
+_COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
+_GREY = "#808080"
+_MARKERS = "osD^vPX<>"
+_DASHES = ("-", "--", ":", "-.")
+_STYLE = {
+    "font.size": 8,
+    "font.sans-serif": ["Arial", "Helvetica", "Liberation Sans", "DejaVu Sans"],
+    "text.parse_math": False,  # a label's dollar signs are text
+    "svg.fonttype": "none",
+    "svg.hashsalt": "distopt",
+    "axes.titlesize": 8,
+    "axes.titleweight": "bold",
+    "axes.titlelocation": "left",
+    "axes.titley": 1.0,
+    "axes.linewidth": 0.6,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.formatter.useoffset": False,
+    "xtick.labelsize": 7,
+    "ytick.labelsize": 7,
+    "xtick.major.width": 0.6,
+    "ytick.major.width": 0.6,
+    "lines.linewidth": 1.2,
+    "lines.markersize": 3.5,
+    "legend.frameon": False,
+}
+
+
+@dataclass(frozen=True)
+class Picture:
+    """A finished figure. `files` holds its bytes under "png" and "svg"."""
+
+    kind: str
+    title: str
+    caption: str
+    files: dict[str, bytes]
+
+
+class Palette:
+    """Gives each method one colour, dash and marker for the whole report. Random search is grey."""
+
+    def __init__(self, methods: Iterable[MethodRecord]) -> None:
+        names = {method.label: method.name for method in methods}
+        baseline = next((label for label, name in names.items() if name == "random"), None)
+        self._styles = {
+            label: {
+                "color": _COLOURS[index % len(_COLOURS)],
+                "linestyle": _DASHES[index // len(_COLOURS) % len(_DASHES)],
+                "marker": _MARKERS[index % len(_MARKERS)],
+            }
+            for index, label in enumerate(label for label in names if label != baseline)
+        }
+        if baseline is not None:
+            self._styles[baseline] = {"color": _GREY, "linestyle": "--", "marker": "x"}
+
+    def __getitem__(self, label: str) -> dict[str, Any]:
+        return self._styles[label]
+
+    def colour(self, label: str) -> str:
+        return self._styles[label]["color"]
+
+
+@contextmanager
+def journal_style() -> Iterator[None]:
+    """Draw in the report's style, whatever the user's own Matplotlib settings."""
+    with style.context(["default", _STYLE]), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing from font")
+        yield
+
+
+class Canvas:
+    """A figure of lettered panels, with one legend for all."""
+
+    def __init__(self, titles: Sequence[str], columns: int | None = None, height: float = 2.3):
+        columns = columns or (len(titles) if len(titles) < 4 else 2 if len(titles) == 4 else 3)
+        rows = math.ceil(len(titles) / columns)
+        size = (WIDTH if columns > 1 else 0.62 * WIDTH, rows * height)
+        self.figure = Figure(size, layout="constrained")
+        FigureCanvasAgg(self.figure)
+        self.panels: list[Axes] = []
+        for index, title in enumerate(titles):
+            panel = self.figure.add_subplot(rows, columns, index + 1)
+            letter = f"{chr(ord('a') + index)}   " if 1 < len(titles) <= 26 else ""
+            panel.set_title(letter + short(title, 100 // max(columns, 2)))
+            panel.locator_params(nbins=5)
+            self.panels.append(panel)
+        self._keys: dict[str, dict[str, Any]] = {}
+
+    def key(self, label: str, look: dict[str, Any]) -> None:
+        """Put a line in the legend."""
+        self._keys.setdefault(label, look)
+
+    def finish(self, kind: str, title: str, caption: str) -> Picture:
+        figure = self.figure
+        if self._keys:
+            labels = [short(label) for label in self._keys]
+            fitting = int(figure.get_figwidth() / (0.65 + 0.06 * max(map(len, labels))))
+            columns = max(1, min(len(labels), fitting))
+            figure.set_figheight(figure.get_figheight() + 0.2 * math.ceil(len(labels) / columns))
+            handles = [Line2D([], [], **look) for look in self._keys.values()]
+            figure.legend(handles, labels, loc="outside lower center", ncols=columns)
+        if engine := figure.get_layout_engine():
+            engine.execute(figure)
+            figure.set_layout_engine(None)  # or each format would be laid out again
+        png, svg = io.BytesIO(), io.BytesIO()
+        figure.savefig(png, format="png", dpi=DPI, pil_kwargs={"compress_level": 3})
+        figure.savefig(svg, format="svg", metadata={"Date": None})
+        return Picture(kind, title, caption, {"png": png.getvalue(), "svg": svg.getvalue()})
+
+
+def short(label: str, width: int = 40) -> str:
+    """Fit a user's label into a figure, on at most two lines."""
+    return textwrap.fill(printable(label), width, max_lines=2, placeholder="…")
+
+
+def logarithmic(panel: Axes, axis: str = "y", scale: str = "log", **options: Any) -> None:
+    """Make an axis logarithmic, with plain numbers for ticks, since mathematical text is off."""
+    (panel.set_yscale if axis == "y" else panel.set_xscale)(scale, **options)
+    line = panel.yaxis if axis == "y" else panel.xaxis
+    line.set_major_formatter(FuncFormatter(lambda value, _: number(value)))
+    line.set_minor_locator(NullLocator())

@@ -1,0 +1,117 @@
+"""Statistics on plain numbers: paired tests, Holm's correction, intervals and spread."""
+
+import math
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import stats
+
+from distopt.arrays import Floats
+from distopt.errors import InputError
+from distopt.store import Column
+
+CONFIDENCE = 0.95
+
+
+@dataclass(frozen=True)
+class Paired:
+    """A comparison of a with b over the `n` seeds that both have. None means undefined.
+
+    Tests are two-sided, and need two seeds and a difference in at least one of them.
+    """
+
+    n: int
+    only_a: tuple[int, ...]
+    only_b: tuple[int, ...]
+    a_higher: int = 0
+    b_higher: int = 0
+    mean_a: float | None = None
+    mean_b: float | None = None
+    mean_difference: float | None = None  # a - b
+    low: float | None = None  # the 95 % interval of the mean difference
+    high: float | None = None
+    p_t: float | None = None
+    p_wilcoxon: float | None = None
+
+
+def paired(a: Mapping[int, float], b: Mapping[int, float]) -> Paired:
+    """Compare two measures, each `{seed: value}`. A NaN counts as a missing seed."""
+    seeds_a, seeds_b = ({s for s, v in side.items() if not math.isnan(v)} for side in (a, b))
+    seeds = sorted(seeds_a & seeds_b)
+    only = tuple(sorted(seeds_a - seeds_b)), tuple(sorted(seeds_b - seeds_a))
+    if not seeds:
+        return Paired(0, *only)
+    x, y = (np.array([side[seed] for seed in seeds], dtype=np.float64) for side in (a, b))
+    if np.isinf([x, y]).any():
+        raise InputError("cannot compare infinite values. Cap them first, at the budget say.")
+    difference = x - y
+    mean, low, high = (_defined(each) for each in mean_interval(difference))
+    p_t = p_wilcoxon = None
+    if len(seeds) > 1 and difference.any():
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", RuntimeWarning)  # differences that hardly vary
+            p_t = _defined(stats.ttest_rel(x, y).pvalue)
+            p_wilcoxon = _signed_rank_p(difference)
+    higher = int((difference > 0).sum()), int((difference < 0).sum())
+    means = float(x.mean()), float(y.mean())
+    return Paired(len(seeds), *only, *higher, *means, mean, low, high, p_t, p_wilcoxon)
+
+
+def _signed_rank_p(difference: Floats) -> float | None:
+    return _defined(stats.wilcoxon(difference).pvalue)
+
+
+def holm(p_values: Sequence[float | None]) -> list[float | None]:
+    """Adjust a family of p-values by Holm's step-down rule. A None is not a test."""
+    tests = sorted((p, index) for index, p in enumerate(p_values) if p is not None)
+    adjusted: list[float | None] = [None] * len(p_values)
+    floor = 0.0
+    for rank, (p, index) in enumerate(tests):
+        adjusted[index] = floor = min(1.0, max(floor, p * (len(tests) - rank)))
+    return adjusted
+
+
+def mean_interval(values: ArrayLike) -> tuple[Floats, Floats, Floats]:
+    """Return the mean over the first axis and its 95 % t interval, which one row leaves NaN."""
+    rows = np.asarray(values, dtype=np.float64)
+    n, mean = len(rows), rows.mean(axis=0)
+    if n < 2:
+        return mean, mean * np.nan, mean * np.nan
+    half = stats.t.ppf((1 + CONFIDENCE) / 2, n - 1) * rows.std(axis=0, ddof=1) / math.sqrt(n)
+    return mean, mean - half, mean + half
+
+
+def unit_coordinates(x: Floats, variables: Sequence[Column]) -> Floats:
+    """Scale designs so that each variable's extremes, or two named levels, lie 1 apart."""
+    columns = []
+    for variable, values in zip(variables, x.T, strict=True):
+        levels = variable.levels
+        if levels and any(isinstance(level, str | bool) for level in levels):
+            columns.append((values[:, None] == np.arange(len(levels))) / math.sqrt(2))
+            continue
+        ends = np.array([variable.low, variable.high], dtype=np.float64)
+        if levels:
+            values, ends = np.array(levels)[values.astype(int)], np.sort(levels)[[0, -1]]
+        elif getattr(variable, "log", False):
+            values, ends = np.log(values), np.log(ends)
+        columns.append((values - ends[0]) / (ends[1] - ends[0] or 1.0))
+    return np.column_stack(columns)
+
+
+def spread(x: Floats, variables: Sequence[Column]) -> float:
+    """Return the root mean square distance between two of the designs, per variable.
+
+    It is 0 for one design repeated, and about 0.41 for uniform samples of a box.
+    """
+    if len(x) < 2:
+        return math.nan
+    variances = unit_coordinates(x, variables).var(axis=0, ddof=1)
+    return math.sqrt(2 * variances.sum() / len(variables))
+
+
+def _defined(value: ArrayLike) -> float | None:
+    number = float(np.asarray(value))
+    return number if math.isfinite(number) else None

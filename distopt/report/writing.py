@@ -1,0 +1,64 @@
+"""Write a whole report: the page, the figures and the table of comparisons."""
+
+import io
+import os
+import re
+from collections.abc import Iterable, Sequence
+
+import pyarrow.parquet as pq
+
+from distopt.errors import InputError
+from distopt.report.comparisons import to_table
+from distopt.report.loading import Location, load_cases
+from distopt.report.summary import Summary
+from distopt.store import Folder, read_manifest
+
+PAGE = "report.html"
+COMPARISONS = "comparisons.parquet"
+FIGURES = "figures"
+
+
+def write_report(
+    folders: Location | Sequence[Location], out: Location | None = None, at: int | None = None
+) -> list[Summary]:
+    """Report on results folders, into `out` or else the first. Compare no later than `at`."""
+    from distopt.report.canvas import Palette
+    from distopt.report.figures import draw_figures
+    from distopt.report.page import Section, render_page
+
+    if at is not None and at < 1:
+        raise InputError(f"cannot compare at evaluation {at}. Evaluations count from 1.")
+    sources = [folders] if isinstance(folders, str | os.PathLike) else list(folders)
+    cases = load_cases(*sources)
+    summaries = [Summary(case, at) for case in cases]
+    destination = Folder(sources[0] if out is None else out)
+
+    buffer = io.BytesIO()
+    pq.write_table(to_table([pair for each in summaries for pair in each.comparisons]), buffer)
+    destination.write(COMPARISONS, buffer.getvalue())
+
+    palette = Palette(runs.method for case in cases for runs in case.methods.values())
+    sections = []
+    for name, slug in _slugs(case.problem.name for case in cases).items():
+        own = [each for each in summaries if each.case.problem.name == name]
+        pictures = list(draw_figures(own, palette))
+        for picture in pictures:
+            for ending, content in picture.files.items():
+                destination.write(f"{FIGURES}/{picture.kind}-{slug}.{ending}", content)
+        sections.append(Section(name, slug, own, pictures))
+    manifests = {str(Folder(source)): read_manifest(source) for source in sources}
+    destination.write(PAGE, render_page(sections, manifests).encode())
+    return summaries
+
+
+def _slugs(names: Iterable[str]) -> dict[str, str]:
+    """Give each name a different stem that is safe in a file name."""
+    slugs: dict[str, str] = {}
+    for name in dict.fromkeys(names):
+        slug = stem = re.sub(r"[^a-z0-9]+", "-", name.lower())[:60].strip("-") or "problem"
+        count = 1
+        while slug in slugs.values():
+            count += 1
+            slug = f"{stem}-{count}"
+        slugs[name] = slug
+    return slugs
