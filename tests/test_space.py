@@ -97,7 +97,7 @@ def test_mixtures_are_sampled_uniformly(options, constraints):
     assert stats.chisquare(list(counts.values())).pvalue > 0.001
 
 
-ALLOY = Mixture({name: (0, 0.6) for name in "abcdef"}, step=0.01, max_components=5)
+ALLOY = Mixture(dict.fromkeys("abcdef", (0, 0.6)), step=0.01, max_components=5)
 OTHERS = [Range("t", 300, 900, step=5), Range("rate", 0.01, 100, log=True), Choice("n", [8, 1, 2])]
 
 

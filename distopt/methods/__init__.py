@@ -1,21 +1,27 @@
 """The methods, by name. Importing this package loads neither torch nor Ray."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, PositiveInt, SerializeAsAny
 
 from distopt.errors import InputError, unknown
 from distopt.methods.base import Context, Method, MethodSettings, Proposal
 from distopt.methods.external import ExternalSettings
+from distopt.methods.hybrid import Hybrid
 from distopt.methods.random import RandomSettings
+from distopt.methods.settings import (
+    PAPER_DQN,
+    PAPER_ONLINE,
+    BoSettings,
+    DqnSettings,
+    OnlineSettings,
+)
 from distopt.settings import parse
 
 __all__ = ["METHODS", "Context", "Method", "MethodSettings", "MethodSpec", "Proposal", "resolve"]
 
 MethodSpec = str | Mapping[str, Any] | MethodSettings
-
-METHODS: dict[str, type[MethodSettings]] = {
-    "random": RandomSettings,
-}
 
 
 def resolve(spec: MethodSpec, where: str = "method") -> MethodSettings:
@@ -27,4 +33,40 @@ def resolve(spec: MethodSpec, where: str = "method") -> MethodSettings:
         raise InputError(f"{where}: give a method's name, or a table with a name; found {spec!r}")
     if ":" not in name and name not in METHODS:
         raise InputError(f"{where}: {unknown('method', name, METHODS)}")
-    return parse(METHODS.get(name, ExternalSettings), dict(table), f"{where} ({name})")
+    settings, defaults = METHODS.get(name, (ExternalSettings, {}))
+    return parse(settings, {**defaults, **table}, f"{where} ({name})")
+
+
+_Part = Annotated[SerializeAsAny[MethodSettings], BeforeValidator(lambda spec: resolve(spec))]
+
+
+class HybridSettings(MethodSettings):
+    name: Literal["hybrid"]
+    first: _Part
+    second: _Part
+    switch: PositiveInt = 100
+    """The last evaluation that belongs to the first method."""
+
+    @property
+    def uses_team(self) -> bool:
+        return self.first.uses_team or self.second.uses_team
+
+    @property
+    def uses_surrogate(self) -> bool:
+        return self.second.uses_surrogate
+
+    def build(self, context: Context) -> Method:
+        return Hybrid(self.first.build(context), lambda: self.second.build(context), self.switch)
+
+
+METHODS: dict[str, tuple[type[MethodSettings], Mapping[str, Any]]] = {
+    "random": (RandomSettings, {}),
+    "bo-ei": (BoSettings, {}),
+    "bo-logei": (BoSettings, {}),
+    "auto": (DqnSettings, {}),
+    "dqn": (DqnSettings, {}),
+    "dqn-paper": (DqnSettings, PAPER_DQN),
+    "dqn-online": (OnlineSettings, PAPER_ONLINE),
+    "hybrid": (HybridSettings, {"first": "bo-logei", "second": "dqn"}),
+}
+"""Each name's settings, and where its defaults differ from those of the class."""

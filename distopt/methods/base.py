@@ -1,7 +1,7 @@
 """What every method is: settings that build something with one `propose` call."""
 
 from dataclasses import dataclass
-from typing import ClassVar, Protocol
+from typing import Protocol
 
 from distopt.arrays import Floats, Ints
 from distopt.goals import Goals
@@ -39,7 +39,6 @@ class MethodSettings(Settings):
     """A method's name and settings. Heavy libraries load only when it is built."""
 
     name: str
-    modelled: ClassVar[bool] = False
 
     @property
     def uses_team(self) -> bool:
@@ -49,7 +48,7 @@ class MethodSettings(Settings):
     @property
     def uses_surrogate(self) -> bool:
         """Whether the method fits a GP, and so is bound by the limit on observations."""
-        return self.modelled
+        return False
 
     def build(self, context: Context) -> Method:
         raise NotImplementedError

@@ -1,0 +1,36 @@
+"""One method, then another."""
+
+from collections.abc import Callable
+from functools import cached_property
+
+import numpy as np
+
+from distopt.history import History
+from distopt.methods.base import Method, Proposal
+
+
+class Hybrid:
+    """The first method chooses designs up to number `switch`; the second, with all data, the rest."""
+
+    def __init__(self, first: Method, build_second: Callable[[], Method], switch: int) -> None:
+        self._first, self._build_second, self._switch = first, build_second, switch
+
+    @cached_property
+    def _second(self) -> Method:
+        """Built at the switch, since it takes over the team's roles from the first."""
+        return self._build_second()
+
+    def propose(self, history: History, n: int) -> Proposal:
+        before = self._switch - len(history)
+        if before <= 0:
+            return self._second.propose(history, n)
+        early = self._first.propose(history, min(n, before))
+        if n <= before:
+            return early
+        x = history.space.values(early.levels)
+        history.reserve(x, early.levels)
+        try:
+            late = self._second.propose(history, n - before)
+        finally:
+            history.withdraw(x)
+        return Proposal(np.vstack([early.levels, late.levels]), late.diagnostics)

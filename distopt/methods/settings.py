@@ -1,0 +1,109 @@
+"""Every built-in method's settings and defaults. The code behind each loads when it is built."""
+
+from typing import Literal
+
+from pydantic import Field, PositiveInt
+
+from distopt.methods.base import Context, Method, MethodSettings
+from distopt.rl.options import AgentOptions, Share, Updates
+from distopt.surrogate.options import KernelName, SurrogateOptions
+
+
+class ModelledSettings(MethodSettings, SurrogateOptions):
+    @property
+    def uses_surrogate(self) -> bool:
+        return True
+
+
+class BoSettings(ModelledSettings):
+    name: Literal["bo-ei", "bo-logei"]
+    kernel: KernelName = "matern"
+    warp: bool = False
+    refit_growth: float = Field(0.0, ge=0)
+    raw_samples: int = Field(512, ge=1, le=100_000)
+    """Random designs from which the best start L-BFGS-B."""
+    restarts: PositiveInt = 10
+    """Starts of L-BFGS-B; one is next to the best design."""
+    steps: PositiveInt = 50
+    """Most iterations of L-BFGS-B."""
+
+    def build(self, context: Context) -> Method:
+        from distopt.methods.bo import Bo
+
+        return Bo(self, context)
+
+
+class DqnSettings(ModelledSettings, AgentOptions):
+    name: str = "dqn"
+    start: Literal["fixed", "random", "best"] = "best"
+    episodes: int = Field(384, ge=1, le=1_000_000)
+    """Training episodes a round."""
+    updates: Updates = 96
+    """Adam steps a round, or "per-step" for one for each step of those episodes."""
+    passes: PositiveInt = 4
+    """Turns of playing and learning that a round is divided into."""
+    chunk: PositiveInt = 48
+    """Episodes that a rollout worker plays at once."""
+    proposals: int = Field(256, ge=1, le=100_000)
+    """Episodes played to find the next designs."""
+    proposal_epsilon: tuple[Share, Share] = (0.0, 0.3)
+    screen: bool = True
+    """Take the proposals with the greatest log EI rather than the first new ones."""
+
+    @property
+    def uses_team(self) -> bool:
+        return True
+
+    def build(self, context: Context) -> Method:
+        from distopt.methods.dqn import Dqn
+
+        return Dqn(self, context)
+
+
+class OnlineSettings(MethodSettings, AgentOptions):
+    name: Literal["dqn-online"]
+    updates: Updates = 1
+    """Adam steps an evaluation, or "per-step" for one for each of its decisions."""
+
+    @property
+    def uses_team(self) -> bool:
+        return True
+
+    def build(self, context: Context) -> Method:
+        from distopt.methods.online import Online
+
+        return Online(self, context)
+
+
+PAPER_DQN = {
+    "kernel": "isotropic",
+    "warp": False,
+    "refit_growth": 0.0,
+    "start": "fixed",
+    "hidden": (64, 32),
+    "step_bias": False,
+    "actions": 1001,
+    "refine": False,
+    "clip": 1.0,
+    "warmup": 500,
+    "episodes": 200,
+    "updates": 100,
+    "chunk": 50,
+    "epsilon": (0.0, 0.95),
+    "epsilon_decay": 0.99,
+    "proposals": 32,
+    "proposal_epsilon": (0.1, 0.1),
+    "screen": False,
+}
+PAPER_ONLINE = {
+    "hidden": (256, 1024),
+    "step_bias": False,
+    "refine": False,
+    "learning_rate": 1e-3,
+    "gamma": 0.8,
+    "training_batch": 256,
+    "target_every": 10,
+    "warmup": 300,
+    "epsilon": (0.1, 0.95),
+    "epsilon_decay": 0.99,
+}

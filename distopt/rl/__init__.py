@@ -1,0 +1,4 @@
+"""The DQN's parts, as plain classes that do not know where they run.
+
+Only `options` loads without torch.
+"""

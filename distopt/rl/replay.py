@@ -1,0 +1,30 @@
+"""The replay buffer that all rollout workers fill."""
+
+import numpy as np
+
+from distopt.arrays import Ints
+from distopt.rl.task import Transitions
+
+CAPACITY = 200_000
+
+
+class Replay:
+    """Holds the latest `CAPACITY` transitions."""
+
+    def __init__(self) -> None:
+        self._parts: list[Transitions] = []
+
+    def clear(self) -> None:
+        self._parts = []
+
+    def add(self, transitions: Transitions) -> tuple[int, float]:
+        """Return how many transitions are now held, and the sum of the new rewards."""
+        self._parts.append(transitions)
+        return min(sum(map(len, self._parts)), CAPACITY), float(transitions.reward.sum())
+
+    def sample(self, batches: int, size: int, rng: np.random.Generator) -> tuple[Transitions, Ints]:
+        """Draw many batches in one call: the transitions used, and (batches, size) rows of them."""
+        self._parts = [Transitions.join(self._parts)[-CAPACITY:]]
+        drawn = rng.integers(len(self._parts[0]), size=batches * size)
+        used, rows = np.unique(drawn, return_inverse=True)
+        return self._parts[0][used], rows.reshape(batches, size)

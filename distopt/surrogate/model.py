@@ -1,0 +1,119 @@
+"""The GPyTorch model and its hyperpriors. Inputs lie in [0, 1], and values are standardised."""
+
+import math
+from typing import Any
+
+import gpytorch
+import torch
+from torch import Tensor
+
+from distopt.surrogate.matern import matern
+from distopt.surrogate.options import KernelName
+from distopt.surrogate.structure import term_matrices
+
+OFFSET_VARIANCE = 1.0
+"""Prior variance of the unknown constant mean, which is part of the kernel."""
+
+Prior = tuple[float, float]
+"""The median of a positive hyperparameter, and the standard deviation of its logarithm."""
+
+
+def _priors(name: KernelName, d: int) -> dict[str, list[Prior]]:
+    if name == "structured":
+        return {
+            "noise": [(1e-3, 2.5)],
+            "variance": [(0.5, 1.5)],
+            "length": [(0.3 * d**0.5, 1.0)],
+            "stretches": [(1.0, 0.5)] * d,
+            "weights": [(0.02, 2.0)] * 3 + [(0.3, 2.0), (0.3, 2.0), (0.1, 2.5)],
+        }
+    # BoTorch's defaults (Hvarfner et al., ICML 2024), as densities of the logarithms.
+    length = (math.exp(2**0.5 - 3) * d**0.5, 3**0.5)
+    return {
+        "noise": [(math.exp(-5), 1.0)],
+        "variance": [(1.0, 1.0)],
+        "length": [length] * (d if name == "matern" else 1),
+        "stretches": [],
+        "weights": [],
+    }
+
+
+class Kernel(gpytorch.kernels.Kernel):  # type: ignore[misc]
+    """Constant + variance × Matérn 5/2 + the weighted terms of `structure`, if it has them.
+
+    `raw` holds every hyperparameter of the model as its distance from the prior's median, in
+    standard deviations. That makes the fit well scaled and its prior a standard normal.
+    """
+
+    def __init__(self, name: KernelName, d: int) -> None:
+        super().__init__()
+        priors = _priors(name, d)
+        self._sizes = {key: len(each) for key, each in priors.items()}
+        flat = torch.tensor([p for each in priors.values() for p in each], dtype=torch.float64)
+        self._centre, self._spread = flat[:, 0].log(), flat[:, 1]
+        self._noise_floor = 1e-6 if name == "structured" else 1e-4
+        self.register_parameter("raw", torch.nn.Parameter(torch.zeros_like(self._centre)))
+
+    def unpack(self) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        """Return the noise variance, the Matérn's variance and length scales, and the weights."""
+        values = torch.addcmul(self._centre, self._spread, self.raw).exp()
+        noise, variance, length, stretches, weights = values.split(list(self._sizes.values()))
+        lengths = length * stretches if len(stretches) else length
+        return noise + self._noise_floor, variance, lengths, weights
+
+    def place(self, key: str) -> slice:
+        """Return where one group of hyperparameters lies in `raw`."""
+        start = sum(list(self._sizes.values())[: list(self._sizes).index(key)])
+        return slice(start, start + self._sizes[key])
+
+    def terms(self, a: Tensor, b: Tensor) -> Tensor | None:
+        """Return the part of the work that no hyperparameter changes."""
+        return term_matrices(a, b).flatten(1) if self._sizes["weights"] else None
+
+    def covariance(self, a: Tensor, b: Tensor, terms: Tensor | None) -> tuple[Tensor, Tensor]:
+        """Return the kernel matrix, and the noise variance."""
+        noise, variance, lengths, weights = self.unpack()
+        matrix = variance * matern(a / lengths, b / lengths) + OFFSET_VARIANCE
+        return matrix if terms is None else matrix + (weights @ terms).view_as(matrix), noise
+
+    def forward(self, x1: Tensor, x2: Tensor, diag: bool = False, **params: Any) -> Tensor:
+        matrix = self.covariance(x1, x2, self.terms(x1, x2))[0]
+        return matrix.diagonal() if diag else matrix
+
+
+def log_density(matrix: Tensor, noise: Tensor, z: Tensor) -> Tensor:
+    """Return log N(z; 0, matrix + noise I), up to a constant."""
+    density: Tensor = _LogDensity.apply(matrix, noise, z)  # type: ignore[no-untyped-call]
+    return density
+
+
+def factorise(matrix: Tensor, noise: Tensor | float) -> Tensor:
+    """Return the Cholesky factor of matrix + noise I, adding jitter if it must."""
+    noisy = matrix.clone()
+    noisy.diagonal().add_(noise)
+    for jitter in (1e-8, 1e-6, 1e-4):
+        factor, failed = torch.linalg.cholesky_ex(noisy)
+        if not failed:
+            return factor  # type: ignore[no-any-return]
+        noisy.diagonal().mul_(1 + jitter)
+    raise FloatingPointError("the covariance matrix is not positive definite")
+
+
+class _LogDensity(torch.autograd.Function):
+    """GPyTorch's exact marginal likelihood without its lazy operators, which dominate at our sizes."""
+
+    @staticmethod
+    def forward(ctx: Any, matrix: Tensor, noise: Tensor, z: Tensor) -> Tensor:
+        factor = factorise(matrix, noise)
+        alpha = torch.cholesky_solve(z[:, None], factor)[:, 0]
+        ctx.save_for_backward(factor, alpha)
+        return -0.5 * (z @ alpha) - factor.diagonal().log().sum()
+
+    @staticmethod
+    def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        factor, alpha = ctx.saved_tensors
+        scale = float(gradients[0])
+        pull = torch.cholesky_inverse(factor).T.addr_(
+            alpha, alpha, beta=-scale / 2, alpha=scale / 2
+        )
+        return pull, pull.trace()[None], -scale * alpha

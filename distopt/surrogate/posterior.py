@@ -1,0 +1,101 @@
+"""A fitted GP as an immutable value: hyperparameters, a Cholesky factor and weights."""
+
+import copy
+from collections.abc import Iterator
+
+import torch
+from torch import Tensor
+
+from distopt.surrogate.matern import matern
+from distopt.surrogate.model import OFFSET_VARIANCE, Kernel, factorise
+from distopt.surrogate.structure import Structure
+
+_CELLS = 2**17
+"""Entries of a cross-covariance made at once: small enough to stay in the processor's cache."""
+
+
+class Posterior:
+    """The latent function given standardised values `z` at `x`, all on the model's scales."""
+
+    def __init__(self, kernel: Kernel, x: Tensor, z: Tensor) -> None:
+        with torch.no_grad():
+            noise, variance, self.lengths, self._weights = kernel.unpack()
+        self.noise, self._variance = float(noise), float(variance)
+        self._anchor(x)
+        self._factor = factorise(
+            torch.cat([self._cross(part) for part in self._parts(x)]), self.noise
+        )
+        self._weigh(torch.cholesky_solve(z[:, None], self._factor))
+        self.fitted = z - self.noise * self._alpha[:, 0]
+        """The mean at `x`."""
+
+    def _anchor(self, x: Tensor) -> None:
+        self._x, self._scaled = x, x / self.lengths
+        self._structure = Structure(x, self._weights) if len(self._weights) else None
+
+    def _weigh(self, alpha: Tensor) -> None:
+        self._alpha, self._offset = alpha, OFFSET_VARIANCE * float(alpha.sum())
+        self._rough_mean = self._structure.table @ alpha if self._structure else alpha
+
+    def _parts(self, x: Tensor) -> Iterator[Tensor]:
+        return iter(x.split(max(_CELLS // len(self._x), 256)))
+
+    def _smooth(self, x: Tensor) -> Tensor:
+        correlation = matern(x / self.lengths, self._scaled)
+        if self._structure is None:
+            return self._variance * correlation
+        return self._structure.add_trend(correlation, x, self._variance)
+
+    def _cross(self, x: Tensor) -> Tensor:
+        cross = self._smooth(x).add_(OFFSET_VARIANCE)
+        return (
+            cross.add_(self._structure.rough(x, self._structure.table))
+            if self._structure
+            else cross
+        )
+
+    def _prior_variance(self, x: Tensor) -> Tensor | float:
+        stationary = self._variance + OFFSET_VARIANCE
+        return self._structure.variance(x) + stationary if self._structure else stationary
+
+    def _whiten(self, cross: Tensor) -> Tensor:
+        solved: Tensor = torch.linalg.solve_triangular(self._factor, cross.T, upper=False)
+        return solved
+
+    def mean(self, x: Tensor) -> Tensor:
+        """(m, d) -> (m,); several times cheaper than `moments`."""
+        mean = torch.cat([self._smooth(part) @ self._alpha for part in self._parts(x)])
+        if self._structure:
+            mean = mean + self._structure.rough(x, self._rough_mean)
+        return mean[:, 0] + self._offset
+
+    def moments(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the mean and the variance without noise, differentiable in `x`."""
+        means, explained = [], []
+        for part in self._parts(x):
+            cross = self._cross(part)
+            means.append(cross @ self._alpha[:, 0])
+            explained.append(self._whiten(cross).square().sum(0))
+        return torch.cat(means), (self._prior_variance(x) - torch.cat(explained)).clamp_min(1e-12)
+
+    def assuming(self, x: Tensor) -> "Posterior":
+        """Return the posterior after measuring `x` and finding just what was expected."""
+        grown, n = copy.copy(self), len(self._x)
+        grown._anchor(torch.cat([self._x, x]))
+        cross = grown._cross(x)
+        left = self._whiten(cross[:, :n]).T
+        grown._factor = torch.block_diag(
+            self._factor, factorise(cross[:, n:] - left @ left.T, self.noise)
+        )
+        grown._factor[n:, :n] = left
+        grown._weigh(torch.cat([self._alpha, x.new_zeros(len(x), 1)]))
+        return grown
+
+    def held_out(self, rows: Tensor, precision: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the errors and variances, with noise, of predicting `rows` from all the others."""
+        covariance = torch.linalg.inv(precision[rows][:, rows])
+        return covariance @ self._alpha[rows, 0], covariance.diagonal()
+
+    def precision(self) -> Tensor:
+        """Return the inverse of the data's covariance, which `held_out` needs."""
+        return torch.cholesky_inverse(self._factor)

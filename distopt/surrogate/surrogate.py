@@ -1,0 +1,58 @@
+"""The surrogate: a GP for each goal, published as an immutable `Belief`."""
+
+import numpy as np
+import torch
+
+from distopt.arrays import Floats
+from distopt.goals import Goals
+from distopt.randomness import Role, stream
+from distopt.surrogate.belief import Aim, Belief, aim_at
+from distopt.surrogate.options import SurrogateOptions
+from distopt.surrogate.regression import Regression
+
+
+class Surrogate:
+    """Holds the hyperparameters from round to round."""
+
+    def __init__(self, options: SurrogateOptions, goals: Goals, width: int, seed: int) -> None:
+        self._goals, self._seed = goals, seed
+        # A warp keeps the order of values but not their distances, which sums and targets need.
+        plain = options.model_copy(update={"warp": False})
+        self._regressions = [
+            Regression(options if goals.objectives == [j] and goal.direction else plain, width)
+            for j, goal in enumerate(goals)
+        ]
+        self._failures = Regression(plain, width)
+
+    def fit(self, features: Floats, y: Floats, pending: Floats) -> Belief:
+        """Model the told designs; failed and pending ones count as already explored."""
+        measured, x = ~np.isnan(y), torch.tensor(features)
+        fits = [
+            regression.fit(features[rows], goal.sign * values[rows])
+            for regression, goal, values, rows in zip(
+                self._regressions, self._goals, y.T, measured.T, strict=True
+            )
+        ]
+        weights = np.zeros(len(fits))
+        if objectives := self._goals.objectives:
+            if self._goals.pareto:
+                shares = stream(self._seed, Role.GOALS, len(y)).exponential(size=len(objectives))
+            else:
+                units = [fits[j].warp.unit * fits[j].warp.sd for j in objectives]
+                shares = self._goals.factors(y) * units
+            weights[objectives] = shares / shares.sum()
+        aims = [aim_at(self._goals, j, fit, weights[j]) for j, fit in enumerate(fits)]
+        told = [
+            fit.posterior.fitted if rows.all() else fit.mean(x)
+            for fit, rows in zip(fits, measured.T, strict=True)
+        ]
+        failed = ~measured.any(1)
+        if failed.any():  # Where failures cluster, success becomes one more limit to meet.
+            risk = self._failures.fit(features, failed * 1.0)
+            even = float(risk.warp(np.array([max(0.5, 0.5 + failed.mean() / 2)]))[0])
+            aims.append(Aim(risk, limits=(-np.inf, even)))
+            told.append(
+                torch.where(torch.tensor(failed), 1e3, risk.posterior.fitted.clamp_max(even))
+            )
+        belief = Belief(aims, self._goals, torch.stack(told, 1))
+        return belief.assuming(np.vstack([pending, features[failed]]))
