@@ -1,0 +1,105 @@
+"""What the arena's scripts share: arguments, a pool of processes, and Markdown tables."""
+
+import argparse
+import json
+import resource
+import sys
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
+from typing import Any, TypeVar
+
+import numpy as np
+
+from benchmarks.arena.cases import MAIN, OTHERS, TABLES, case
+from benchmarks.arena.runs import Method, Run, play
+from distopt import DistoptError, Range, Space, optimize
+from distopt.methods import resolve
+
+T = TypeVar("T")
+
+GROUPS = {"main": MAIN, "others": OTHERS, "tables": tuple(TABLES)}
+
+
+def method(text: str) -> Method:
+    """Read a method from the command line: its name, or JSON with its settings."""
+    try:
+        spec: Method = json.loads(text) if text.startswith("{") else text
+        resolve(spec)
+    except (DistoptError, json.JSONDecodeError) as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
+    return spec
+
+
+def label(spec: Method) -> str:
+    """Name a method as it was given."""
+    return spec if isinstance(spec, str) else json.dumps(spec)
+
+
+def parser(description: str | None, seeds: int) -> argparse.ArgumentParser:
+    """Return a parser for one method and its seeds."""
+    result = argparse.ArgumentParser(
+        description=description, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    result.add_argument("method", type=method, help='a name, or JSON: {"name": "dqn", ...}')
+    result.add_argument("--seeds", type=int, default=seeds, help="how many (default %(default)s)")
+    result.add_argument("--first-seed", type=int, default=0, help="tune from 1000, never from 0")
+    result.add_argument("--processes", type=int, default=2)
+    return result
+
+
+def seeds(arguments: argparse.Namespace) -> range:
+    """Return the seeds that the arguments of `parser` ask for."""
+    return range(arguments.first_seed, arguments.first_seed + arguments.seeds)
+
+
+def expand(names: Iterable[str]) -> list[str]:
+    """Replace each group's name by its problems."""
+    return list(dict.fromkeys(each for name in names for each in GROUPS.get(name, (name,))))
+
+
+def _play(name: str, spec: Method, seed: int, batch: int) -> Run:
+    return play(case(name, seed), spec, seed, batch, stop_early=True)
+
+
+def play_all(
+    names: Sequence[str], spec: Method, seeds: range, batch: int, processes: int
+) -> dict[str, list[Run]]:
+    """Run a method on each of the arena's problems `names`, once for each seed."""
+    tasks = [(name, spec, seed, batch) for name in names for seed in seeds]
+    runs = iter(in_pool(_play, tasks, processes))
+    return {name: [next(runs) for _ in seeds] for name in names}
+
+
+def in_pool(function: Callable[..., T], tasks: Sequence[Sequence[Any]], processes: int) -> list[T]:
+    """Call `function` on each task's arguments in a pool of new processes; results in order."""
+    with ProcessPoolExecutor(processes, get_context("spawn")) as pool:
+        return list(pool.map(function, *zip(*tasks, strict=True)))
+
+
+def alone(function: Callable[..., T], *arguments: Any) -> T:
+    """Call `function` in a process of its own, so that its peak memory is its own."""
+    return in_pool(function, [arguments], 1)[0]
+
+
+def warm_up(spec: Method) -> None:
+    """Load what a method loads on first use, so that a timing leaves imports out."""
+    space = Space([Range("x", 0, 1, step=0.01)])
+    optimize(lambda design: (design["x"] - 0.3) ** 2, space, 6, spec, initial=5)
+
+
+def peak_mib() -> float:
+    """Return this process's peak resident memory."""
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    return peak / 2**20 if sys.platform == "darwin" else peak / 2**10
+
+
+def geometric_mean(ratios: Sequence[float]) -> float:
+    """Return the geometric mean, which is 0 if any ratio is."""
+    return float(np.prod(ratios) ** (1 / len(ratios)))
+
+
+def markdown(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    """Return a Markdown table."""
+    lines = [header, ["---"] * len(header), *rows]
+    return "\n".join("| " + " | ".join(map(str, line)) + " |" for line in lines)
