@@ -11,24 +11,12 @@ Cell = float | str
 FAILED = frozenset({"failed", "fail", "nan"})
 """Words for an experiment that was made and gave no value."""
 
-NOT_MEASURED = FAILED | {
-    "",
-    "n/a",
-    "#n/a",
-    "na",
-    "n.a.",
-    "n.d.",
-    "-",
-    "\u2013",
-    "\u2014",
-}
+NOT_MEASURED = FAILED | {"", "n/a", "#n/a", "na", "n.a.", "n.d.", "-", "\u2013", "\u2014"}
 
 
 def _pattern(mark: str, group: str) -> re.Pattern[str]:
     whole = rf"(?:\d+|[1-9]\d{{0,2}}(?:[{group} ]\d{{3}})+)"
-    return re.compile(
-        rf"[+-]?(?:{whole}(?:[{mark}]\d*)?|[{mark}]\d+)(?:[eE][+-]?\d+)?", re.ASCII
-    )
+    return re.compile(rf"[+-]?(?:{whole}(?:[{mark}]\d*)?|[{mark}]\d+)(?:[eE][+-]?\d+)?", re.ASCII)
 
 
 _CONVENTIONS = {".": (_pattern(".", ","), ","), ",": (_pattern(",", "."), ".")}
@@ -61,12 +49,8 @@ def readings(cell: Cell, unit: str = "") -> dict[str, float]:
     """
     if not isinstance(cell, str):
         return dict.fromkeys(_CONVENTIONS, cell) if math.isfinite(cell) else {}
-    text = (
-        unicodedata.normalize("NFKC", cell)
-        .replace("\u2212", "-")
-        .removesuffix(unit)
-        .strip()
-    )
+    text = unicodedata.normalize("NFKC", cell).replace("\u2212", "-")
+    text = text.removesuffix(unit if text.endswith(unit) else "%" * ("%" in unit)).strip()
     found = {}
     for mark, (pattern, group) in _CONVENTIONS.items():
         if pattern.fullmatch(text):
@@ -76,6 +60,13 @@ def readings(cell: Cell, unit: str = "") -> dict[str, float]:
     return found
 
 
+def plain(cell: Cell) -> Cell | None:
+    """Return a number where that loses nothing, as it would from "007" or "1,5"."""
+    if isinstance(cell, str) and re.fullmatch(r"-?(0|[1-9][0-9]{0,14})(\.[0-9]+)?", cell):
+        return float(cell) if "." in cell else int(cell)
+    return None if cell == "" else cell
+
+
 def decimal_marks(all_readings: Iterable[dict[str, float]]) -> set[str]:
     """Return the decimal marks that some cell can only be read with."""
     return {mark for found in all_readings if len(found) == 1 for mark in found}
@@ -83,7 +74,5 @@ def decimal_marks(all_readings: Iterable[dict[str, float]]) -> set[str]:
 
 def unit_of(name: str) -> str:
     """Return the unit in a column's name: ``MPa`` from ``YS (MPa)`` or ``YS [MPa]``."""
-    match = re.search(
-        r"[(\[]([^\d()\[\]][^()\[\]]*)[)\]]$", unicodedata.normalize("NFKC", name)
-    )
+    match = re.search(r"[(\[]([^\d()\[\]][^()\[\]]*)[)\]]$", unicodedata.normalize("NFKC", name))
     return match[1].strip() if match else ""

@@ -9,7 +9,6 @@ from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 
-from distopt.errors import InputError
 from python_calamine import (
     CalamineError,
     CalamineSheet,
@@ -19,6 +18,7 @@ from python_calamine import (
     SheetVisibleEnum,
 )
 
+from distopt.errors import InputError
 from distopt.tables.cells import Cell, fold
 
 Grid = list[tuple[int, list[Cell]]]
@@ -40,9 +40,7 @@ def read_grids(path: Path, sheet: str | None) -> Iterator[tuple[str | None, Grid
         else:
             yield None, _delimited(path)
     except OSError as error:
-        raise InputError(
-            f"{path} cannot be read: {error.strerror or error}."
-        ) from error
+        raise InputError(f"{path} cannot be read: {error.strerror or error}.") from error
 
 
 def _check_size(path: Path, size: int) -> None:
@@ -84,9 +82,7 @@ def _fields(text: str, separator: str, *, strict: bool) -> Iterator[list[str]]:
 
 def _regular_rows(text: str, separator: str) -> int:
     """Count the first rows that this separator splits into the same number of fields."""
-    rows = islice(
-        _fields(text[: csv.field_size_limit() - 1], separator, strict=False), 100
-    )
+    rows = islice(_fields(text[: csv.field_size_limit() - 1], separator, strict=False), 100)
     return max(Counter(len(row) for row in rows if len(row) > 1).values(), default=0)
 
 
@@ -108,27 +104,23 @@ def _workbook(path: Path, sheet: str | None) -> Iterator[tuple[str, Grid]]:
             ]
             if not names:
                 known = ", ".join(map(repr, book.sheet_names))
-                raise InputError(
-                    f"{path} has no sheet {sheet!r}. Its sheets are {known}."
-                )
+                raise InputError(f"{path} has no sheet {sheet!r}. Its sheets are {known}.")
             merges = path.suffix.lower() != ".ods"
             for name in names:
-                yield (
-                    name,
-                    _sheet(book.get_sheet_by_name(name, load_merged_cells=merges)),
-                )
+                yield (name, _sheet(book.get_sheet_by_name(name, load_merged_cells=merges)))
     except (CalamineError, zipfile.BadZipFile) as error:
         raise InputError(
             f"{path} cannot be read as a workbook ({error}). "
-            "Save it again as .xlsx, without a password."
+            "Save it again as .xlsx, without a password or stray cells far from the table."
         ) from error
 
 
 def _sheet(sheet: CalamineSheet) -> Grid:
     top, left = sheet.start or (0, 0)
+    values = sheet.to_python(preserve_errors=True)
     rows = {
         number: [_cell(value) for value in row]
-        for number, row in enumerate(sheet.to_python(preserve_errors=True), top)
+        for number, row in enumerate(values, top)
         if row.count("") < len(row)
     }
     # A cell merged downwards speaks for each of its rows.

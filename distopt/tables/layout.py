@@ -5,7 +5,6 @@ from os import PathLike
 from pathlib import Path
 
 from distopt.errors import InputError
-
 from distopt.tables.cells import Cell, as_text, fold, is_blank, readings
 from distopt.tables.grid import Grid, read_grids
 from distopt.tables.table import Table, locate
@@ -53,10 +52,9 @@ def read_table(
         names, body = [as_text(cell) for cell in grid[header][1]], grid[header + 1 :]
         if name is None:
             _check_widths(where, body, len(names))
-    body = _without_summaries(
-        _without_units([row for row in body if not _is_comment(row[1])])
-    )
+    body = _without_summaries(_without_units([row for row in body if not _is_comment(row[1])]))
     kept = [j for j, column in enumerate(names) if column]
+    body = [(n, row) for n, row in body if any(row[j] != "" for j in kept if j < len(row))]
     return Table(
         path,
         name,
@@ -86,11 +84,7 @@ def _first_data(grid: Grid) -> int:
     """Return the index of the first wide row that holds a number; past the top if none does."""
     top = [row for _, row in grid[:HEADER_WITHIN]]
     widest = max((len(_filled(row)) for row in top if _has_number(row)), default=0)
-    wide = (
-        i
-        for i, row in enumerate(top)
-        if 2 * len(_filled(row)) > widest and _has_number(row)
-    )
+    wide = (i for i, row in enumerate(top) if 2 * len(_filled(row)) > widest and _has_number(row))
     return next(wide, len(top))
 
 
@@ -121,11 +115,7 @@ def _choose_sheet(
         )
 
     scores = [likeness(grid) for _, grid in sheets]
-    best = [
-        sheet
-        for sheet, score in zip(sheets, scores, strict=True)
-        if score == max(scores)
-    ]
+    best = [sheet for sheet, score in zip(sheets, scores, strict=True) if score == max(scores)]
     if len(best) > 1 and any(max(scores)):
         raise InputError(
             f"{path} has several sheets that could be the table: "
@@ -135,15 +125,11 @@ def _choose_sheet(
     return best[0]
 
 
-def _below_given_names(
-    where: str, grid: Grid, header: int | None, columns: Sequence[str]
-) -> Grid:
+def _below_given_names(where: str, grid: Grid, header: int | None, columns: Sequence[str]) -> Grid:
     """Return the data of a file whose columns the caller has named."""
     if header is not None:
         number, row = grid[header]
-        if [fold(as_text(cell)) for cell in _filled(row)] != [
-            fold(name) for name in columns
-        ]:
+        if [fold(as_text(cell)) for cell in _filled(row)] != [fold(name) for name in columns]:
             raise InputError(
                 f"{where}, row {number} is a header, with other names than those given. "
                 "Leave out `columns`, which is for files without one."
@@ -151,9 +137,7 @@ def _below_given_names(
         body = grid[header + 1 :]
     else:
         # Only titles are skipped: a sparse first row is still data.
-        body = grid[
-            next((i for i, (_, row) in enumerate(grid) if _has_number(row)), 0) :
-        ]
+        body = grid[next((i for i, (_, row) in enumerate(grid) if _has_number(row)), 0) :]
     width = max((_width(row) for _, row in body), default=len(columns))
     if width != len(columns) and all(_width(row) != len(columns) for _, row in body):
         raise InputError(
@@ -174,7 +158,7 @@ def _check_widths(where: str, body: Grid, width: int) -> None:
 
 
 def _is_comment(row: list[Cell]) -> bool:
-    return isinstance(row[0], str) and row[0].startswith("# ") and not _has_number(row)
+    return isinstance(row[0], str) and row[0].startswith(("# ", "```")) and not _has_number(row)
 
 
 def _without_units(body: Grid) -> Grid:

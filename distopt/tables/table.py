@@ -1,15 +1,16 @@
 """A table's columns by name, as numbers or as text, with errors that name the cell."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from functools import cached_property
 from pathlib import Path
 
 import numpy as np
-from distopt.errors import InputError
 from numpy.typing import NDArray
 
+from distopt.errors import InputError
 from distopt.tables.cells import (
     FAILED,
     Cell,
@@ -17,6 +18,7 @@ from distopt.tables.cells import (
     decimal_marks,
     fold,
     is_blank,
+    plain,
     readings,
     unit_of,
 )
@@ -62,23 +64,34 @@ class Table:
         """Return a column's name as the table spells it."""
         return self.names[self._position(name)]
 
+    def holding(self, names: Sequence[str]) -> "Table":
+        """Return the table without the rows that are empty in all of these columns."""
+        columns = [self.columns[self._position(name)] for name in names]
+        kept = [i for i in range(len(self)) if any(column[i] != "" for column in columns)]
+        return replace(
+            self,
+            rows=[self.rows[i] for i in kept],
+            columns=[[column[i] for i in kept] for column in self.columns],
+        )
+
+    def items(self) -> Iterator[tuple[str, list[Cell | None]]]:
+        """Yield each column to be copied: plain numbers as numbers, and the rest as it stands."""
+        for name, cells in zip(self.names, self.columns, strict=True):
+            yield name, [plain(cell) for cell in cells]
+
     def texts(self, name: str) -> list[str]:
         """Return a column as text, with ``""`` for an empty cell."""
         return [as_text(cell) for cell in self.columns[self._position(name)]]
 
     def failed(self, name: str) -> NDArray[np.bool_]:
         """Say for each row whether the cell reads "failed" (or "NaN")."""
-        return np.array(
-            [text.casefold() in FAILED for text in self.texts(name)], dtype=bool
-        )
+        return np.array([text.casefold() in FAILED for text in self.texts(name)], dtype=bool)
 
     def is_numeric(self, name: str) -> bool:
         """Say whether most of what a column holds is numbers."""
-        cells = [
-            cell for cell in self.columns[self._position(name)] if not is_blank(cell)
-        ]
-        unit = unit_of(name)
-        return 2 * sum(bool(readings(cell, unit)) for cell in cells) > len(cells)
+        cells = [cell for cell in self.columns[self._position(name)] if not is_blank(cell)]
+        unit = unit_of(self.find(name))
+        return 2 * sum(n for c, n in Counter(cells).items() if readings(c, unit)) > len(cells)
 
     def numbers(self, name: str, *, required: bool = False) -> NDArray[np.float64]:
         """Return a column as numbers, with NaN where a cell is empty, "n/a" or "failed".
@@ -100,18 +113,12 @@ class Table:
                 values[cell] = np.nan
             else:
                 place = self.place(cells.index(cell), name)
-                raise InputError(
-                    f"{place}: {_complaint(cell, found, required=required)}"
-                )
+                raise InputError(f"{place}: {_complaint(cell, found, required=required)}")
         return np.array([values[cell] for cell in cells], dtype=np.float64)
 
-    def matrix(
-        self, names: Sequence[str], *, required: bool = False
-    ) -> NDArray[np.float64]:
+    def matrix(self, names: Sequence[str], *, required: bool = False) -> NDArray[np.float64]:
         """Return several columns as numbers, of shape (rows, names)."""
-        return np.column_stack(
-            [self.numbers(name, required=required) for name in names]
-        )
+        return np.column_stack([self.numbers(name, required=required) for name in names])
 
     def _decimal_mark(self, text: str, column_marks: set[str]) -> str | None:
         """Settle 1.234 or 1,234 by how the column's other numbers are written, or the table's."""
@@ -123,9 +130,7 @@ class Table:
 
     @cached_property
     def _marks(self) -> set[str]:
-        return decimal_marks(
-            readings(cell) for column in self.columns for cell in set(column)
-        )
+        return decimal_marks(readings(cell) for column in self.columns for cell in set(column))
 
     def _positions(self, name: str) -> list[int]:
         exact = [j for j, own in enumerate(self.names) if own == name]

@@ -1,8 +1,9 @@
 """Writing a table, in which text stays text."""
 
+import codecs
 import csv
-import io
 from collections.abc import Iterable, Sequence
+from itertools import chain
 from pathlib import Path
 
 from distopt.errors import InputError
@@ -14,42 +15,38 @@ FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 def check_format(path: Path) -> None:
     """Refuse a file name that `write_table` could not write."""
     if path.suffix.lower() not in (".csv", ".xlsx"):
-        raise InputError(
-            f"{path}: tables are written as .csv or .xlsx. Use one of those endings."
-        )
+        raise InputError(f"{path}: tables are written as .csv or .xlsx. Use one of those endings.")
 
 
-def write_table(
-    path: Path, names: Sequence[str], rows: Iterable[Sequence[object]]
-) -> None:
+def write_table(path: Path, names: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     """Write a CSV file or a workbook, whole or not at all. None is an empty cell."""
     check_format(path)
-    render = _workbook if path.suffix.lower() == ".xlsx" else _delimited
-    content = render([names, *rows])
-    with replacing(path) as temporary:
-        temporary.write_bytes(content)
+    with replacing(path) as draft:
+        if path.suffix.lower() == ".xlsx":
+            _workbook(draft, [names, *rows])
+        else:
+            _delimited(draft, chain([names], rows))
 
 
-def _delimited(rows: list[Sequence[object]]) -> bytes:
-    def defused(cell: object) -> object:
-        formula = isinstance(cell, str) and cell.lstrip(" ").startswith(FORMULA_STARTS)
-        return f"'{cell}" if formula else cell
-
-    cells = [[defused(cell) for cell in row] for row in rows]
-    # A spreadsheet set to split at semicolons or tabs would start a new cell at a bare one.
-    splits = any(
-        isinstance(c, str) and (";" in c or "\t" in c) for row in cells for c in row
-    )
-    buffer = io.StringIO()
-    csv.writer(
-        buffer, quoting=csv.QUOTE_NONNUMERIC if splits else csv.QUOTE_MINIMAL
-    ).writerows(cells)
-    text = buffer.getvalue()
-    # Excel reads UTF-8 only after a byte-order mark, which plain ASCII does not need.
-    return text.encode("ascii" if text.isascii() else "utf-8-sig")
+def _delimited(path: Path, rows: Iterable[Sequence[object]]) -> None:
+    ascii_only = True
+    with path.open("w", encoding="utf-8", newline="") as file:
+        bare, quoted = csv.writer(file), csv.writer(file, quoting=csv.QUOTE_NONNUMERIC)
+        for row in rows:
+            text = "".join(cell for cell in row if isinstance(cell, str))
+            ascii_only &= text.isascii()
+            # A spreadsheet set to split at semicolons or tabs would start a cell at a bare one.
+            writer = quoted if ";" in text or "\t" in text else bare
+            writer.writerow([_defused(c) if isinstance(c, str) else c for c in row])
+    if not ascii_only:  # Excel reads UTF-8 only after a byte-order mark.
+        path.write_bytes(codecs.BOM_UTF8 + path.read_bytes())
 
 
-def _workbook(rows: list[Sequence[object]]) -> bytes:
+def _defused(text: str) -> str:
+    return f"'{text}" if text.lstrip(" ").startswith(FORMULA_STARTS) else text
+
+
+def _workbook(path: Path, rows: list[Sequence[object]]) -> None:
     from openpyxl import Workbook
     from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE
     from openpyxl.styles import Font
@@ -58,24 +55,13 @@ def _workbook(rows: list[Sequence[object]]) -> bytes:
     book = Workbook()
     sheet = book.worksheets[0]
     for row in rows:
-        sheet.append(
-            [
-                ILLEGAL_CHARACTERS_RE.sub(" ", c) if isinstance(c, str) else c
-                for c in row
-            ]
-        )
+        sheet.append([ILLEGAL_CHARACTERS_RE.sub(" ", c) if isinstance(c, str) else c for c in row])
     for cells in sheet.iter_rows():
         for cell in cells:
             if isinstance(cell.value, str):
-                cell.data_type = (
-                    "s"  # openpyxl takes text that starts with "=" for a formula
-                )
+                cell.data_type = "s"  # openpyxl takes text that starts with "=" for a formula
     for number, name in enumerate(rows[0], 1):
         sheet.cell(1, number).font = Font(bold=True)
-        sheet.column_dimensions[get_column_letter(number)].width = max(
-            9, len(str(name)) + 3
-        )
+        sheet.column_dimensions[get_column_letter(number)].width = max(9, len(str(name)) + 3)
     sheet.freeze_panes = "A2"
-    buffer = io.BytesIO()
-    book.save(buffer)
-    return buffer.getvalue()
+    book.save(path)

@@ -1,0 +1,1 @@
+"""Planning real experiments from a spreadsheet."""

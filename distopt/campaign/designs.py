@@ -1,0 +1,90 @@
+"""A table's rows as designs, exactly as they were made."""
+
+from collections.abc import Sequence
+from difflib import get_close_matches
+from typing import Any
+
+import numpy as np
+
+from distopt.arrays import Floats
+from distopt.errors import InputError
+from distopt.space import Choice, Design, Mixture, Variable
+from distopt.tables import Table, fold
+
+SUM_TOLERANCE = 0.05
+"""How far a measured mixture may miss its total, as a share of it."""
+
+
+def read_designs(table: Table, variables: Sequence[Variable]) -> list[Design]:
+    """Return a design for each row. Bounds and steps do not apply; what cannot be right raises."""
+    columns: dict[str, list[Any]] = {}
+    for variable in variables:
+        if isinstance(variable, Mixture):
+            columns.update(zip(variable.names, _amounts(table, variable).T.tolist(), strict=True))
+        elif isinstance(variable, Choice) and not variable.ordered:
+            columns[variable.name] = _levels(table, variable)
+        else:
+            columns[variable.name] = table.numbers(variable.name, required=True).tolist()
+    return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+
+
+def _amounts(table: Table, mixture: Mixture) -> Floats:
+    """Return (rows, components). An empty cell is an absent component."""
+    amounts = np.nan_to_num(table.matrix(mixture.names))
+    for row, column in np.argwhere(amounts < 0)[:1]:
+        raise InputError(
+            f"{table.place(row, mixture.names[column])}: {amounts[row, column]:g} is negative, "
+            "which no amount can be. Correct it."
+        )
+    sums, total = amounts.sum(1), mixture.total
+    if mixture.partial:
+        # The total of a partial mixture is only today's limit; the whole is 1 or 100.
+        wrong = sums > max(total, 1 if total <= 1 else 100) * (1 + SUM_TOLERANCE)
+    else:
+        wrong = np.abs(sums - total) > total * SUM_TOLERANCE
+    for row in np.flatnonzero(wrong)[:1]:
+        culprits = np.flatnonzero(amounts[row] > total * (1 + SUM_TOLERANCE))
+        place = (
+            table.place(row, mixture.names[culprits[0]])
+            if len(culprits) == 1
+            else f"{table.place(row)}, columns {', '.join(map(repr, mixture.names))}"
+        )
+        others = [str(table.rows[i]) for i in np.flatnonzero(wrong)[1:]]
+        listed = ", ".join(others[:10]) + (", ..." if len(others) > 10 else "")
+        raise InputError(
+            f"{place}: the mixture sums to {sums[row]:g}, but its total is {total:g}. "
+            "Correct the amounts; if the sample holds something else, add that to the mixture, "
+            "with bounds [0, 0] to keep it out of suggestions."
+            + (f" Other rows that miss the total: {listed}." if others else "")
+        )
+    return amounts
+
+
+def _levels(table: Table, choice: Choice) -> list[Any]:
+    """Return each row's level. A level no longer offered is kept, unless it looks like a slip."""
+    texts = table.texts(choice.name)
+    exact = {str(level): level for level in choice.levels}
+    folded = {fold(text): level for text, level in exact.items()}
+    retired: dict[str, str] = {}
+    levels = {}
+    for text in dict.fromkeys(texts):
+        key = fold(text)
+        if text in exact or key in folded:
+            levels[text] = exact[text] if text in exact else folded[key]
+            continue
+        close = get_close_matches(key, folded, n=1, cutoff=0.8)
+        # Names that differ in a number, such as "mould 1" and "mould 2", are no slips.
+        slip = bool(close) and _digits(key) == _digits(close[0])
+        if not text or slip:
+            found = f"{text!r} is not a level" if text else "the cell is empty"
+            hint = f" Did you mean {folded[close[0]]!r}?" if slip else ""
+            raise InputError(
+                f"{table.place(texts.index(text), choice.name)}: {found}.{hint} Write one of "
+                f"{', '.join(map(repr, choice.levels))}, or add a level to the campaign file."
+            )
+        levels[text] = retired.setdefault(key, text)
+    return [levels[text] for text in texts]
+
+
+def _digits(text: str) -> str:
+    return "".join(filter(str.isdigit, text))

@@ -1,0 +1,86 @@
+"""Goals and variables as they are typed on the command line."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from distopt.campaign.file import GoalColumn
+from distopt.campaign.propose import tidy
+from distopt.errors import InputError
+from distopt.space import Choice, Mixture, Range
+from distopt.tables import fold
+
+
+def read_goals(
+    directions: Mapping[str, Sequence[str]], values: Mapping[str, Sequence[str]]
+) -> list[GoalColumn]:
+    """Gather columns by direction, and ``COLUMN=VALUE`` by key, into one goal for each column."""
+    goals: dict[str, dict[str, Any]] = {}
+
+    def add(column: str, key: str, value: object) -> None:
+        goal = goals.setdefault(fold(column), {"column": column})
+        if goal.setdefault(key, value) != value:
+            raise InputError(f"{column!r} has two values for its {key}. Keep one.")
+
+    for direction, columns in directions.items():
+        for column in columns:
+            add(column, "direction", direction)
+    for key, texts in values.items():
+        for text in texts:
+            form = f"--{key.replace('_', '-')} COLUMN=NUMBER"
+            column, value = _split(text, form)
+            add(column, key, _number(value, text, form))
+    return [GoalColumn(**goal) for goal in goals.values()]
+
+
+def read_range(text: str) -> Range:
+    form = "--range NAME=LOW:HIGH or NAME=LOW:HIGH:STEP"
+    name, value = _split(text, form)
+    numbers = [_number(part, text, form) for part in value.split(":")]
+    if len(numbers) not in (2, 3):
+        raise _malformed(text, form)
+    return Range(name, numbers[0], numbers[1], numbers[2] if numbers[2:] else None)
+
+
+def read_choice(text: str) -> Choice:
+    form = "--choice NAME=LEVEL,LEVEL"
+    name, value = _split(text, form)
+    try:
+        return Choice(name, [_number(level, text, form) for level in read_names(value)])
+    except InputError:
+        return Choice(name, read_names(value))
+
+
+def read_mixture(text: str) -> Mixture:
+    form = "--mixture NAME,NAME,NAME=TOTAL"
+    names, value = _split(text, form) if "=" in text else (text, "100")
+    total = _number(value, text, form)
+    return Mixture(dict.fromkeys(read_names(names), (0, total)), step=total / 100, total=total)
+
+
+def read_names(text: str) -> list[str]:
+    names = [name.strip() for name in text.split(",")]
+    if not all(names) or len(set(names)) < len(names):
+        raise InputError(f"{text!r} should be different names, with one comma between each two.")
+    return names
+
+
+def _split(text: str, form: str) -> tuple[str, str]:
+    name, _, value = text.rpartition("=")
+    if not name.strip():
+        raise _malformed(text, form)
+    return name.strip(), value
+
+
+def _number(value: str, text: str, form: str) -> float:
+    try:
+        number = float(value)
+    except ValueError:
+        raise _malformed(text, form) from None
+    if not math.isfinite(number):
+        raise _malformed(text, form)
+    return tidy(number)
+
+
+def _malformed(text: str, form: str) -> InputError:
+    return InputError(f"cannot read {text!r}. Write {form}.")

@@ -1,0 +1,57 @@
+"""Scoring the user's own candidates."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from distopt.campaign.designs import read_designs
+from distopt.campaign.file import Campaign
+from distopt.campaign.forecast import ENOUGH, can_predict, forecast
+from distopt.campaign.record import Record
+from distopt.campaign.words import count, describe
+from distopt.errors import InputError
+from distopt.tables import check_format, read_table, write_table
+
+SHOWN = 20
+
+
+def predict(
+    path: Path,
+    candidates: Path,
+    out: Path | None = None,
+    *,
+    sheet: str | None = None,
+    columns: list[str] | None = None,
+    overwrite: bool = False,
+    say: Callable[[str], None] = print,
+) -> None:
+    """Show the predictions for a table's rows; with `out`, write the table with them added."""
+    campaign = Campaign.load(path)
+    space = campaign.space
+    table = read_table(candidates, sheet, columns, expect=space.names).holding(space.names)
+    if out is not None:
+        check_format(out)
+        if out.exists() and out.samefile(candidates):
+            raise InputError(f"{out} holds the candidates. Choose another --out.")
+        campaign.check_output(out, overwrite=overwrite)
+    designs = read_designs(table, space.variables)
+    if not designs:
+        raise InputError(f"{table.where} has no candidates. Add a row for each.")
+    record = Record.read(campaign)
+    say(record.summary())
+    if not can_predict(record):
+        raise InputError(f"{path}: predictions need {ENOUGH} results of every goal. Add rows.")
+    expected = forecast(record, record.study(), designs)
+
+    shown = len(designs) if out is None else SHOWN
+    for row, design, line in zip(table.rows[:shown], designs, expected.lines, strict=False):
+        say(f"Row {row}: {describe(design, space)}")
+        say(f"    {line}")
+    if out is not None:
+        # Earlier predictions, as in a file of suggestions, give way to the new ones.
+        own = [(name, cells) for name, cells in table.items() if name not in expected.names]
+        write_table(
+            out,
+            [name for name, _ in own] + expected.names,
+            [[values[i] for _, values in own] + more for i, more in enumerate(expected.rows)],
+        )
+        say(f"Wrote {count(len(designs), 'prediction')} to {out}.")

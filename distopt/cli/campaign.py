@@ -1,0 +1,179 @@
+"""`distopt campaign`: plan real experiments from a spreadsheet."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from distopt.errors import DistoptError, InputError
+
+app = typer.Typer(no_args_is_help=True, help="Plan real experiments from a spreadsheet.")
+
+
+def _repeated(metavar: str, text: str, *names: str, panel: str = "Goals (repeatable)") -> Any:
+    return typer.Option(*names, metavar=metavar, help=text, rich_help_panel=panel)
+
+
+def _overrule(metavar: str, text: str, *names: str) -> Any:
+    return _repeated(metavar, text, *names, panel="Variables, in place of the guesses (repeatable)")
+
+
+CampaignFile = Annotated[Path, typer.Argument(help="The campaign file.")]
+Sheet = Annotated[str | None, typer.Option(help="The sheet, where several could be the table.")]
+Columns = Annotated[
+    str | None, typer.Option(metavar="A,B,C", help="Column names, for a file without a header.")
+]
+Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace --out if it exists.")]
+Texts = list[str] | None
+
+
+def _say(line: str) -> None:
+    """Print a line, without the control characters that a table could smuggle into it."""
+    print("".join(c if c.isprintable() or c == "\n" else " " for c in line), flush=True)
+
+
+@contextmanager
+def _writing() -> Iterator[None]:
+    """Turn the system's refusal of a file into a message."""
+    try:
+        yield
+    except OSError as error:
+        name = error.filename2 or error.filename
+        if name is None and isinstance(error, BrokenPipeError):
+            raise
+        raise DistoptError(
+            f"{name or 'cannot write'}: {error.strerror}. Close the file if it is open in "
+            "another program, and check that its folder can be written to."
+        ) from error
+
+
+@app.command()
+def init(
+    table: Annotated[Path, typer.Argument(help="Past samples, as CSV or a workbook.")],
+    out: Annotated[Path, typer.Option(help="The campaign file to write.")] = Path("campaign.toml"),
+    maximize: Annotated[Texts, _repeated("COLUMN", "Higher is better.")] = None,
+    minimize: Annotated[Texts, _repeated("COLUMN", "Lower is better.")] = None,
+    target: Annotated[Texts, _repeated("COLUMN=NUMBER", "Closer is better.")] = None,
+    at_least: Annotated[Texts, _repeated("COLUMN=NUMBER", "A lower limit on a result.")] = None,
+    at_most: Annotated[Texts, _repeated("COLUMN=NUMBER", "An upper limit on a result.")] = None,
+    weight: Annotated[Texts, _repeated("COLUMN=NUMBER", "Weight in a figure of merit.")] = None,
+    variable: Annotated[Texts, _overrule("COLUMN", "Take this column for a variable.")] = None,
+    ignore: Annotated[Texts, _overrule("COLUMN", "Leave this column out.")] = None,
+    mixture: Annotated[Texts, _overrule("A,B,C=TOTAL", "Amounts with a fixed sum.")] = None,
+    range_: Annotated[Texts, _overrule("NAME=LOW:HIGH:STEP", "A number.", "--range")] = None,
+    choice: Annotated[Texts, _overrule("NAME=A,B", "One of these levels.")] = None,
+    sheet: Sheet = None,
+    columns: Columns = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Draft a campaign file from a table's columns.
+
+    To start with no data, name a new table and declare the variables.
+    """
+    from distopt.campaign import flags
+    from distopt.campaign.init import init
+
+    goals = flags.read_goals(
+        {"maximize": maximize or [], "minimize": minimize or []},
+        {
+            "target": target or [],
+            "at_least": at_least or [],
+            "at_most": at_most or [],
+            "weight": weight or [],
+        },
+    )
+    with _writing():
+        init(
+            table,
+            out,
+            goals,
+            declared=[
+                *map(flags.read_mixture, mixture or []),
+                *map(flags.read_range, range_ or []),
+                *map(flags.read_choice, choice or []),
+            ],
+            keep=variable or [],
+            ignore=ignore or [],
+            sheet=sheet,
+            columns=None if columns is None else flags.read_names(columns),
+            overwrite=overwrite,
+            say=_say,
+        )
+
+
+@app.command()
+def suggest(
+    campaign: CampaignFile,
+    n: Annotated[int, typer.Option("-n", "--number", min=1, max=1000, help="Batch size.")] = 4,
+    out: Annotated[
+        Path | None, typer.Option(help="A .csv or .xlsx file. Default: CAMPAIGN-batch-N.")
+    ] = None,
+    method: Annotated[str | None, typer.Option(help="In place of the campaign's.")] = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Write the next designs to make. They stay pending until a row of the table answers them."""
+    from distopt.campaign.suggest import suggest
+
+    with _writing():
+        suggest(campaign, n, out, method=method, overwrite=overwrite, say=_say)
+
+
+@app.command()
+def withdraw(
+    campaign: CampaignFile,
+    ids: Annotated[Texts, typer.Argument(help="Suggestions, such as S3 S4.")] = None,
+    everything: Annotated[bool, typer.Option("--all", help="Every pending one.")] = False,
+) -> None:
+    """Give up pending suggestions that will not be made."""
+    from distopt.campaign.pending import withdraw
+
+    if bool(ids) == everything:
+        raise InputError("name the suggestions to withdraw, such as S3 S4, or give --all.")
+    with _writing():
+        withdrawn = withdraw(campaign, ids or None, _say)
+    _say(f"Withdrew {', '.join(each.id for each in withdrawn) or 'nothing'}.")
+
+
+@app.command()
+def status(
+    campaign: CampaignFile,
+    out: Annotated[
+        Path | None, typer.Option("--out", "--html", help="The page. Default: CAMPAIGN-status.html")
+    ] = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Show the best so far, what is pending, and how far to trust the model; also as a page."""
+    from distopt.campaign.file import Campaign
+    from distopt.campaign.page import page_path, write_page
+    from distopt.campaign.status import Status
+
+    loaded = Campaign.load(campaign)
+    with _writing():
+        page = page_path(loaded, out, overwrite=overwrite)
+        found = Status.of(loaded)
+        for line in found.lines():
+            _say(line)
+        write_page(found, page)
+    _say(f"\nWrote {page}.")
+
+
+@app.command()
+def predict(
+    campaign: CampaignFile,
+    candidates: Annotated[Path, typer.Argument(help="A table with a column for each variable.")],
+    out: Annotated[Path | None, typer.Option(help="Also write a .csv or .xlsx file.")] = None,
+    sheet: Sheet = None,
+    columns: Columns = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Predict the goals for your own candidates."""
+    from distopt.campaign.flags import read_names
+    from distopt.campaign.predict import predict
+
+    names = None if columns is None else read_names(columns)
+    with _writing():
+        predict(
+            campaign, candidates, out, sheet=sheet, columns=names, overwrite=overwrite, say=_say
+        )
