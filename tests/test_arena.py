@@ -61,14 +61,20 @@ def test_the_cube_keeps_designs_and_their_sums(seed):
 
 
 @pytest.mark.parametrize("name", PEERS)
-def test_a_peer_proposes_feasible_designs_despite_a_failure(name):
-    space = Space(SPACE.variables[:1]) if name == "botorch-logei" else SPACE  # its SLSQP is slow
-    optimiser, told = peer(name, space), initial(space, 12)
+def test_a_peer_proposes_feasible_designs_despite_a_failure(name, monkeypatch):
+    from botorch.optim import optimize_acqf
+
+    def brief(*args, **options):  # under a constraint, the full search takes seconds
+        effort = {"raw_samples": 8, "options": {"n_burnin": 20, "maxiter": 3}}
+        return optimize_acqf(*args, **options | effort, retry_on_optimization_warning=False)
+
+    monkeypatch.setattr("benchmarks.arena.peers.botorch_loops.optimize_acqf", brief)
+    optimiser, told = peer(name, SPACE), initial(SPACE, 12)
     optimiser.tell(told, [math.nan] + [design["a"] - design["b"] for design in told[1:]])
     asked = optimiser.ask(1)
     optimiser.tell(asked, [math.nan])
     assert len(asked) == 1
-    assert space.contains(space.encode(asked)).all()
+    assert SPACE.contains(SPACE.encode(asked)).all()
 
 
 @pytest.mark.parametrize(

@@ -82,6 +82,11 @@ def _roles(
 ) -> tuple[str, tuple[str, ...]]:
     """Return the value's column and the design's columns, as the table spells them."""
     named = [name for name in table.names if name]
+    if column is None and not table.is_numeric(named[-1]):
+        raise InputError(
+            f"{table.where}: the last column, {named[-1]!r}, does not hold numbers. "
+            "Set `column` to the one to optimise, and `inputs` to those that make a design."
+        )
     column = table.find(column or named[-1])
     if inputs is None:
         inputs = [name for name in named if name != column]
