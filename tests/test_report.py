@@ -6,6 +6,7 @@ import re
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 from xml.etree import ElementTree
 
 import numpy as np
@@ -157,7 +158,7 @@ def test_a_lead_that_holms_correction_removes_is_not_a_win(tmp_path):
     summary = summary_of(store(tmp_path, trials))
     pair = summary.comparisons[0]
     assert pair.result.p_t < 0.05 < pair.p_t_holm
-    assert summary.verdict == "After 3 evaluations, b is not significantly different from a and c."
+    assert summary.verdict == "After 3 evaluations, b is ahead of a and c, but not significantly."
 
 
 def test_unequal_budgets_are_compared_at_the_smaller(tmp_path):
@@ -295,3 +296,16 @@ def test_statistics_load_neither_matplotlib_nor_torch_nor_ray():
         "sys.exit(bool({'matplotlib', 'torch', 'ray'} & set(sys.modules)))"
     )
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_the_manuals_examples_run(tmp_path, monkeypatch, capsys):
+    page = (Path(__file__).parents[1] / "docs" / "report.md").read_text(encoding="utf-8")
+    monkeypatch.chdir(tmp_path)
+    paces = {"dqn": 5, "bo-logei": 0}
+    methods = [method(label, 60) for label in paces]
+    write_sweep(Path("results/quickstart"), [problem("hea", 10)], paces, methods, range(3))
+    for code in re.findall("```python(.*?)```", page, flags=re.S):
+        exec(code, {})
+    assert "dqn is better" in capsys.readouterr().out
+    run(*re.search("^distopt (export .*)", page, flags=re.M)[1].split())
+    assert len(Path("alloys.csv").read_text().splitlines()) == 1 + 2 * 3 * 60

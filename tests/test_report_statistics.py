@@ -14,7 +14,7 @@ from distopt.store import Column
 
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
-@given(st.integers(2, 70), st.integers(0, 10**6), st.booleans())
+@given(st.integers(2, 16) | st.integers(2, 70), st.integers(0, 10**6), st.booleans())
 def test_p_values_and_intervals_are_scipys(n, seed, ties):
     rng = np.random.default_rng(seed)
     a, b = rng.integers(0, 5, (2, n)) if ties else rng.normal(size=(2, n))
@@ -89,3 +89,8 @@ def test_close_values_are_printed_apart():
 
 def test_runs_of_seeds_are_shortened():
     assert seed_list([9, 0, 1, 2, 7]) == "seeds 0–2, 7, 9"
+
+
+def test_a_logarithmic_range_spreads_in_decades():
+    rate = Column(name="rate", low=1e-6, high=1e-2, log=True)
+    assert spread(np.array([[1e-6], [1e-5]]), [rate]) == pytest.approx(0.25)

@@ -13,6 +13,7 @@ from matplotlib import style
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, NullLocator
 
@@ -100,12 +101,12 @@ class Canvas:
         columns = columns or (len(titles) if len(titles) < 4 else 2 if len(titles) == 4 else 3)
         rows = math.ceil(len(titles) / columns)
         size = (WIDTH if columns > 1 else 0.62 * WIDTH, rows * height)
-        self.figure = Figure(size, layout="constrained")
+        self.figure = Figure(size, layout=ConstrainedLayoutEngine(h_pad=0.06, w_pad=0.08))
         FigureCanvasAgg(self.figure)
         self.panels: list[Axes] = []
         for index, title in enumerate(titles):
             panel = self.figure.add_subplot(rows, columns, index + 1)
-            letter = f"{chr(ord('a') + index)}   " if 1 < len(titles) <= 26 else ""
+            letter = f"({chr(ord('a') + index)}) " if 1 < len(titles) <= 26 else ""
             panel.set_title(letter + short(title, 100 // max(columns, 2)))
             panel.locator_params(nbins=5)
             self.panels.append(panel)

@@ -37,6 +37,10 @@ class Runs:
     method: MethodRecord
     trials: dict[int, Trial] = field(default_factory=dict)
 
+    def end(self, at: int | None = None) -> int:
+        """Return the last evaluation of the budget, or `at` if that comes first."""
+        return min(self.method.budget, at or self.method.budget)
+
     def reaching(self, evaluation: int) -> dict[int, Trial]:
         """Return the trials whose outcome after so many evaluations is known.
 
@@ -113,7 +117,7 @@ class Case:
 
     problem: ProblemRecord
     methods: dict[str, Runs] = field(default_factory=dict)
-    notes: list[str] = field(default_factory=list)  # on how folders were merged
+    notes: list[str] = field(default_factory=list)  # on repeated seeds and absent methods
 
     @property
     def title(self) -> str:
@@ -121,8 +125,7 @@ class Case:
 
     def common_evaluation(self, at: int | None = None) -> int:
         """Return the last evaluation within every method's budget, and no later than `at`."""
-        budgets = [runs.method.budget for runs in self.methods.values()]
-        return min([*budgets, at] if at else budgets)
+        return min(runs.end(at) for runs in self.methods.values())
 
     def ranking(self, at: int | None = None) -> dict[str, Floats]:
         """Return each method's best values at the common evaluation, the best mean first."""

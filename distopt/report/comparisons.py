@@ -83,7 +83,7 @@ def compare(case: Case, at: int | None = None) -> list[Comparison]:
     """
     pairs = []
     for (a, runs_a), (b, runs_b) in combinations(case.methods.items(), 2):
-        count = Case(case.problem, {a: runs_a, b: runs_b}).common_evaluation(at)
+        count = min(runs_a.end(at), runs_b.end(at))
         pairs.append((a, b, count, paired(runs_a.best_at(count), runs_b.best_at(count))))
     p_t = holm([result.p_t for *_, result in pairs])
     p_wilcoxon = holm([result.p_wilcoxon for *_, result in pairs])
@@ -124,16 +124,18 @@ def verdict(case: Case, comparisons: Sequence[Comparison], at: int | None = None
 
 
 def _relation(pair: Comparison, leader: str) -> str:
-    result = pair.result
+    result, side = pair.result, "ahead of" if pair.ahead == leader else "behind"
     if result.n == 0:
         return "shares no finished seed with {}"
     if not result.a_higher and not result.b_higher:
         return "has the same results as {}"
     if result.n == 1:
-        return f"is {'ahead of' if pair.ahead == leader else 'behind'} {{}} in one seed, untested"
+        return f"is {side} {{}} in one seed, which allows no test"
     if pair.winner:
         return "beats {}" if pair.winner == leader else "loses to {}"
-    return "is not significantly different from {}"
+    if pair.ahead is None:
+        return "has the same mean as {}"
+    return f"is {side} {{}}, but not significantly"
 
 
 def to_table(comparisons: Sequence[Comparison]) -> pa.Table:

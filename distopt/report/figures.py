@@ -39,7 +39,7 @@ def _curves(sizes: Sizes, palette: Palette) -> Picture | None:
     caption = (
         "The mean over seeds and its 95 % interval, from the last of the initial designs on. A "
         "method's line is from its finished trials or, while it has none, the furthest half. "
-        "A dotted line marks the evaluation of the standings, where some runs go beyond it."
+        "Where budgets differ, a dotted line marks the evaluation that the tables rank by."
     )
     return canvas.finish("curves", "Best value so far", caption)
 
@@ -77,7 +77,7 @@ def _target(sizes: Sizes, palette: Palette) -> Picture | None:
     canvas = Canvas([each.case.title for each, _ in targets])
     for panel, (summary, target) in zip(canvas.panels, targets, strict=True):
         for label, runs in summary.case.methods.items():
-            end = min(runs.method.budget, summary.at or runs.method.budget)
+            end = runs.end(summary.at)
             if len(needed := np.sort([*runs.evaluations_to(target, end).values()])):
                 steps = np.unique([0, *needed[np.isfinite(needed)], end])
                 share = 100 * np.searchsorted(needed, steps, side="right") / len(needed)
@@ -131,13 +131,12 @@ def _spread(sizes: Sizes, palette: Palette) -> Picture | None:
     for index, (summary, spreads) in enumerate(rows):
         strip, scatter = canvas.panels[2 * index : 2 * index + 2]
         _strips(strip, spreads, palette)
-        strip.set(xlabel="Spread of the chosen designs", xlim=(0, None))
+        strip.set(xlabel=f"Spread over {summary.evaluation:,} evaluations", xlim=(0, None))
         _projection(canvas, scatter, summary, spreads, palette)
     caption = (
         "Left, the root mean square distance between a trial's designs, per variable scaled to "
         "0–1: a dot a seed, and a bar at the median. Right, one seed's designs on their first two "
-        "principal components. Both leave out the initial designs, and stop at the evaluation of "
-        "the standings."
+        "principal components. Both leave out the initial designs."
     )
     return canvas.finish("spread", "Spread of the sampled designs", caption)
 
@@ -148,19 +147,18 @@ def _batch(sizes: Sizes, palette: Palette) -> Picture | None:
         return None
     canvas = Canvas([summary.case.title for summary, _ in rows])
     for panel, (summary, families) in zip(canvas.panels, rows, strict=True):
+        count = min(runs.end(summary.at) for family in families for runs in family.values())
         for family in families:
             first = family[min(family)].method
             alone = sum(each[min(each)].method.name == first.name for each in families) == 1
             values = {
-                batch: np.array([*runs.best_at(summary.evaluation).values()])
-                for batch, runs in sorted(family.items())
+                b: np.array([*runs.best_at(count).values()]) for b, runs in sorted(family.items())
             }
             name = first.name if alone else first.label
             _means_with_bars(canvas, panel, name, values, palette[first.label])
         logarithmic(panel, "x", base=2)
         panel.set_xticks(sorted({batch for family in families for batch in family}))
-        after = f"Best value after {summary.evaluation:,} evaluations"
-        panel.set(xlabel="Designs a round", ylabel=after)
+        panel.set(xlabel="Batch size", ylabel=f"Best value after {count:,} evaluations")
     caption = (
         "Methods that differ only in batch size, on equal numbers of evaluations: the mean over "
         f"seeds and its 95 % interval; {sizes[0].better} is better."
@@ -241,7 +239,7 @@ def _batch_families(summary: Summary) -> list[dict[int, Runs]]:
     """Group, by batch size, the methods whose other settings are the same."""
     families: dict[str, dict[int, Runs]] = {}
     for runs in summary.case.methods.values():
-        if runs.best_at(summary.evaluation):
+        if runs.best_at(runs.end(summary.at)):
             settings = runs.method.model_dump_json(exclude={"label", "batch", "budget"})
             families.setdefault(settings, {}).setdefault(runs.method.batch, runs)
     return [family for family in families.values() if len(family) > 1]

@@ -67,6 +67,8 @@ def load_cases(*folders: Location) -> list[Case]:
                         relabelled = method.model_copy(update={"label": label})
                         runs = case.methods.setdefault(label, Runs(problem, relabelled))
                         case.notes.extend(_pool(runs, found, folder))
+                    else:
+                        case.notes.append(f"{method.label}: {folder} has no results for it here.")
     order = {name: index for index, name in enumerate(dict.fromkeys(name for name, _ in cases))}
     keys = sorted(cases, key=lambda key: (order[key[0]], key[1]))
     return [cases[key] for key in keys if cases[key].methods]

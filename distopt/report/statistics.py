@@ -14,6 +14,7 @@ from distopt.errors import InputError
 from distopt.store import Column
 
 CONFIDENCE = 0.95
+_ENUMERATED = 13  # the most pairs for which SciPy's signed-rank test is exact despite ties
 
 
 @dataclass(frozen=True)
@@ -61,7 +62,19 @@ def paired(a: Mapping[int, float], b: Mapping[int, float]) -> Paired:
 
 
 def _signed_rank_p(difference: Floats) -> float | None:
-    return _defined(stats.wilcoxon(difference).pvalue)
+    """Return the p-value of `scipy.stats.wilcoxon`.
+
+    For a few seeds with ties SciPy tries every pattern of signs in turn, which takes it seconds.
+    """
+    if len(difference) > _ENUMERATED:
+        return _defined(stats.wilcoxon(difference).pvalue)
+    nonzero = difference[difference != 0]
+    ranks = stats.rankdata(np.abs(nonzero))
+    sums = np.zeros(1)
+    for rank in ranks:
+        sums = np.concatenate([sums, sums + rank])
+    observed = ranks[nonzero > 0].sum()
+    return min(1.0, 2 * float(min(np.mean(sums <= observed), np.mean(sums >= observed))))
 
 
 def holm(p_values: Sequence[float | None]) -> list[float | None]:
@@ -95,7 +108,7 @@ def unit_coordinates(x: Floats, variables: Sequence[Column]) -> Floats:
         ends = np.array([variable.low, variable.high], dtype=np.float64)
         if levels:
             values, ends = np.array(levels)[values.astype(int)], np.sort(levels)[[0, -1]]
-        elif getattr(variable, "log", False):
+        elif variable.log:
             values, ends = np.log(values), np.log(ends)
         columns.append((values - ends[0]) / (ends[1] - ends[0] or 1.0))
     return np.column_stack(columns)

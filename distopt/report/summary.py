@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from statistics import median_low
 from typing import Any
 
 import numpy as np
@@ -85,7 +86,7 @@ class Summary:
             return Table("", [], [])
         for label, runs in self.case.methods.items():
             if needed := [*runs.evaluations_to(target, self.evaluation).values()]:
-                median = float(np.median(needed))
+                median = median_low(needed)
                 spreads = [*runs.spread(self.evaluation).values()]
                 reached = f"{sum(map(math.isfinite, needed))} of {len(needed)}"
                 typical = number(median) if math.isfinite(median) else f"over {self.evaluation:,}"
@@ -96,7 +97,7 @@ class Summary:
             "and the spread of the designs"
         )
         return Table(
-            caption, ["Method", "Seeds that reach it", "Median evaluations", "Spread"], rows
+            caption, ["Method", "Seeds that reach it", "Evaluations until half do", "Spread"], rows
         )
 
     def best_designs(self) -> Table:
@@ -116,7 +117,9 @@ class Summary:
                 columns[label] = [*found, *design]
         names = ["Value", "Seed", "Evaluation", *(each.name for each in problem.variables)]
         rows = [list(row) for row in zip(names, *columns.values(), strict=True)] if columns else []
-        return Table("The best design that each method found", ["", *columns], rows)
+        return Table(
+            "The best design that each method found, within its own budget", ["", *columns], rows
+        )
 
     def cost(self) -> Table:
         rows = []
