@@ -51,7 +51,7 @@ def lease(folder: Folder, seconds: float = LEASE_SECONDS) -> Iterator[Check]:
     """Hold a store that has no locks, by a file that is rewritten while its owner lives.
 
     Each claimant writes its file before it looks for others, so two cannot both miss the other.
-    A file that stays unchanged for `seconds` is a dead run's, and is removed. No clocks are compared.
+    A file unchanged for `seconds` is a dead run's, and is removed. No clocks are compared.
     """
     own = f"_lease/{uuid.uuid4().hex}"
     renewed = time.monotonic()

@@ -19,6 +19,7 @@ class Column(pydantic.BaseModel):
     name: str
     low: float | None = None
     high: float | None = None
+    log: bool = False
     levels: list[Any] | None = None
 
 

@@ -36,7 +36,6 @@ class Stored:
 
     evaluations: list[Row] = field(default_factory=list)
     early: list[Row] = field(default_factory=list)
-    rounds: int = 0
 
 
 @dataclass
@@ -104,9 +103,10 @@ class Writer:
                 trial.files.add(name)
                 if row["value"] is not None:
                     self.fruitful.add(key)
-        for _, part in read_parts(self.folder, "rounds", KEYS):
+        for _, part in read_parts(self.folder, "rounds", [*KEYS, "round"]):
             for row in part.filter(pc.invert(_among(part, done))).to_pylist():
-                self._open[TrialKey.of(row)].rounds += 1
+                trial = self._open[TrialKey.of(row)]
+                trial.rounds = max(trial.rounds, row["round"] + 1)
         early = read_file(self.folder, EARLY)
         self._early_changed = early is not None
         for row in [] if early is None else early.to_pylist():
@@ -170,7 +170,7 @@ class Writer:
             if (part := read_file(self.folder, name)) is not None:
                 rows += part.filter(_among(part, label)).to_pylist()
         rows.sort(key=lambda row: row["evaluation"])
-        return Stored(rows, list(trial.early.values()), trial.rounds)
+        return Stored(rows, list(trial.early.values()))
 
     def add_evaluations(self, rows: Iterable[Row]) -> None:
         """Add rows in each trial's order. One that is already stored is ignored."""
@@ -192,8 +192,10 @@ class Writer:
 
     def add_rounds(self, rows: Iterable[Row]) -> None:
         for row in rows:
-            self._open[TrialKey.of(row)].rounds += 1
-            self._tables["rounds"].waiting.append(row)
+            trial = self._open[TrialKey.of(row)]
+            if row["round"] >= trial.rounds:
+                trial.rounds = row["round"] + 1
+                self._tables["rounds"].waiting.append(row)
 
     def add_trial(self, row: Row) -> None:
         """Close a trial, as "ok" or "failed"."""

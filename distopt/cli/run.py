@@ -1,0 +1,152 @@
+"""`distopt run`: run a job file here, or on the cluster that this machine is part of."""
+
+import shutil
+import sys
+import time
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from distopt.runtime.progress import Progress, Watcher
+
+if TYPE_CHECKING:
+    from distopt.store import TrialKey
+
+JobFile = Annotated[Path, typer.Argument(metavar="JOB.toml", help="The job file.")]
+Wait = Annotated[
+    float, typer.Option(min=0, help="Seconds to wait for a cluster node that can run the job.")
+]
+AcceptEdits = Annotated[
+    bool,
+    typer.Option(
+        "--accept-edits", help="Resume although the objective's files or time limit changed."
+    ),
+]
+
+_LOG_SECONDS = 10.0
+_MOST_NOTES = 50
+
+
+def run(
+    job: JobFile,
+    out: Annotated[str, typer.Option(help="Results folder, or a URI such as s3://bucket/path.")],
+    address: Annotated[
+        str | None, typer.Option(help="Join a Ray cluster: the head's host:port, or 'auto'.")
+    ] = None,
+    cpus: Annotated[
+        int | None, typer.Option(min=1, help="CPUs to use here. By default, all allotted.")
+    ] = None,
+    dashboard: Annotated[bool, typer.Option(help="Serve Ray's dashboard on loopback.")] = True,
+    wait: Wait = 20.0,
+    accept_edits: AcceptEdits = False,
+) -> None:
+    """Run every method on every problem with every seed. Running again does what is missing."""
+    from distopt import runtime
+    from distopt.store import Folder
+
+    terminal = Terminal()
+    try:
+        summary = runtime.run(
+            job,
+            out,
+            address,
+            cpus=cpus,
+            dashboard=dashboard,
+            wait=wait,
+            accept_edits=accept_edits,
+            watcher=terminal,
+        )
+    except KeyboardInterrupt:
+        terminal.say("Stopped. What was evaluated is stored; run the same command to go on.")
+        raise typer.Exit(130) from None
+    finally:
+        terminal.end_line()
+    if not summary.ran:
+        terminal.say(f"Nothing to run: all {summary.trials} trials are already stored.")
+    _print_standings(out)
+    terminal.say(
+        f"Results are in {Folder(out)}. For figures and tests: distopt report {Folder(out)}"
+    )
+    if summary.failed:
+        key, error = next(iter(summary.failed.items()))
+        message = f"{len(summary.failed)} of {summary.trials} trials failed, such as {key}: {error}"
+        print(f"error: {plain(message)}", file=sys.stderr)
+        print("Each has its row in the trials table. Running again retries them.", file=sys.stderr)
+        raise typer.Exit(1)
+
+
+class Terminal(Watcher):
+    """Keeps one progress line up to date on a terminal, and adds one now and then to a log."""
+
+    def __init__(self) -> None:
+        self._live = sys.stdout.isatty()
+        self._open = False
+        self._printed = -_LOG_SECONDS
+        self._notes = 0
+
+    def started(self, dashboard: str | None, cpus: float) -> None:
+        self.say(f"Ray is ready, with {cpus:g} CPUs.")
+        if dashboard:
+            self.say(f"Dashboard: {dashboard} (for its token, run: ray get-auth-token)")
+
+    def advanced(self, progress: Progress) -> None:
+        line = progress_line(progress)
+        if self._live:
+            width = shutil.get_terminal_size().columns - 1
+            print(f"\r{line[:width]}\x1b[K", end="", flush=True)
+            self._open = True
+        elif progress.finished == progress.trials and not progress.running:
+            if self._printed != float("inf"):
+                self.say(line)
+            self._printed = float("inf")
+        elif time.monotonic() - self._printed >= _LOG_SECONDS:
+            self.say(line)
+            self._printed = time.monotonic()
+
+    def noted(self, key: "TrialKey | None", message: str) -> None:
+        self._notes += 1
+        if key is None or not self._live or self._notes <= _MOST_NOTES:
+            self.say(f"{key}: {message}" if key else message)
+
+    def say(self, text: str) -> None:
+        self.end_line()
+        print(plain(text), flush=True)
+
+    def end_line(self) -> None:
+        if self._open:
+            print()
+        self._open = False
+
+
+def progress_line(progress: Progress) -> str:
+    trials = f"{progress.finished}/{progress.trials} trials"
+    trials += f", {progress.running} running" if progress.running else ""
+    trials += f", {progress.failed} failed" if progress.failed else ""
+    parts = [trials, f"{100 * progress.evaluated // progress.evaluations}%"]
+    if progress.finished < progress.trials and (left := progress.seconds_left) is not None:
+        minutes, seconds = divmod(round(left), 60)
+        parts.append(f"{minutes // 60}:{minutes % 60:02}:{seconds:02} left")
+    if progress.failed_evaluations:
+        parts.append(f"{progress.failed_evaluations} evaluations failed")
+    if latest := list(progress.best.items())[:-4:-1]:
+        parts.append("best " + ", ".join(f"{n}/{dim}d {value:.5g}" for (n, dim), value in latest))
+    return " | ".join(parts)
+
+
+def plain(text: str) -> str:
+    """Keep what an objective printed from acting on the terminal."""
+    return "".join(char if char.isprintable() else " " for char in text)
+
+
+def _print_standings(out: str) -> None:
+    from distopt.store.standings import standings
+
+    for each in standings(out):
+        seeds = "1 seed" if each.seeds == 1 else f"median of {each.seeds} seeds"
+        print(f"\n{each.problem}, {each.dim} variables: best value, {seeds}")
+        width = max(map(len, each.medians))
+        mark = "" if len(each.medians) == 1 else "winner" if len(each.winners) == 1 else "tie"
+        for label, value in each.medians.items():
+            print(f"  {label:<{width}} {value:>11.5g}  {mark * (label in each.winners)}".rstrip())
+    print()

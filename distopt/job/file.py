@@ -1,0 +1,178 @@
+"""The keys of a job file. `docs/jobs.md` describes each."""
+
+import os
+from collections import Counter
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    AfterValidator,
+    Field,
+    InstanceOf,
+    PrivateAttr,
+    field_validator,
+    model_validator,
+)
+
+from distopt.goals import Direction
+from distopt.problems import Problem
+from distopt.settings import Settings, parse, read_toml
+from distopt.space import Constraint, Variable
+
+MAX_BUDGET = 100_000
+MAX_TRIALS = 1_000_000
+
+
+def _printable(text: str) -> str:
+    if not text.strip() or not text.isprintable() or len(text) > 200:
+        raise ValueError(f"give up to 200 printable characters on one line; found {text!r:.80}")
+    return text
+
+
+Name = Annotated[str, AfterValidator(_printable)]
+Count = Annotated[int, Field(strict=True, ge=1, le=MAX_BUDGET)]
+Initial = Annotated[int, Field(strict=True, ge=0, le=MAX_BUDGET)]
+Seed = Annotated[int, Field(strict=True, ge=0, lt=2**63)]
+Number = Annotated[float, Field(strict=True, allow_inf_nan=False)]
+
+# The keys that only one kind of problem may have.
+_USER_KEYS = {"direction", "variables", "constraints", "cpus", "gpus", "timeout"}
+_KEYS = {
+    "built-in": {"dims"},
+    "objective": {"objective", *_USER_KEYS},
+    "command": {"command", *_USER_KEYS},
+    "table": {"table", "direction", "column", "inputs", "sheet", "columns"},
+}
+
+
+class ProblemSpec(Settings):
+    """One `[[problems]]` entry: a built-in problem, a function, a command or a table."""
+
+    name: Name
+    target: Number | None = None
+    dims: list[Count] = Field(default=[])
+    direction: Direction = "minimize"
+
+    objective: str | None = None
+    command: Annotated[list[str], Field(min_length=1)] | None = None
+    variables: list[Variable] = Field(default=[])
+    constraints: list[Constraint] = Field(default=[])
+    cpus: Annotated[Number, Field(ge=0.01)] = 1.0
+    gpus: Annotated[Number, Field(ge=0)] = 0.0
+    timeout: Annotated[Number, Field(gt=0)] | None = None
+
+    table: str | None = None
+    column: str | None = None
+    inputs: list[str] | None = None
+    sheet: str | None = None
+    columns: list[str] | None = None
+
+    @property
+    def kind(self) -> str:
+        given = (key for key in ("objective", "command", "table") if getattr(self, key) is not None)
+        return next(given, "built-in")
+
+    @field_validator("command", mode="before")
+    @classmethod
+    def _no_shell(cls, value: object) -> object:
+        if isinstance(value, str):
+            raise ValueError('no shell is used: give a list, such as ["python", "simulate.py"]')
+        return value
+
+    @field_validator("cpus", "gpus")
+    @classmethod
+    def _whole_above_one(cls, value: float) -> float:
+        if value > 1 and not value.is_integer():
+            raise ValueError(f"above 1, give a whole number; found {value}")
+        return value
+
+    @model_validator(mode="after")
+    def _one_kind(self) -> Self:
+        allowed = _KEYS[self.kind] | {"name", "target", "problem"}
+        if stray := sorted(self.model_fields_set - allowed):
+            if self.kind == "built-in":
+                raise ValueError(
+                    f"{stray[0]!r} is for your own problem. Add `objective`, `command` or `table` "
+                    "to say how it is evaluated, or remove the key."
+                )
+            raise ValueError(f"{stray[0]!r} does not go with {self.kind!r}. Remove one of them.")
+        return self
+
+
+class ReadyProblem(ProblemSpec):
+    """A `Problem` made in Python. Its objective is called inside each trial."""
+
+    problem: InstanceOf[Problem]
+
+
+class Allowance(Settings):
+    """The keys of a `methods` entry that are the job's business, not the method's."""
+
+    label: Name | None = None
+    budget: Count | None = None
+    batch: Count | None = None
+    initial: Initial | None = None
+
+
+class Job(Settings):
+    """Every method meets every problem, at each of its sizes, with each seed."""
+
+    budget: Count
+    initial: Initial = 20
+    batch: Count = 1
+    seeds: list[Seed] = Field(default=[0])
+    placement: Literal["auto", "inline", "actors"] = "auto"
+    rollout_workers: Annotated[int, Field(strict=True, ge=1, le=256)] = 2
+    give_up_after: Count = 10
+    files: list[str] = Field(default=[])
+    methods: Annotated[list[Any], Field(min_length=1)] = Field(default=["auto"])
+    problems: Annotated[list[ProblemSpec], Field(min_length=1)]
+
+    _path: Path | None = PrivateAttr(None)
+
+    @classmethod
+    def read(cls, path: str | os.PathLike[str]) -> "Job":
+        job = parse(cls, read_toml(Path(path)), os.fspath(path))
+        job._path = Path(path)
+        return job
+
+    @property
+    def where(self) -> str:
+        """How messages refer to this job."""
+        return str(self._path or "job")
+
+    @property
+    def folder(self) -> Path:
+        """What the job's paths are relative to."""
+        return Path(os.path.abspath(self._path.parent if self._path else "."))
+
+    @field_validator("seeds", mode="before")
+    @classmethod
+    def _count_or_list(cls, value: object) -> object:
+        if type(value) is int and 1 <= value <= MAX_TRIALS:
+            return list(range(value))
+        if isinstance(value, list | tuple | range) and value:
+            return list(value)
+        raise ValueError(
+            f"give a count from 1 to {MAX_TRIALS:,}, or a list of seeds; found {value!r:.80}"
+        )
+
+    @field_validator("seeds")
+    @classmethod
+    def _distinct(cls, seeds: list[int]) -> list[int]:
+        seed, count = Counter(seeds).most_common(1)[0]
+        if count > 1:
+            raise ValueError(f"{seed} is listed {count} times. Keep one.")
+        return seeds
+
+    @model_validator(mode="before")
+    @classmethod
+    def _wrap_ready_problems(cls, data: Any) -> Any:
+        if not isinstance(data, Mapping) or not isinstance(data.get("problems"), list):
+            return data
+        problems = [
+            ReadyProblem(name=each.name, problem=each) if isinstance(each, Problem) else each
+            for each in data["problems"]
+        ]
+        return {**data, "problems": problems}

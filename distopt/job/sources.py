@@ -1,0 +1,64 @@
+"""Find the user's files that a job names."""
+
+import glob
+import hashlib
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from distopt.errors import InputError
+
+
+def references(settings: Mapping[str, Any]) -> Iterator[str]:
+    """Yield each `"module:Class"` in a method's settings, those of its parts included."""
+    name = settings.get("name")
+    if isinstance(name, str) and ":" in name:
+        yield name
+        return
+    for value in settings.values():
+        if isinstance(value, Mapping):
+            yield from references(value)
+
+
+def of_reference(folder: Path, reference: str) -> list[str]:
+    """Return the file behind `"file.py:name"`, or behind a module that lies beside the job."""
+    source, _, name = reference.rpartition(":")
+    if not source or not name:
+        raise InputError(f"{reference!r} must look like 'file.py:name' or 'module:name'")
+    if source.endswith(".py"):
+        return [source]
+    beside = source.replace(".", "/") + ".py"
+    return [beside] if os.path.isfile(folder / beside) else []
+
+
+def of_command(folder: Path, command: Sequence[str]) -> list[str]:
+    """Return the arguments that are files beside the job. An absolute path is the node's own."""
+    return [word for word in command if not os.path.isabs(word) and os.path.isfile(folder / word)]
+
+
+def matching(folder: Path, patterns: Sequence[str]) -> list[str]:
+    """Expand names, folders and wildcards into files."""
+    names = []
+    for pattern in patterns:
+        if os.path.exists(folder / pattern):
+            pattern = glob.escape(pattern) + ("/**" if os.path.isdir(folder / pattern) else "")
+        found = [
+            name
+            for name in sorted(glob.glob(pattern, root_dir=folder, recursive=True))
+            if os.path.isfile(folder / name) and "__pycache__" not in name
+        ]
+        if not found:
+            raise InputError(f"{pattern!r} matches no file in {folder}. Correct it, or remove it.")
+        names += found
+    return names
+
+
+def digest(path: Path) -> str:
+    try:
+        with path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()[:16]
+    except OSError as error:
+        raise InputError(
+            f"{path}: {error.strerror}. Paths are relative to the job file's folder."
+        ) from None

@@ -1,0 +1,62 @@
+"""Decide where a sweep runs, without loading Ray."""
+
+import os
+import sys
+from dataclasses import dataclass
+
+from distopt.errors import InputError
+from distopt.job import Plan
+
+# Ray sets this for the entry point of a submitted job.
+JOB_CONFIG = "RAY_JOB_CONFIG_JSON_ENV_VAR"
+
+
+@dataclass(frozen=True)
+class Target:
+    """A cluster at `address`, one that this process is already `connected` to, or a private Ray."""
+
+    address: str | None = None
+    connected: bool = False
+    cpus: int | None = None
+    dashboard: bool = False
+
+    @property
+    def embedded(self) -> bool:
+        return self.address is None and not self.connected
+
+
+def choose(address: str | None, cpus: int | None, dashboard: bool) -> Target:
+    """Join a cluster only when asked to: `RAY_ADDRESS` counts inside a submitted job alone."""
+    if address is not None and "://" in address:
+        raise InputError(
+            f"--address takes the head's host:port, or 'auto'; found {address!r}. "
+            "To use a cluster from outside it, run `distopt job submit`."
+        )
+    if address is None and JOB_CONFIG in os.environ:
+        address = os.environ.get("RAY_ADDRESS", "auto")
+    connected = "ray" in sys.modules and sys.modules["ray"].is_initialized()
+    if not connected and address in (None, "local"):
+        return Target(cpus=cpus, dashboard=dashboard)
+    if cpus is not None:
+        raise InputError("--cpus is for a run on this machine. A cluster has its own; remove it.")
+    return Target(address, connected)
+
+
+def allotted_cpus() -> int:
+    """Count the CPUs that the affinity mask and SLURM allow. Ray adds a container's quota."""
+    affinity = getattr(os, "sched_getaffinity", None)
+    limits = [len(affinity(0)) if affinity else os.cpu_count() or 1]
+    for name in ("SLURM_CPUS_PER_TASK", "SLURM_CPUS_ON_NODE"):
+        if os.environ.get(name, "").isdecimal():
+            limits.append(int(os.environ[name]))
+    return max(1, min(limits))
+
+
+def check_cpus(plan: Plan, cpus: int) -> None:
+    for case in plan.cases.values():
+        if case.user_objective and case.user_objective.cpus > cpus:
+            raise InputError(
+                f"{plan.job.where}: problem {case.record.name!r} needs "
+                f"{case.user_objective.cpus:g} CPUs for an evaluation, and this run has {cpus}. "
+                "Lower `cpus`, or submit the job to a cluster with larger nodes."
+            )

@@ -1,0 +1,53 @@
+"""What a trial asks of the cluster, and whether the cluster can give it."""
+
+import math
+from dataclasses import dataclass
+
+from distopt.job import Case, Contender, Job
+
+Resources = dict[str, float]
+
+# With placement = "auto", problems with fewer variables run inline: the actors' calls cost more
+# than parallel rollouts save. See benchmarks/rollout_workers.py.
+MIN_DIM_FOR_ACTORS = 40
+
+# A trial that waits for the user's objective holds no CPU, which the objective needs. Ray wants
+# it to hold something.
+_WAITING = {"memory": float(256 << 20)}
+
+
+@dataclass(frozen=True, order=True)
+class Placement:
+    cpus: int
+    """Held for the whole trial, each on whichever node has one."""
+    rollout_workers: int
+    """0 runs the method inline."""
+
+    @property
+    def bundles(self) -> list[Resources]:
+        return [{"CPU": 1.0} for _ in range(self.cpus)] or [dict(_WAITING)]
+
+
+def place(job: Job, case: Case, contender: Contender, cpus: float, trials: int) -> Placement:
+    """Place one of `trials` that share `cpus`."""
+    share = min(int(cpus // trials), job.rollout_workers)
+    pays = share >= 2 and case.record.dim >= MIN_DIM_FOR_ACTORS and not case.user_objective
+    actors = contender.settings.uses_team and (
+        job.placement == "actors" or (job.placement == "auto" and pays)
+    )
+    held = 0 if case.user_objective else max(share, 1) if actors else 1
+    return Placement(held, job.rollout_workers if actors else 0)
+
+
+def needs(case: Case) -> Resources:
+    """Return what one node must have for the case's trials to advance."""
+    user = case.user_objective
+    return {"CPU": user.cpus, "GPU": user.gpus} if user else {"CPU": 1.0}
+
+
+def slots(wanted: Resources, nodes: list[Resources]) -> int:
+    """Count how many times the nodes can supply `wanted` at once."""
+    return sum(
+        math.floor(min(node.get(name, 0) / each for name, each in wanted.items() if each) + 1e-9)
+        for node in nodes
+    )

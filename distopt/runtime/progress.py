@@ -1,0 +1,50 @@
+"""How far a sweep has come."""
+
+import time
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from distopt.store import TrialKey
+
+
+@dataclass
+class Progress:
+    """Counts cover the whole job, earlier runs included."""
+
+    trials: int
+    finished: int
+    evaluations: int
+    evaluated: int
+    failed: int = 0
+    running: int = 0
+    failed_evaluations: int = 0
+    """In this run only."""
+    best: dict[tuple[str, int], float] = field(default_factory=dict)
+    """By problem and size; the one that improved last comes last."""
+    _since: tuple[float, int] | None = None
+
+    def start_clock(self) -> None:
+        """Mark when work began, so that start-up does not count towards the pace."""
+        self._since = self._since or (time.monotonic(), self.evaluated)
+
+    @property
+    def seconds_left(self) -> float | None:
+        """The time that the remaining evaluations take at this run's pace so far."""
+        if self._since is None or self.evaluated <= self._since[1]:
+            return None
+        pace = (time.monotonic() - self._since[0]) / (self.evaluated - self._since[1])
+        return pace * max(self.evaluations - self.evaluated, 0)
+
+
+class Watcher:
+    """Hears of a sweep as it goes. Override what is of interest."""
+
+    def started(self, dashboard: str | None, cpus: float) -> None:
+        """Ray is ready."""
+
+    def advanced(self, progress: Progress) -> None:
+        """Called about once a second, and at the end."""
+
+    def noted(self, key: "TrialKey | None", message: str) -> None:
+        """A trial failed or is being retried, or the sweep is waiting."""
