@@ -106,8 +106,8 @@ def _trust(trust: Trust) -> Picture:
     bars.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
     bars.set_xlabel("Share of the change in predictions")
     caption = (
-        f"(a) Each row is predicted by a model fitted to the other {FOLDS - 1} fifths of the "
-        "designs. (b) How much predictions move when a variable is shuffled. This describes "
+        f"(a) Each row is predicted by a model refitted without it ({FOLDS}-fold, replicates "
+        "together). (b) How much predictions move when a variable is shuffled. This describes "
         "the model; it does not show a cause."
     )
     return canvas.finish("trust", trust.goal, caption)

@@ -177,3 +177,47 @@ def predict(
         predict(
             campaign, candidates, out, sheet=sheet, columns=names, overwrite=overwrite, say=_say
         )
+
+
+@app.command()
+def backtest(
+    campaign: CampaignFile,
+    out: Annotated[
+        Path | None, typer.Option(help="The results folder. Default: CAMPAIGN-backtest-ID.")
+    ] = None,
+    method: Annotated[
+        Texts,
+        typer.Option(help="Beside random and the campaign's own. Default: bo-logei and dqn."),
+    ] = None,
+    seeds: Annotated[int, typer.Option(min=2, help="Replays of each method.")] = 16,
+    budget: Annotated[
+        int | None, typer.Option(min=4, help="Picks a replay. Default: half the designs, up to 60.")
+    ] = None,
+    batch: Annotated[int, typer.Option(min=1, help="Picks at a time.")] = 4,
+    goal: Annotated[str | None, typer.Option(metavar="COLUMN", help="Only this goal.")] = None,
+) -> None:
+    """Replay methods on your table, and say which to use and what it saves over random picks."""
+    from distopt.campaign.backtest import backtest
+    from distopt.cli.run import Terminal
+
+    terminal = Terminal()
+
+    def say(line: str) -> None:
+        terminal.end_line()
+        _say(line)
+
+    try:
+        with _writing():
+            backtest(
+                campaign,
+                out,
+                methods=method or (),
+                seeds=seeds,
+                budget=budget,
+                batch=batch,
+                goal=goal,
+                watcher=terminal,
+                say=say,
+            )
+    finally:
+        terminal.end_line()

@@ -5,7 +5,7 @@ import io
 import re
 import zipfile
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 
@@ -117,7 +117,7 @@ def _workbook(path: Path, sheet: str | None) -> Iterator[tuple[str, Grid]]:
 
 def _sheet(sheet: CalamineSheet) -> Grid:
     top, left = sheet.start or (0, 0)
-    values = sheet.to_python(preserve_errors=True)
+    values: Sequence[Sequence[object]] = sheet.to_python(preserve_errors=True)
     rows = {
         number: [_cell(value) for value in row]
         for number, row in enumerate(values, top)
