@@ -13,6 +13,7 @@ from distopt.methods.random import RandomSettings
 from distopt.methods.settings import (
     PAPER_DQN,
     PAPER_ONLINE,
+    AutoSettings,
     BoSettings,
     DqnSettings,
     OnlineSettings,
@@ -63,7 +64,7 @@ METHODS: dict[str, tuple[type[MethodSettings], Mapping[str, Any]]] = {
     "random": (RandomSettings, {}),
     "bo-ei": (BoSettings, {}),
     "bo-logei": (BoSettings, {}),
-    "auto": (DqnSettings, {}),
+    "auto": (AutoSettings, {}),
     "dqn": (DqnSettings, {}),
     "dqn-paper": (DqnSettings, PAPER_DQN),
     "dqn-online": (OnlineSettings, PAPER_ONLINE),

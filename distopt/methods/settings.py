@@ -15,6 +15,16 @@ class ModelledSettings(MethodSettings, SurrogateOptions):
         return True
 
 
+class AutoSettings(ModelledSettings):
+    name: Literal["auto"]
+    turns: tuple[tuple[float, int, int], ...] = ((0, 6, 0), (1, 1, 0), (1, 4, 200))
+
+    def build(self, context: Context) -> Method:
+        from distopt.methods.auto import Auto
+
+        return Auto(self, context)
+
+
 class BoSettings(ModelledSettings):
     name: Literal["bo-ei", "bo-logei"]
     kernel: KernelName = "matern"
@@ -24,7 +34,7 @@ class BoSettings(ModelledSettings):
     """Random designs from which the best start L-BFGS-B."""
     restarts: PositiveInt = 10
     """Starts of L-BFGS-B; one is next to the best design."""
-    steps: PositiveInt = 50
+    steps: PositiveInt = 20
     """Most iterations of L-BFGS-B."""
 
     def build(self, context: Context) -> Method:

@@ -4,9 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 
-from distopt.arrays import Floats, Ints
+from distopt.arrays import Bools, Floats, Ints
 from distopt.rl.network import Weights, best_output, q_values
 from distopt.rl.options import AgentOptions
 from distopt.rl.task import Task, Transitions
@@ -19,7 +18,7 @@ class Episodes:
     """Where each episode ended."""
     features: Floats
     actions: Floats
-    allowed: NDArray[np.bool_]
+    allowed: Bools
 
 
 def step_rewards(predicted: Floats) -> Floats:
@@ -62,9 +61,7 @@ class Rollout:
         for step, column in enumerate(task.columns):
             low, high = task.lattice.span(designs, column)
             masks.append(task.allowed(step, low, high))
-            q = q_values(
-                network, torch.tensor(task.observe(features[-1], step)), torch.full((n,), step)
-            )
+            q = q_values(network, torch.tensor(task.observe(features[-1], step)))
             output = best_output(q, masks[-1])
             greedy = task.level(step, output, designs[:, column])
             explores = rng.random(n) < epsilon

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from distopt.arrays import Floats, Ints
+from distopt.arrays import Bools, Floats, Ints
 from distopt.rl.options import AgentOptions
 from distopt.space import Space
 
@@ -18,14 +18,14 @@ class Transitions:
     """A row for each step taken. `allowed` marks the outputs open in the next state."""
 
     state: Singles
-    step: Ints
+    last: Bools
     action: Singles
     reward: Singles
     next_state: Singles
-    allowed: NDArray[np.bool_]
+    allowed: Bools
 
     def __len__(self) -> int:
-        return len(self.step)
+        return len(self.last)
 
     def __getitem__(self, rows: Any) -> "Transitions":
         return Transitions(*(getattr(self, each.name)[rows] for each in fields(self)))
@@ -59,6 +59,7 @@ class Task:
         self._may_keep = fine & options.refine & (not blind)
         decided = space.coding.edges[[*self.columns, len(space.names)]]
         self._visible = (np.arange(self.width) < decided[:, None]) | (not blind)
+        self._one_hot = np.eye(self.steps + 1, self.steps)
         self.fixed_start = space.nearest(space.coding.invert(np.full((1, self.width), 0.3)))[0]
         """Three tenths up every variable: the paper's level 15 of 51."""
 
@@ -66,8 +67,10 @@ class Task:
         return self.space.features(self.space.values(levels))
 
     def observe(self, features: Floats, step: int | slice) -> Singles:
-        """(..., features) -> network inputs in ±1; a slice covers a (..., steps, features) array."""
-        seen: Singles = ((2 * features - 1) * self._visible[step]).astype(np.float32)
+        """(..., features) -> them in ±1, then the step one-hot; a slice covers an axis of steps."""
+        seen = np.empty((*features.shape[:-1], self.width + self.steps), np.float32)
+        seen[..., : self.width] = (2 * features - 1) * self._visible[step]
+        seen[..., self.width :] = self._one_hot[step]
         return seen
 
     def position(self, step: int, level: Ints) -> Floats:
@@ -78,7 +81,7 @@ class Task:
         knot = self._low[step] + np.rint(output * self._stride[step]).astype(np.int64)
         return np.where(output == self.keep, current, knot)
 
-    def allowed(self, step: int, low: Ints, high: Ints) -> NDArray[np.bool_]:
+    def allowed(self, step: int, low: Ints, high: Ints) -> Bools:
         """Mark the outputs that cover the levels from `low` to `high`: (n, outputs)."""
         outputs = np.arange(self.outputs)
         mask = outputs > self.position(step, low)[:, None] - 0.999
@@ -87,16 +90,16 @@ class Task:
         return mask
 
     def transitions(
-        self, features: Floats, actions: Floats, rewards: Floats, allowed: NDArray[np.bool_]
+        self, features: Floats, actions: Floats, rewards: Floats, allowed: Bools
     ) -> Transitions:
         """Flatten episodes. `features` is (n, steps + 1, ·); the others are (n, steps, ...)."""
         states = self.observe(features, slice(None))
         return Transitions(
-            states[:, :-1].reshape(-1, self.width),
-            np.tile(np.arange(self.steps), len(states)),
+            states[:, :-1].reshape(-1, states.shape[2]),
+            np.tile(np.arange(self.steps) == self.steps - 1, len(states)),
             actions.astype(np.float32).ravel(),
             rewards.astype(np.float32).ravel(),
-            states[:, 1:].reshape(-1, self.width),
+            states[:, 1:].reshape(-1, states.shape[2]),
             np.roll(allowed, -1, axis=1).reshape(-1, self.outputs),
         )
 

@@ -18,14 +18,14 @@ class Scale:
     width = 1
 
     def __init__(self, name: str, low: float, high: float, log: bool, whole: bool) -> None:
-        self.name, self.low, self.high, self._log, self._whole = name, low, high, log, whole
+        self.name, self.low, self.high, self.log, self._whole = name, low, high, log, whole
         self._origin = float(self._bend(np.array(low)))
         # A fixed variable still needs a scale, since earlier measurements may have varied it.
         self.span = float(self._bend(np.array(high))) - self._origin or max(abs(self._origin), 1.0)
 
     def _bend(self, x: Floats) -> Floats:
         # Measured data may hold a 0 that a log range excludes: it lies a decade below the range.
-        return np.log(np.where(x > 0, x, self.low / 10)) if self._log else x
+        return np.log(np.where(x > 0, x, self.low / 10)) if self.log else x
 
     def encode(self, value: object) -> float:
         if not is_number(value):
@@ -43,7 +43,7 @@ class Scale:
 
     def invert(self, features: Floats) -> Floats:
         bent = self._origin + features[:, 0] * self.span
-        return np.exp(bent) if self._log else bent
+        return np.exp(bent) if self.log else bent
 
 
 class Levels:
@@ -55,11 +55,11 @@ class Levels:
 
     def __init__(self, choice: Choice) -> None:
         self.name, self.ordered, self.count = choice.name, choice.ordered, len(choice.levels)
-        self._levels = list(choice.levels)
+        self._levels = [*choice.levels, *choice.retired]
         self._index = {level: index for index, level in enumerate(self._levels)}
-        self.width = 1 if self.ordered or self.count <= 2 else self.count
+        self.width = 1 if self.ordered or len(self._levels) <= 2 else len(self._levels)
         if self.ordered:
-            self._scale = Scale(self.name, min(self._levels), max(self._levels), False, False)
+            self._scale = Scale(self.name, min(choice.levels), max(choice.levels), False, False)
 
     def encode(self, value: Any) -> float:
         if self.ordered and is_number(value) and value not in self._index:
@@ -80,7 +80,7 @@ class Levels:
     def features(self, x: Floats) -> Floats:
         if self.ordered:
             return self._scale.features(self.numbers(x))
-        return x[:, None] if self.width == 1 else 1.0 * (x[:, None] == np.arange(self.count))
+        return x[:, None] if self.width == 1 else 1.0 * (x[:, None] == np.arange(self.width))
 
     def invert(self, features: Floats) -> Floats:
         own = self.features(np.arange(self.count, dtype=float))
@@ -96,6 +96,13 @@ class Coding:
         self.names = tuple(column.name for column in self.columns)
         self.edges = np.cumsum([0] + [column.width for column in self.columns])
         """Column j owns the features from `edges[j]` up to `edges[j + 1]`."""
+        # Features are on every hot path, so those of plain numbers are computed all at once.
+        plain = [c if isinstance(c, Scale) and not c.log else None for c in self.columns]
+        self._others = [j for j, column in enumerate(plain) if column is None]
+        self._sources = np.repeat(np.arange(len(plain)), np.diff(self.edges))
+        self._lows, self._spans = np.array(
+            [(c.low, c.span) if c else (0, 1) for c in plain], float
+        ).T
 
     def encode(self, designs: Iterable[Mapping[str, Any]]) -> Floats:
         rows = []
@@ -124,7 +131,10 @@ class Coding:
         ]
 
     def features(self, x: Floats) -> Floats:
-        return np.hstack([column.features(x[:, j]) for j, column in enumerate(self.columns)])
+        features: Floats = ((x - self._lows) / self._spans).take(self._sources, axis=1)
+        for j in self._others:
+            features[:, self.edges[j] : self.edges[j + 1]] = self.columns[j].features(x[:, j])
+        return features
 
     def invert(self, features: Floats) -> Floats:
         """Return the `x` whose features are closest."""

@@ -116,6 +116,10 @@ class Constrained:
             wanted = (wanted[~holds] + levels[rows, column]) // 2
         return changed
 
+    def shift(self, levels: Ints, moves: Ints) -> Ints:
+        moved = self._product.shift(levels, moves)
+        return np.where(self._holds(moved)[:, None], moved, levels)
+
     def neighbours(self, levels: Ints, rng: np.random.Generator) -> Ints:
         """Single moves that keep the limits, and pairs of them, which can slide along a limit."""
         single = self._product.neighbours(levels, rng)

@@ -41,3 +41,6 @@ class Lattice(Protocol):
 
     def neighbours(self, levels: Ints, rng: np.random.Generator) -> Ints:
         """Return the designs one move from one design: (columns,) -> (m, columns)."""
+
+    def shift(self, levels: Ints, moves: Ints) -> Ints:
+        """Add to each design a difference between designs; where that cannot be, stay near."""

@@ -56,6 +56,9 @@ class Pool:
         target[:, column] = wanted
         return self._rows[self._descend(target, target.shape[1])]
 
+    def shift(self, levels: Ints, moves: Ints) -> Ints:
+        return self._rows[self._descend(levels + moves, levels.shape[1])]
+
     def neighbours(self, levels: Ints, rng: np.random.Generator) -> Ints:
         """Every candidate; of a large pool, the closest ones and as many at random."""
         if len(self._rows) <= _MAX_NEIGHBOURS:

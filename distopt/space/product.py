@@ -28,9 +28,15 @@ class Product:
         self.high: Ints = np.concatenate([block.high for block, _ in self.blocks])
         free = [at.start + j for block, at in self.blocks for j in range(block.decisions)]
         self.decisions = [j for j in free if self.low[j] < self.high[j]]
+        grids = [
+            b.values(np.arange(top + 1))
+            for (b, _), top in zip(self._owners, self.high, strict=True)
+        ]
+        self._grids: Floats = np.concatenate(grids)
+        self._starts = np.cumsum(self.high + 1) - (self.high + 1)
 
     def values(self, levels: Ints) -> Floats:
-        return np.hstack([block.values(levels[:, at]) for block, at in self.blocks])
+        return self._grids[self._starts + levels]
 
     def nearest(self, x: Floats) -> Ints:
         return np.hstack([block.nearest(x[:, at]) for block, at in self.blocks])
@@ -69,6 +75,13 @@ class Product:
             found[row : row + len(part), at] = part
             row += len(part)
         return found
+
+    def shift(self, levels: Ints, moves: Ints) -> Ints:
+        moved = np.clip(levels + moves, self.low, self.high)
+        for block, at in self.blocks:
+            if isinstance(block, Simplex) and (broken := ~block.contains(moved[:, at])).any():
+                moved[broken, at] = block.nearest(block.values(moved[broken, at]))
+        return moved
 
     def jiggle(self, levels: Ints, rng: np.random.Generator) -> Ints:
         """A symmetric random move of one or two blocks, which may leave the lattice."""

@@ -81,23 +81,29 @@ class Range(Declared):
 
 @dataclass(frozen=True)
 class Choice(Declared):
-    """One of `levels`. Numbers are modelled by their size; anything else as unordered."""
+    """One of `levels`. Numbers are modelled by their size; anything else as unordered.
+
+    `retired` levels may occur in told designs, but are never proposed.
+    """
 
     name: str
     levels: Sequence[Any]
+    retired: Sequence[Any] = ()
     type: Literal["choice"] = field(default="choice", repr=False, kw_only=True)
 
     def __post_init__(self) -> None:
         what = f"choice {self.name!r}"
         if isinstance(self.levels, str) or len(self.levels) == 0:
             raise InputError(f"{what} is empty: give levels as a list of one or more values")
-        levels = tuple(each.item() if hasattr(each, "item") else each for each in self.levels)
+        count, given = len(self.levels), (*self.levels, *self.retired)
+        levels = tuple(each.item() if hasattr(each, "item") else each for each in given)
         for level in levels:
             if not (isinstance(level, str | bool) or is_number(level)):
                 raise InputError(f"{what}: a level must be text or a number; found {level!r}")
         if len(set(levels)) < len(levels):
             raise InputError(f"{what} lists a level twice. Keep one of each.")
-        object.__setattr__(self, "levels", levels)
+        object.__setattr__(self, "levels", levels[:count])
+        object.__setattr__(self, "retired", levels[count:])
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -105,7 +111,7 @@ class Choice(Declared):
 
     @property
     def ordered(self) -> bool:
-        return all(is_number(level) for level in self.levels)
+        return all(is_number(level) for level in (*self.levels, *self.retired))
 
 
 @dataclass(frozen=True)
