@@ -26,7 +26,7 @@ def train(
         bool,
         typer.Option(
             "--cross-validate",
-            help="Also score five folds at random and by composition (about 13 times as long).",
+            help="Also score five folds at random and by composition (about ten times as long).",
         ),
     ] = False,
     overwrite: Annotated[

@@ -49,6 +49,8 @@ _STYLE = {
     "lines.linewidth": 1.2,
     "lines.markersize": 3.5,
     "legend.frameon": False,
+    "legend.columnspacing": 1.2,
+    "legend.handletextpad": 0.5,
 }
 
 
@@ -120,9 +122,11 @@ class Canvas:
         figure = self.figure
         if self._keys:
             labels = [short(label) for label in self._keys]
-            fitting = int(figure.get_figwidth() / (0.65 + 0.06 * max(map(len, labels))))
-            columns = max(1, min(len(labels), fitting))
-            figure.set_figheight(figure.get_figheight() + 0.2 * math.ceil(len(labels) / columns))
+            inches = 0.5 + 0.06 * max(len(line) for each in labels for line in each.split("\n"))
+            rows = math.ceil(len(labels) / max(1, figure.get_figwidth() // inches))
+            columns = math.ceil(len(labels) / rows)
+            lines = rows * max(each.count("\n") + 1 for each in labels)
+            figure.set_figheight(figure.get_figheight() + 0.18 * lines)
             handles = [Line2D([], [], **look) for look in self._keys.values()]
             figure.legend(handles, labels, loc="outside lower center", ncols=columns)
         if engine := figure.get_layout_engine():
@@ -135,8 +139,9 @@ class Canvas:
 
 
 def short(label: str, width: int = 40) -> str:
-    """Fit a user's label into a figure, on at most two lines."""
-    return textwrap.fill(printable(label), width, max_lines=2, placeholder="…")
+    """Fit a user's label into a figure, keeping both ends, since either may tell it apart."""
+    text, kept = printable(label), width - 4
+    return textwrap.fill(text if len(text) <= 2 * kept else f"{text[:kept]}…{text[-kept:]}", width)
 
 
 def logarithmic(panel: Axes, axis: str = "y", scale: str = "log", **options: Any) -> None:

@@ -101,19 +101,23 @@ def _improvement(sizes: Sizes, palette: Palette) -> Picture | None:
     for index, (summary, recorded) in enumerate(rows):
         best, plain, logged = canvas.panels[3 * index : 3 * index + 3]
         _best_so_far(canvas, best, summary, recorded, palette)
-        for panel, name, title in ((plain, "ei", "EI"), (logged, "log_ei", "log EI")):
+        for panel, name, title in (
+            (plain, "ei", "EI (standard deviations)"),
+            (logged, "log_ei", "log EI"),
+        ):
             for label, runs in recorded.items():
                 frame = runs.diagnostic(name).replace([-np.inf, np.inf], np.nan).dropna(how="all")
                 if not frame.empty:
                     frame = frame.iloc[_thinned(len(frame))]
                     quartiles = np.nanpercentile(frame.to_numpy(), [50, 25, 75], axis=1)
                     _band(panel, frame.index.to_numpy(), quartiles, _line(canvas, palette, label))
-            panel.set(xlabel="Evaluations", ylabel=f"{title} of the chosen design")
+            panel.set(xlabel="Evaluations", ylabel=title)
         if logged.get_ylim()[0] < -100:
             logarithmic(logged, scale="symlog", linthresh=10)
     caption = (
-        "Left, the best value so far. Then the expected improvement (EI) of the design "
-        "chosen in each round, and its natural logarithm: the median over seeds and the quartiles."
+        "Left, the best value so far. Centre, the expected improvement (EI) of each round's first "
+        "design, in standard deviations of the values so far; right, its natural logarithm. "
+        "Both give the median over seeds and the quartiles."
     )
     return canvas.finish("ei", "Decay of expected improvement", caption)
 
@@ -203,7 +207,6 @@ def _best_so_far(
         means.extend(estimate[0][np.isfinite(estimate[0])])
     if summary.evaluation < max(rows.shape[1] for rows in curves.values()):
         panel.axvline(summary.evaluation, color="0.4", linewidth=0.6, linestyle=":")
-    panel.set_xlim(left=0)
     if _spans_decades(means):
         logarithmic(panel)
         panel.set_ylim(min(means) / 2, max(means) * 2)

@@ -132,7 +132,7 @@ class Summary:
                 rows.append([label, f"{runs.method.budget:,}", str(runs.method.batch), *medians])
         phases = [phase.removesuffix("_s").capitalize() for phase in PHASES]
         header = ["Method", "Budget", "Batch", "CPU", "Wall", *phases]
-        return Table("Median seconds a finished trial, in all and by phase", header, rows)
+        return Table("Median seconds a finished trial; phases in wall time", header, rows)
 
     def notes(self) -> Iterator[str]:
         """Yield what a reader must know of missing, failed and unpaired runs."""
