@@ -55,7 +55,8 @@ class Study:
     """Proposes designs from `space` and learns from their results.
 
     Random designs, the same for every method, fill the study until it holds `initial`, told and
-    pending ones included. `goals` replaces `direction` where there are several outcomes.
+    pending ones included. `goals` replaces `direction` where there are several outcomes. A
+    `cautious` study keeps its proposals within reach of what it has measured, and apart.
     """
 
     def __init__(
@@ -67,6 +68,7 @@ class Study:
         initial: int = 20,
         goals: Iterable[Goal] | None = None,
         team: Team | None = None,
+        cautious: bool = False,
     ) -> None:
         if not isinstance(space, Space):
             raise InputError(
@@ -78,13 +80,13 @@ class Study:
         self.history = History(space, self.goals)
         self.diagnostics = Diagnostics()
         """How the last `ask` went."""
-        self._team = team or InlineTeam()
+        self._context = Context(space, self.goals, self.seed, team or InlineTeam(), cautious)
         self._random = RandomSearch(space, self.seed, Role.INITIAL)
         self._forecast = np.empty(0)
 
     @cached_property
     def _method(self) -> Method:
-        return self.method.build(Context(self.space, self.goals, self.seed, self._team))
+        return self.method.build(self._context)
 
     def ask(self, n: int = 1) -> list[Design]:
         """Return `n` feasible, new designs, now pending; fewer if fewer are left."""

@@ -31,7 +31,9 @@ class Auto(Modelled):
 
         def score(levels: Ints) -> Floats:
             features = batch.features(levels)
-            return batch.belief.promise(features, spread) if spread else -batch.prior.loss(features)
+            return (
+                batch.belief.promise(features, spread) if spread else -batch.belief.loss(features)
+            )
 
         others = np.vstack([leaders, self._space.sample(rng, random)]) if random else leaders
         return evolve(score, self._space.lattice, leaders[0], others, generations, rng)

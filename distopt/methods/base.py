@@ -19,6 +19,7 @@ class Context:
     goals: Goals
     seed: int
     team: Team
+    cautious: bool
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ class Modelled(ABC):
         self._name, self._space, self._seed, self._team = name, context.space, context.seed, team
         width = int(context.space.coding.edges[-1])
         self._surrogate = team.hire(
-            "surrogate", Surrogate, options, context.goals, width, self._seed
+            "surrogate", Surrogate, options, context.goals, width, self._seed, context.cautious
         )
 
     def propose(self, history: History, n: int) -> Proposal:

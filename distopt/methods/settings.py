@@ -29,7 +29,7 @@ class BoSettings(ModelledSettings):
     name: Literal["bo-ei", "bo-logei"]
     kernel: KernelName = "matern"
     warp: bool = False
-    refit_growth: float = Field(0.0, ge=0)
+    refit_growth: float = Field(0.04, ge=0)
     raw_samples: int = Field(512, ge=1, le=100_000)
     """Random designs from which the best start L-BFGS-B."""
     restarts: PositiveInt = 10
@@ -88,7 +88,7 @@ class OnlineSettings(MethodSettings, AgentOptions):
 PAPER_DQN = {
     "kernel": "isotropic",
     "warp": False,
-    "refit_growth": 0.0,
+    "refit_growth": 0.04,
     "start": "fixed",
     "hidden": (64, 32),
     "step_bias": False,
@@ -112,7 +112,7 @@ PAPER_ONLINE = {
     "learning_rate": 1e-3,
     "gamma": 0.8,
     "training_batch": 256,
-    "target_every": 10,
+    "target_every": 2,
     "warmup": 300,
     "epsilon": (0.1, 0.95),
     "epsilon_decay": 0.99,

@@ -11,6 +11,7 @@ from torch import Tensor
 from distopt.arrays import Floats, Ints
 from distopt.goals import Goals
 from distopt.surrogate.improvement import Hypervolume, folded, log_chance, log_ei
+from distopt.surrogate.reach import Reach
 from distopt.surrogate.regression import Fit
 
 _PENALTY = 5.0
@@ -35,7 +36,8 @@ class Belief:
     rather than the best measurement, so that noise is not chased.
     """
 
-    def __init__(self, aims: list[Aim], goals: Goals, told: Tensor) -> None:
+    def __init__(self, aims: list[Aim], goals: Goals, told: Tensor, reach: Reach | None) -> None:
+        self._reach = reach
         self._aims, self._pareto, self._sign = aims, goals.pareto, goals[0].sign
         self._objectives = [j for j, aim in enumerate(aims) if aim.weight]
         self._weights = torch.tensor([aims[j].weight for j in self._objectives], dtype=told.dtype)
@@ -47,7 +49,8 @@ class Belief:
     def loss(self, features: Floats) -> Floats:
         """Return the predicted figure of merit, plus a penalty for missing limits."""
         x = torch.tensor(features)
-        return self._loss(torch.stack([aim.fit.mean(x) for aim in self._aims], 1)).numpy()
+        loss = self._loss(torch.stack([aim.fit.mean(x) for aim in self._aims], 1))
+        return (loss + self._reach.penalty(x) if self._reach else loss).numpy()
 
     def forecast(self, features: Floats) -> Floats:
         """Return the median prediction of the first goal, in the user's units."""
@@ -59,7 +62,8 @@ class Belief:
 
         Standard deviations are multiplied by `spread`: below 1, good means count for more.
         """
-        means, variances, score = [], [], x.new_zeros(())
+        means, variances = [], []
+        score = -self._reach.penalty(x) if self._reach else x.new_zeros(())
         for aim in self._aims:
             mean, variance = aim.fit.moments(x)
             if aim.limits:
@@ -86,6 +90,7 @@ class Belief:
             return self
         x, grown = torch.tensor(features), copy.copy(self)
         means = torch.stack([aim.fit.mean(x) for aim in self._aims], 1)
+        grown._reach = self._reach and self._reach.assuming(x)
         grown._known = torch.cat([self._known, means])
         grown._aims = [Aim(a.fit.assuming(x), a.weight, a.target, a.limits) for a in self._aims]
         for name in ("_feasible", "_incumbent", "_hypervolume"):

@@ -77,6 +77,8 @@ class Kernel(gpytorch.kernels.Kernel):  # type: ignore[misc]
         return matrix if terms is None else matrix + (weights @ terms).view_as(matrix), noise
 
     def forward(self, x1: Tensor, x2: Tensor, diag: bool = False, **params: Any) -> Tensor:
+        if x1.dim() > 2:  # BoTorch's acquisitions ask for batches of matrices.
+            return torch.stack([self.forward(a, b, diag) for a, b in zip(x1, x2, strict=True)])
         matrix = self.covariance(x1, x2, self.terms(x1, x2))[0]
         return matrix.diagonal() if diag else matrix
 

@@ -12,6 +12,7 @@ from distopt.surrogate.structure import Structure
 
 _CELLS = 2**17
 """Entries of a cross-covariance made at once: small enough to stay in the processor's cache."""
+_EXACT = 1e-6
 
 
 class Posterior:
@@ -79,13 +80,16 @@ class Posterior:
         return torch.cat(means), (self._prior_variance(x) - torch.cat(explained)).clamp_min(1e-12)
 
     def assuming(self, x: Tensor) -> "Posterior":
-        """Return the posterior after measuring `x` and finding just what was expected."""
+        """Return the posterior after measuring `x` and finding just what was expected.
+
+        The measurement is taken as exact: a noisy one would hardly discourage its own repeat.
+        """
         grown, n = copy.copy(self), len(self._x)
         grown._anchor(torch.cat([self._x, x]))
         cross = grown._cross(x)
         left = self._whiten(cross[:, :n]).T
         grown._factor = torch.block_diag(
-            self._factor, factorise(cross[:, n:] - left @ left.T, self.noise)
+            self._factor, factorise(cross[:, n:] - left @ left.T, _EXACT)
         )
         grown._factor[n:, :n] = left
         grown._weigh(torch.cat([self._alpha, x.new_zeros(len(x), 1)]))

@@ -8,14 +8,19 @@ from distopt.goals import Goals
 from distopt.randomness import Role, stream
 from distopt.surrogate.belief import Aim, Belief, aim_at
 from distopt.surrogate.options import SurrogateOptions
+from distopt.surrogate.reach import Reach
 from distopt.surrogate.regression import Regression
+
+_RISK_MARGIN = 0.15
 
 
 class Surrogate:
     """Holds the hyperparameters from round to round."""
 
-    def __init__(self, options: SurrogateOptions, goals: Goals, width: int, seed: int) -> None:
-        self._goals, self._seed = goals, seed
+    def __init__(
+        self, options: SurrogateOptions, goals: Goals, width: int, seed: int, cautious: bool
+    ) -> None:
+        self._goals, self._seed, self._cautious = goals, seed, cautious
         # A warp keeps the order of values but not their distances, which sums and targets need.
         plain = options.model_copy(update={"warp": False})
         self._regressions = [
@@ -47,12 +52,16 @@ class Surrogate:
             for fit, rows in zip(fits, measured.T, strict=True)
         ]
         failed = ~measured.any(1)
-        if failed.any():  # Where failures cluster, success becomes one more limit to meet.
+        if failed.any():
+            # The risk of failing is one more outcome, limited to a little above what successful
+            # designs ran. That fences off a region that fails, and ignores scattered failures.
             risk = self._failures.fit(features, failed * 1.0)
-            even = float(risk.warp(np.array([max(0.5, 0.5 + failed.mean() / 2)]))[0])
-            aims.append(Aim(risk, limits=(-np.inf, even)))
+            margin = _RISK_MARGIN / (risk.warp.unit * risk.warp.sd)
+            most = float(risk.posterior.fitted[~failed].median()) + margin
+            aims.append(Aim(risk, limits=(-np.inf, most)))
             told.append(
-                torch.where(torch.tensor(failed), 1e3, risk.posterior.fitted.clamp_max(even))
+                torch.where(torch.tensor(failed), 1e3, risk.posterior.fitted.clamp_max(most))
             )
-        belief = Belief(aims, self._goals, torch.stack(told, 1))
+        reach = Reach.of(x[~failed]) if self._cautious else None
+        belief = Belief(aims, self._goals, torch.stack(told, 1), reach)
         return belief.assuming(np.vstack([pending, features[failed]]))

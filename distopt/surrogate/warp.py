@@ -54,6 +54,6 @@ class Warp:
     def inverse(self, z: Floats) -> Floats:
         u = z * self.sd + self.mean
         if self.power != 1:
-            power = self.power or 2e-6
+            power = self.power + 2e-6 * (abs(self.power) < 1e-6)
             u = np.exp(np.minimum(np.log1p(np.maximum(power * (u - 1), 1e-12 - 1)) / power, 200))
         return self.origin + self.unit * u
