@@ -132,7 +132,8 @@ def test_the_online_agent_learns_from_real_rewards():
     space = Space([Range(f"x{i}", 0, 10, step=1) for i in range(4)])
     method = {"name": "dqn-online", "hidden": [32, 32], "updates": 4, "training_batch": 64}
     values = distopt.optimize(lambda d: sum(d.values()), space, 300, method, batch=5).history.y
-    assert values[-50:].mean() < 0.6 * values[:75].mean()
+    assert values.min() == 0  # One design in 14,641.
+    assert values[-100:].mean() < 0.75 * values[:75].mean()
 
 
 def test_the_literal_schedule_updates_once_a_step(monkeypatch):

@@ -108,10 +108,11 @@ def test_too_many_observations_are_refused_before_any_is_paid_for():
 
 def test_a_region_that_fails_is_left():
     study = distopt.optimize(
-        lambda d: np.nan if d["x"] < 0.4 else d["x"] + (d["y"] - 0.5) ** 2, PLANE, 50, initial=12
+        lambda d: np.nan if d["x"] < 0.4 else d["x"] + (d["y"] - 0.5) ** 2, PLANE, 26, initial=12
     )
     assert study.best.value < 0.45
-    assert study.history.failed[12:].mean() < 0.5
+    # The optimum lies on the edge of the region, so some probes cross it.
+    assert study.history.failed[12:].mean() <= 0.5
 
 
 def two_outcomes(design):

@@ -14,6 +14,7 @@ from distopt.surrogate.model import Kernel, log_density
 from distopt.surrogate.posterior import Posterior
 from distopt.surrogate.warp import Warp
 
+pytestmark = pytest.mark.filterwarnings("ignore::botorch.exceptions.InputDataWarning")
 KERNELS = ["isotropic", "matern", "structured"]
 
 
@@ -44,7 +45,6 @@ def test_matern_is_gpytorchs_and_has_the_right_gradient():
     assert torch.autograd.gradcheck(matern, (a, b))
 
 
-@pytest.mark.filterwarnings("ignore::botorch.exceptions.InputDataWarning")
 @pytest.mark.parametrize("name", KERNELS)
 def test_the_cached_factor_predicts_as_botorch_does(name):
     kernel, x, z, new = data(name)
@@ -71,11 +71,13 @@ def test_the_likelihood_and_its_gradient_are_exact(name):
 
 
 @pytest.mark.parametrize("name", KERNELS)
-def test_assuming_a_design_equals_measuring_its_mean(name):
+def test_assuming_designs_conditions_on_their_exact_means(name):
     kernel, x, z, new = data(name)
-    posterior = Posterior(kernel, x, z)
-    told = Posterior(kernel, torch.cat([x, new[:3]]), torch.cat([z, posterior.mean(new[:3])]))
-    torch.testing.assert_close(posterior.assuming(new[:3]).moments(new), told.moments(new))
+    joint = botorch_model(kernel, x, z).posterior(new).distribution
+    c = joint.covariance_matrix.detach()
+    left = c - c[:, :3] @ torch.linalg.solve(c[:3, :3] + 1e-6 * torch.eye(3), c[:3])
+    found = Posterior(kernel, x, z).assuming(new[:3]).moments(new)
+    torch.testing.assert_close(found, (joint.mean, left.diagonal()))
 
 
 def test_held_out_errors_equal_a_refit_without_those_rows():

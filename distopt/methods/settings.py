@@ -94,6 +94,7 @@ PAPER_DQN = {
     "step_bias": False,
     "actions": 1001,
     "refine": False,
+    "learning_rate": 5e-4,
     "clip": 1.0,
     "warmup": 500,
     "episodes": 200,
