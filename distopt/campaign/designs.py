@@ -1,6 +1,7 @@
 """A table's rows as designs, exactly as they were made."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from difflib import get_close_matches
 from typing import Any
 
@@ -26,6 +27,16 @@ def read_designs(table: Table, variables: Sequence[Variable]) -> list[Design]:
         else:
             columns[variable.name] = table.numbers(variable.name, required=True).tolist()
     return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+
+
+def with_retired(variables: Sequence[Variable], designs: Sequence[Design]) -> tuple[Variable, ...]:
+    """Return the variables, with each level that the designs hold and no choice offers retired."""
+
+    def widened(choice: Choice) -> Choice:
+        seen = dict.fromkeys([*choice.retired, *(design[choice.name] for design in designs)])
+        return replace(choice, retired=[level for level in seen if level not in choice.levels])
+
+    return tuple(widened(v) if isinstance(v, Choice) and not v.ordered else v for v in variables)
 
 
 def _amounts(table: Table, mixture: Mixture) -> Floats:
@@ -63,7 +74,7 @@ def _amounts(table: Table, mixture: Mixture) -> Floats:
 def _levels(table: Table, choice: Choice) -> list[Any]:
     """Return each row's level. A level no longer offered is kept, unless it looks like a slip."""
     texts = table.texts(choice.name)
-    exact = {str(level): level for level in choice.levels}
+    exact = {str(level): level for level in (*choice.levels, *choice.retired)}
     folded = {fold(text): level for text, level in exact.items()}
     retired: dict[str, str] = {}
     levels = {}
@@ -80,7 +91,8 @@ def _levels(table: Table, choice: Choice) -> list[Any]:
             hint = f" Did you mean {folded[close[0]]!r}?" if slip else ""
             raise InputError(
                 f"{table.place(texts.index(text), choice.name)}: {found}.{hint} Write one of "
-                f"{', '.join(map(repr, choice.levels))}, or add a level to the campaign file."
+                f"{', '.join(map(repr, choice.levels))}, or add it to the choice's `levels` "
+                "or `retired` in the campaign file."
             )
         levels[text] = retired.setdefault(key, text)
     return [levels[text] for text in texts]

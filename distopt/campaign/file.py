@@ -1,18 +1,18 @@
 """The campaign file: where the table is, what may be varied, and what is wanted."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from pydantic import Field
 
-from distopt.campaign.designs import read_designs
+from distopt.campaign.designs import read_designs, with_retired
 from distopt.errors import InputError
 from distopt.goals import Direction, Goal, Goals
 from distopt.methods import resolve
 from distopt.settings import Settings, parse, read_toml
-from distopt.space import Constraint, Space, Variable
+from distopt.space import Constraint, Design, Space, Variable
 from distopt.study import Study
 from distopt.tables import read_table
 
@@ -45,6 +45,7 @@ class CampaignSettings(Settings):
     method: str | dict[str, Any] = "auto"
     seed: int = Field(0, ge=0)
     initial: int = Field(8, ge=0)
+    cautious: bool = True
     variables: list[Variable] = Field(min_length=1)
     constraints: tuple[Constraint, ...] = ()
     goals: list[GoalColumn] = Field(min_length=1)
@@ -58,6 +59,7 @@ class Campaign:
     settings: CampaignSettings
     space: Space
     goals: Goals
+    candidates: list[Design] | None
 
     @classmethod
     def load(cls, path: Path) -> "Campaign":
@@ -74,13 +76,14 @@ class Campaign:
             table = read_table(path.parent / settings.candidates, expect=names)
             candidates = read_designs(table.holding(names), settings.variables)
         try:
-            space = Space(settings.variables, settings.constraints, candidates)
+            variables = with_retired(settings.variables, candidates or [])
+            space = Space(variables, settings.constraints, candidates)
             goals = Goals(goal.build() for goal in settings.goals)
             for name in set(space.names) & set(goals.names):
                 raise InputError(f"{name!r} is both a variable and a goal. Keep one of them.")
         except InputError as error:
             raise InputError(f"{path}: {error}") from None
-        return cls(path, settings, space, goals)
+        return cls(path, settings, space, goals, candidates)
 
     @property
     def names(self) -> list[str]:
@@ -95,6 +98,13 @@ class Campaign:
     def pending_file(self) -> Path:
         return self.path.resolve().with_suffix(".pending.json")
 
+    def knowing(self, designs: list[Design]) -> "Campaign":
+        """Return the campaign with a space that can describe these designs."""
+        variables = with_retired(self.space.variables, designs)
+        if variables == self.space.variables:
+            return self
+        return replace(self, space=Space(variables, self.space.constraints, self.candidates))
+
     def new_study(self, method: str | None = None) -> Study:
         """Return an empty study of this campaign's space and goals."""
         return Study(
@@ -103,6 +113,7 @@ class Campaign:
             goals=self.goals,
             seed=self.settings.seed,
             initial=self.settings.initial,
+            cautious=self.settings.cautious,
         )
 
     def check_output(self, out: Path, *, overwrite: bool) -> None:

@@ -14,6 +14,9 @@ from distopt.study import Study
 ENOUGH = 3
 """The fewest results of each goal from which predictions are given."""
 
+LEAP = 0.25
+"""A prediction extrapolates if it passes all results by more than this share of their span."""
+
 SPACING_SAMPLE = 2000
 
 
@@ -34,11 +37,16 @@ def forecast(record: Record, study: Study, designs: Sequence[Design]) -> Forecas
     predictions = study.predict(designs) if can_predict(record) else {}
     columns: dict[str, Sequence[object]] = {}
     phrases = []
-    for goal in record.campaign.goals:
+    reasons = extrapolation(record, designs)
+    for goal, results in zip(record.campaign.goals, record.outcomes.T, strict=True):
         mean: Sequence[float | None] = [None] * len(designs)
         sd = chance = mean
         if predictions:
             prediction = predictions[goal.name]
+            low, high = np.nanmin(results), np.nanmax(results)
+            beyond = np.abs(prediction.mean - np.clip(prediction.mean, low, high))
+            for i in np.flatnonzero(beyond > LEAP * (high - low) + 1e-6 * abs(high)):
+                reasons[i] = reasons[i] or f"{goal.name} far beyond every result"
             spread = prediction.sd.tolist()
             mean = list(map(rounded, prediction.mean.tolist(), spread))
             sd = list(map(rounded, spread, spread))
@@ -53,7 +61,6 @@ def forecast(record: Record, study: Study, designs: Sequence[Design]) -> Forecas
         columns[f"sd of {goal.name}"] = sd
         if limits(goal):
             columns[f"chance {goal.name} {limits(goal)}"] = chance
-    reasons = extrapolation(record, designs)
     columns["extrapolates"] = [f"yes: {reason}" if reason else "no" for reason in reasons]
     if predictions:
         phrases.append([f"extrapolates: {reason}" if reason else "" for reason in reasons])
@@ -67,8 +74,8 @@ def forecast(record: Record, study: Study, designs: Sequence[Design]) -> Forecas
 def extrapolation(record: Record, designs: Sequence[Design]) -> list[str]:
     """Say why each design lies beyond the measured ones, or ``""`` where it does not.
 
-    It does if a value is outside those measured, or if it is further from its nearest sample
-    than 95 % of the samples are from theirs.
+    It does if a value is outside those measured, or if it is clearly further from its nearest
+    sample than 95 % of the samples are from theirs.
     """
     space, measured = record.campaign.space, record.select(record.measured)
     if not measured:
@@ -82,7 +89,7 @@ def extrapolation(record: Record, designs: Sequence[Design]) -> list[str]:
             new = np.array([value not in seen for value in values])
         else:
             low, high = min(seen), max(seen)
-            slack = 1e-6 * max(abs(low), abs(high))
+            slack = 0.01 * (high - low) + 1e-9 * abs(high)
             new = (np.array(values) < low - slack) | (np.array(values) > high + slack)
         for i in np.flatnonzero(new):
             outside[i].append(name)
@@ -94,6 +101,6 @@ def extrapolation(record: Record, designs: Sequence[Design]) -> list[str]:
     return [
         f"beyond the measured values of {', '.join(names)}"
         if names
-        else "far from every sample" * bool(distance > usual + 1e-9)
+        else "far from every sample" * bool(distance > 1.1 * usual + 1e-9)
         for names, distance in zip(outside, nearest, strict=True)
     ]

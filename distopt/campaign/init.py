@@ -3,7 +3,10 @@
 import json
 import tomllib
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
+
+import numpy as np
 
 from distopt.campaign.file import FORMAT, Campaign, GoalColumn, check_new, relative
 from distopt.campaign.propose import tidy
@@ -74,6 +77,10 @@ def init(
     head = {"table": relative(source, out.parent), "sheet": sheet, "columns": columns}
     text = "\n".join(_document(head, guesses, goals)) + "\n"
     campaign = Campaign.from_data(tomllib.loads(text), out)
+    if len(table) and _is_used_up(campaign):
+        guesses = [g if g.variable in declared else _with_half_step(g) for g in guesses]
+        text = "\n".join(_document(head, guesses, goals)) + "\n"
+        campaign = Campaign.from_data(tomllib.loads(text), out)
     if is_new:
         write_table(source, table.names, [])
         say(f"Created {source}, for you to add a row for each sample.")
@@ -92,15 +99,37 @@ def init(
     say(Record.read(campaign).summary())
 
 
+def _is_used_up(campaign: Campaign) -> bool:
+    """Say whether the table holds nearly every design that the campaign allows."""
+    try:
+        history = Record.read(campaign).study("random").history
+    except InputError:  # It is reported once the campaign file is there to be corrected.
+        return False
+    drawn = campaign.space.sample(np.random.default_rng(0), 500)
+    return bool(history.is_new(drawn).mean() < 0.1)
+
+
+def _with_half_step(guess: Guess) -> Guess:
+    variable = guess.variable
+    if not (guess.used and isinstance(variable, Mixture | Range) and variable.step):
+        return guess
+    if isinstance(variable, Range) and variable.whole and variable.step % 2:
+        return guess  # Whole numbers may be counts.
+    remark = f"The table holds nearly every design in steps of {variable.step:g}: these are finer."
+    finer = replace(variable, step=tidy(variable.step / 2))
+    return replace(guess, variable=finer, remark=f"{guess.remark} {remark}".strip())
+
+
 def _summary(variable: Variable) -> str:
+    size = None if isinstance(variable, Choice) else variable.step
+    step = f" in steps of {size:g}" if size else ""
     match variable:
         case Mixture():
             most = variable.max_components
-            return f"{', '.join(variable.names)}, summing to {variable.total:g}" + (
+            return f"{', '.join(variable.names)}, summing to {variable.total:g}{step}" + (
                 f", at most {count(most, 'component')} at once" if most else ""
             )
         case Range():
-            step = f" in steps of {variable.step:g}" if variable.step else ""
             return f"{variable.name}, from {variable.low:g} to {variable.high:g}{step}"
         case Choice():
             return f"{variable.name}, one of {', '.join(map(str, variable.levels))}"
@@ -112,7 +141,8 @@ def _document(
     yield "# A distopt campaign. Edit it freely: the table is read afresh, and never written."
     yield from _pairs({"format": FORMAT, **head})
     yield '# method = "auto"             # or dqn, bo-logei, hybrid, ...; `backtest` compares them'
-    yield '# candidates = "stock.csv"   # suggest only the rows of this table'
+    yield "# cautious = false            # also suggest designs far from every sample"
+    yield '# candidates = "stock.csv"    # suggest only the rows of this table'
     for guess in guesses:
         yield ""
         if not guess.used:

@@ -36,7 +36,7 @@ def predict(
     designs = read_designs(table, space.variables)
     if not designs:
         raise InputError(f"{table.where} has no candidates. Add a row for each.")
-    record = Record.read(campaign)
+    record = Record.read(campaign.knowing(designs))
     say(record.summary())
     if not can_predict(record):
         raise InputError(f"{path}: predictions need {ENOUGH} results of every goal. Add rows.")

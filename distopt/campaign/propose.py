@@ -77,7 +77,7 @@ def propose_number(name: str, values: Floats) -> Range | Choice:
     own = [np.diff(levels).min(), *(step * factor for factor in (10, 5, 4, 2.5, 2, 1))]
     for each in sorted(own, reverse=True):
         if span / MOST_STEPS <= each <= span and _mostly_on(values, low, each) and not log:
-            end = low + each * math.floor(span / each + 1e-6)
+            end = min(high, low + each * math.floor(span / each + 1e-6))
             return Range(name, tidy(low), tidy(end), tidy(each))
     start, end = math.ceil(low / step - 1e-6), math.floor(high / step + 1e-6)
     return Range(name, tidy(start * step), tidy(end * step), tidy(step), log=log)

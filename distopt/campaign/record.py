@@ -38,7 +38,8 @@ class Record:
         designs = read_designs(table, campaign.space.variables)
         outcomes = table.matrix(campaign.goals.names)
         failed = np.any([table.failed(name) for name in campaign.goals.names], axis=0)
-        return cls(campaign, table, designs, outcomes, failed & np.isnan(outcomes).all(1))
+        failed &= np.isnan(outcomes).all(1)
+        return cls(campaign.knowing(designs), table, designs, outcomes, failed)
 
     @cached_property
     def x(self) -> Floats:

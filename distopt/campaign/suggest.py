@@ -38,6 +38,7 @@ def suggest(
         check_format(out)
         campaign.check_output(out, overwrite=overwrite)
         record = Record.read(campaign)
+        campaign = record.campaign
         say(record.summary())
 
         pending = [each for each in ledger.pending(record) if fits(each, campaign)]

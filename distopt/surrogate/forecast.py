@@ -13,8 +13,9 @@ from distopt.surrogate.options import SurrogateOptions
 from distopt.surrogate.regression import Fit, Regression
 from distopt.threads import single_threaded
 
-_SKEWED = 10.0
-"""Positive values whose largest is this many times their least may be modelled by logarithm."""
+_CLEARLY = 0.25
+"""What logarithms must gain in log density, per measurement. Where they gain less, they predict
+the highest values worse, by overshooting, and those are usually the ones that matter."""
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,8 @@ class Prediction:
             [-np.inf if at_least is None else at_least, np.inf if at_most is None else at_most]
         )
         low, high = np.log(np.maximum(edges, 1e-300)) if self.log else edges
-        return ndtr((high - self.centre) / self.width) - ndtr((low - self.centre) / self.width)
+        upper, lower = (ndtr((edge - self.centre) / self.width) for edge in (high, low))
+        return np.asarray(upper - lower)
 
 
 class Forecaster:
@@ -91,14 +93,17 @@ class Forecaster:
 
 
 def _model(features: Floats, values: Floats) -> tuple[Fit, bool]:
-    """Fit the values, or their logarithms if that explains them better."""
+    """Fit the values, or their logarithms if that explains them clearly better."""
     options, width = SurrogateOptions(warp=False), features.shape[1]
     plain, logarithmic = Regression(options, width), Regression(options, width)
     fit = plain.fit(features, values)
-    if values.min() > 0 and values.max() > _SKEWED * values.min():
-        other = logarithmic.fit(features, np.log(values))
-        if logarithmic.evidence - np.log(values).mean() > plain.evidence:
-            return other, True
+    if values.min() > 0 and np.ptp(logs := np.log(values)) > 0:
+        handicap = logs.mean() + _CLEARLY
+        # The histogram alone must favour logarithms before a second fit is paid for.
+        if np.log(values.std() / logs.std()) > handicap:
+            other = logarithmic.fit(features, logs)
+            if logarithmic.evidence - handicap > plain.evidence:
+                return other, True
     return fit, False
 
 

@@ -30,7 +30,7 @@ class Reach:
     @classmethod
     def of(cls, features: Tensor) -> "Reach":
         graded = ((features != 0) & (features != 1)).any(0)
-        measured = (features * graded).unique(dim=0)
+        measured = torch.unique(features * graded, dim=0)
         gaps = torch.cdist(measured, measured).fill_diagonal_(torch.inf).amin(1)
         return cls(graded, measured, features[:0], float(gaps.nan_to_num(posinf=0).quantile(0.95)))
 

@@ -83,8 +83,12 @@ def _matches(row: list[Cell], wanted: set[str]) -> int:
 def _first_data(grid: Grid) -> int:
     """Return the index of the first wide row that holds a number; past the top if none does."""
     top = [row for _, row in grid[:HEADER_WITHIN]]
-    widest = max((len(_filled(row)) for row in top if _has_number(row)), default=0)
-    wide = (i for i, row in enumerate(top) if 2 * len(_filled(row)) > widest and _has_number(row))
+    widths = [len(_filled(row)) for row in top]
+    widest = max((n for n, row in zip(widths, top, strict=True) if _has_number(row)), default=0)
+    # Above a full row of names, a number belongs to a title.
+    full = next((i for i, n in enumerate(widths) if n >= widest), 0)
+    start = full if top and not _has_number(top[full]) else 0
+    wide = (i for i in range(start, len(top)) if 2 * widths[i] > widest and _has_number(top[i]))
     return next(wide, len(top))
 
 
