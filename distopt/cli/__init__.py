@@ -5,7 +5,7 @@ import sys
 import typer
 
 from distopt import __version__
-from distopt.cli import campaign, oracle, report, run
+from distopt.cli import campaign, job, oracle, report, run
 from distopt.errors import DistoptError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
@@ -13,6 +13,7 @@ app.command()(run.run)
 app.command()(report.report)
 app.command()(report.export)
 app.add_typer(campaign.app, name="campaign")
+app.add_typer(job.app, name="job")
 app.add_typer(oracle.app, name="oracle")
 
 

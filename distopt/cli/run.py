@@ -64,7 +64,12 @@ def run(
         terminal.end_line()
     if not summary.ran:
         terminal.say(f"Nothing to run: all {summary.trials} trials are already stored.")
-    _print_standings(out)
+
+    from distopt.report import load_cases
+    from distopt.report.terminal import print_summary
+
+    print()
+    print_summary(load_cases(out))
     terminal.say(
         f"Results are in {Folder(out)}. For figures and tests: distopt report {Folder(out)}"
     )
@@ -137,16 +142,3 @@ def progress_line(progress: Progress) -> str:
 def plain(text: str) -> str:
     """Keep what an objective printed from acting on the terminal."""
     return "".join(char if char.isprintable() else " " for char in text)
-
-
-def _print_standings(out: str) -> None:
-    from distopt.store.standings import standings
-
-    for each in standings(out):
-        seeds = "1 seed" if each.seeds == 1 else f"median of {each.seeds} seeds"
-        print(f"\n{each.problem}, {each.dim} variables: best value, {seeds}")
-        width = max(map(len, each.medians))
-        mark = "" if len(each.medians) == 1 else "winner" if len(each.winners) == 1 else "tie"
-        for label, value in each.medians.items():
-            print(f"  {label:<{width}} {value:>11.5g}  {mark * (label in each.winners)}".rstrip())
-    print()

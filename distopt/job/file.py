@@ -130,11 +130,12 @@ class Job(Settings):
     problems: Annotated[list[ProblemSpec], Field(min_length=1)]
 
     _path: Path | None = PrivateAttr(None)
+    _folder: Path = PrivateAttr(default_factory=Path.cwd)
 
     @classmethod
     def read(cls, path: str | os.PathLike[str]) -> "Job":
         job = parse(cls, read_toml(Path(path)), os.fspath(path))
-        job._path = Path(path)
+        job._path, job._folder = Path(path), Path(os.path.abspath(path)).parent
         return job
 
     @property
@@ -145,7 +146,7 @@ class Job(Settings):
     @property
     def folder(self) -> Path:
         """What the job's paths are relative to."""
-        return Path(os.path.abspath(self._path.parent if self._path else "."))
+        return self._folder
 
     @field_validator("seeds", mode="before")
     @classmethod

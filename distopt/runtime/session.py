@@ -7,7 +7,7 @@ import site
 import socket
 import tempfile
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, chdir, contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -17,6 +17,7 @@ import ray
 from ray._private import ray_constants
 from ray._private.authentication.authentication_token_setup import ensure_token_if_auth_enabled
 from ray._private.utils import get_num_cpus
+from ray._raylet import GcsClient
 
 from distopt.errors import DistoptError
 from distopt.job import Plan
@@ -42,7 +43,7 @@ _QUIET: dict[str, Any] = {"logging_level": logging.ERROR, "log_to_driver": False
 class Session:
     target: Target
     folder: Path
-    """The job's folder as workers see it: absolute, or relative to where they start."""
+    """The job's folder as workers see it: absolute, or relative to `shipping.root()`."""
     scratch: Path
     dashboard: str | None = None
 
@@ -64,53 +65,74 @@ def connect(target: Target, plan: Plan) -> Iterator[Session]:
             return
         stack.callback(ray.shutdown)
         if target.embedded:
-            url = start_private(scratch, target.cpus, target.dashboard)
+            url = _start_private(scratch, target)
         else:
             folder, url = _join(str(target.address), plan, scratch)
+            stack.enter_context(chdir(scratch))  # a submitted job's own folder may be replaced
         yield Session(target, folder, scratch, f"http://{url}" if url else None)
 
 
-def start_private(scratch: Path, cpus: int | None, dashboard: bool) -> str | None:
-    """Start Ray on loopback, with files of its own, and return its dashboard's address.
+@contextmanager
+def offline(scratch: Path | None) -> Iterator[None]:
+    """Keep the Ray nodes started within on loopback. A head needs a `scratch` folder.
 
-    A head node asks the cloud providers' metadata addresses where it runs, even with usage
-    statistics off, unless `~/ray_bootstrap_config.yaml` exists. So Ray's own processes get a home
-    folder that holds one, and workers get the real one back.
+    A head asks the cloud providers' metadata addresses where it runs, even with usage statistics
+    off, unless `~/ray_bootstrap_config.yaml` exists. So it gets a home folder that holds one.
     """
-    home = Path.home()
-    (scratch / "ray_bootstrap_config.yaml").write_text("{}\n")
-    ensure_token_if_auth_enabled()  # in the real home, where `ray get-auth-token` looks
-    (scratch / ".ray").symlink_to(home / ".ray")
-    moved = {"HOME": str(scratch), "PYTHONUSERBASE": site.getuserbase()}
-    with environment(_OFFLINE | moved), patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False):
+    values = dict(_OFFLINE)
+    if scratch:
+        ensure_token_if_auth_enabled()  # in the real home, where `ray get-auth-token` looks
+        (scratch / "ray_bootstrap_config.yaml").write_text("{}\n")
+        for name in (".ray", ".aws", ".config"):  # the token, and the keys of object stores
+            (scratch / name).symlink_to(Path.home() / name)
+        values |= {"HOME": str(scratch), "PYTHONUSERBASE": site.getuserbase()}
+    with environment(values), _on_loopback():
+        yield
+
+
+def _on_loopback() -> Any:
+    return patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False)  # Ray read its variable early
+
+
+def _start_private(scratch: Path, target: Target) -> str | None:
+    """Start Ray with files of its own, so that no other run finds it. Returns its dashboard."""
+    home = str(Path.home())
+    with offline(scratch):
         context = ray.init(
             "local",
-            num_cpus=cpus or max(1, min(allotted_cpus(), int(get_num_cpus(True)))),
-            include_dashboard=dashboard,
-            runtime_env={"env_vars": {"HOME": str(home)}},
+            num_cpus=target.cpus or max(1, min(allotted_cpus(), int(get_num_cpus(True)))),
+            include_dashboard=target.dashboard,
+            runtime_env={"env_vars": {"HOME": home}},
             _temp_dir=str(scratch),
             **_QUIET,
         )
-    return context.dashboard_url if dashboard else None
+    return context.dashboard_url if target.dashboard else None
 
 
 def _join(address: str, plan: Plan, scratch: Path) -> tuple[Path, str | None]:
-    host, _, port = address.rpartition(":")
-    if port.isdecimal():
-        try:  # Ray would keep trying for many minutes
-            socket.create_connection((host.strip("[]"), int(port)), timeout=10).close()
-        except (OSError, OverflowError) as error:
-            raise _unreachable(address, error) from None
-    folder, shipped = shipping.stage(plan.job.folder, plan.files, scratch / "shipped")
     given = json.loads(os.environ.get(JOB_CONFIG, "{}")).get("runtime_env") or {}
-    if "working_dir" in given:  # the submitted job brought its own, and we are in it
-        folder = plan.job.folder
-        folder = folder.relative_to(Path.cwd()) if folder.is_relative_to(Path.cwd()) else folder
-    runtime_env = {key: value for key, value in shipped.items() if key not in given}
+    folder = plan.job.folder
+    runtime_env: dict[str, Any] = {}
+    if not given.get("py_modules") and not given.get("working_dir"):
+        folder, runtime_env = shipping.stage(folder, plan.files, scratch / "shipped")
+    elif folder.is_relative_to(shipping.root()):  # the submitted job brought the files along
+        folder = folder.relative_to(shipping.root())
     try:
-        return folder, ray.init(address, runtime_env=runtime_env, **_QUIET).dashboard_url
-    except (ConnectionError, ValueError, RuntimeError) as error:
+        with _on_loopback() if _is_on_loopback(address) else nullcontext():
+            return folder, ray.init(address, runtime_env=runtime_env, **_QUIET).dashboard_url
+    except (OSError, OverflowError, ValueError, RuntimeError, ray.exceptions.RayError) as error:
         raise _unreachable(address, error) from None
+
+
+def _is_on_loopback(address: str) -> bool:
+    """Tell a cluster whose nodes have no other address. Fails at once if nothing answers."""
+    host, _, port = address.rpartition(":")
+    if not port.isdecimal():
+        return False
+    # Ray would keep trying for many minutes.
+    socket.create_connection((host.strip("[]"), int(port)), timeout=10).close()
+    nodes = GcsClient(address=address).get_all_node_info(timeout=30).values()
+    return all(node.node_manager_address == "127.0.0.1" for node in nodes)
 
 
 def _unreachable(address: str, error: Exception) -> DistoptError:

@@ -3,19 +3,44 @@
 import os
 import shutil
 from collections.abc import Iterable
+from functools import cache
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 import distopt
 from distopt.errors import InputError
 
-MAX_BYTES = 400 << 20  # below Ray's own limit for a working directory
+MAX_BYTES = 400 << 20  # below Ray's own limit for a package
+
+# The files travel inside a Python package. As a working directory they would not be safe: each
+# node unpacks that afresh, under the feet of any other node that shares its disk.
+PACKAGE = "distopt_job"
+_MAIN = """\
+import os
+from distopt.cli import main
+from distopt.runtime.shipping import root
+
+os.chdir(root())
+main()
+"""
+
+
+@cache
+def root() -> Path:
+    """Return where this node has the shipped files; failing that, where this process started."""
+    if (spec := find_spec(PACKAGE)) and spec.origin:
+        return Path(spec.origin).parent / "files"
+    try:
+        return Path.cwd()
+    except FileNotFoundError:  # a working directory that has been unpacked again
+        return Path(os.environ["PWD"])
 
 
 def stage(folder: Path, names: Iterable[str], into: Path) -> tuple[Path, dict[str, Any]]:
     """Copy the named files of `folder`, keeping their layout.
 
-    Returns where `folder` lies within the copy, and the runtime environment that ships it along
+    Returns where `folder` lies within `root()`, and the runtime environment that ships it along
     with this package. Copies are shipped, as Ray leaves out whatever a `.gitignore` names.
     """
     paths = {Path(os.path.normpath(folder / name)) for name in names if not os.path.isabs(name)}
@@ -24,12 +49,14 @@ def stage(folder: Path, names: Iterable[str], into: Path) -> tuple[Path, dict[st
             f"the job's files come to {size >> 20} MiB, and at most {MAX_BYTES >> 20} can be "
             "shipped. Put the large ones on the nodes, and refer to them by absolute paths."
         )
-    root = Path(os.path.commonpath([folder, *paths]))
-    work = into / "work"
-    (work / folder.relative_to(root)).mkdir(parents=True)
-    (work / folder.relative_to(root) / ".distopt").touch()  # keeps the folder in Ray's archive
+    top = Path(os.path.commonpath([folder, *paths]))
+    work = into / PACKAGE / "files"
+    (work / folder.relative_to(top)).mkdir(parents=True)
+    (work / folder.relative_to(top) / ".distopt").touch()  # keeps the folder in Ray's archive
+    (work.parent / "__init__.py").touch()
+    (work.parent / "__main__.py").write_text(_MAIN)
     for path in paths:
-        copy = work / path.relative_to(root)
+        copy = work / path.relative_to(top)
         copy.parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(path, copy)
     package = shutil.copytree(
@@ -37,4 +64,4 @@ def stage(folder: Path, names: Iterable[str], into: Path) -> tuple[Path, dict[st
         into / "distopt",
         ignore=shutil.ignore_patterns("__pycache__"),
     )
-    return folder.relative_to(root), {"working_dir": str(work), "py_modules": [str(package)]}
+    return folder.relative_to(top), {"py_modules": [str(package), str(work.parent)]}

@@ -13,6 +13,7 @@ import ray
 from ray import tune
 from ray.tune.experiment import Trial
 from ray.tune.search import Searcher
+from ray.tune.trainable import wrap_function
 
 from distopt.job import Plan
 from distopt.runtime.dispatch import Dispatcher
@@ -116,10 +117,11 @@ def sweep(
         dispatcher.start(0 if session.target.embedded else wait)
     cases = {name: ray.put(case) for name, case in plan.cases.items()}
     setup = Setup(cases, plan.contenders, session.folder, plan.job.give_up_after)
-    trainable = tune.with_resources(
+    function = tune.with_resources(
         tune.with_parameters(run_trial, setup=setup),
         lambda config: tune.PlacementGroupFactory(config["task"].placement.bundles),
     )
+    trainable = type("DistoptTrial", (wrap_function(function),), {})  # its name in the dashboard
     # Where the connection is ours, closing it ends the actors sooner than Tune would.
     error = _Stopped() if session.target.connected else KeyboardInterrupt()
     with _interruptions() as stop, _silenced("ray.tune"):

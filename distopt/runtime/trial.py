@@ -15,6 +15,7 @@ from ray import tune
 from distopt.job import Case, Contender
 from distopt.job.plan import inside
 from distopt.problems.user import UserObjective, describe
+from distopt.runtime import shipping
 from distopt.runtime.actors import RayTeam, is_loss
 from distopt.runtime.ledger import Ledger, Outcome, Report, in_turn, outcome_of
 from distopt.runtime.placement import Placement
@@ -49,6 +50,8 @@ def run_trial(config: dict[str, Task], setup: Setup) -> None:
     """A fault in the code is the trial's result. A lost process is raised, to be retried."""
     task = config.pop("task")  # or Tune would send it back with every report
     key, contender = task.key, setup.contenders[task.key.method]
+    # This actor serves many trials, so it is an empty call that names this one in the dashboard.
+    ray.get_runtime_context().current_actor.get_config.options(name=f"trial {key}").remote()
     case = _case(setup.cases[key.problem, key.dim])
     team = _team(task.placement.rollout_workers) if task.placement.rollout_workers else None
     if team:
@@ -60,9 +63,10 @@ def run_trial(config: dict[str, Task], setup: Setup) -> None:
         tune.report({"report": report, "done": report.trial is not None})
 
     row: Row = {**key._asdict(), "status": "ok", "attempts": task.attempt, "node": _node()}
+    os.chdir(shipping.root())
     ledger, began, cpu = None, time.monotonic(), time.process_time()
     try:
-        with inside(_start() / setup.folder):
+        with inside(shipping.root() / setup.folder):
             problem, user = case.build(key.seed), case.user_objective
             evaluator = (
                 partial(_in_parallel, user, setup.folder, key)
@@ -116,19 +120,13 @@ def _case(reference: "ray.ObjectRef[Case]") -> Case:
 
 
 @cache
-def _start() -> Path:
-    """Where this worker started: in the shipped files, if there are any."""
-    return Path.cwd()
-
-
-@cache
 def _node() -> str:
     address = ray.util.get_node_ip_address()  # type: ignore[no-untyped-call]
     return f"{address}/{ray.get_runtime_context().get_node_id()[:8]}"
 
 
 def _evaluate(objective: UserObjective, folder: Path, design: Design) -> Outcome:
-    os.chdir(_start() / folder)
+    os.chdir(shipping.root() / folder)
     return outcome_of(objective, design)
 
 

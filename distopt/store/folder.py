@@ -21,6 +21,11 @@ def is_uri(location: str | os.PathLike[str]) -> bool:
     return "://" in os.fspath(location)
 
 
+def redacted(location: str) -> str:
+    """Leave out the keys that a URI may hold, before an `@` or in its query."""
+    return re.sub(r"://[^?]*@", "://", location).partition("?")[0] if is_uri(location) else location
+
+
 class Folder:
     """A place for results. File names are relative to it, with `/` between their parts."""
 
@@ -28,8 +33,7 @@ class Folder:
         text = os.fspath(location)
         self._fs: fs.FileSystem
         if is_uri(text):
-            # A URI may hold keys, before an `@` or in its query.
-            self._shown = re.sub(r"://[^?]*@", "://", text).partition("?")[0]
+            self._shown = redacted(text)
             try:
                 self._fs, root = fs.FileSystem.from_uri(text)
             except (OSError, pa.ArrowException) as error:

@@ -69,8 +69,11 @@ def read_file(folder: Folder, name: str, columns: Sequence[str] | None = None) -
     data = folder.read(name)
     if data is None:
         return None
+    # Arrow's threads abort the process if they let go of Python's bytes while it is exiting.
+    copy = pa.BufferOutputStream()
+    copy.write(data)
     try:
-        return pq.ParquetFile(pa.BufferReader(data)).read(columns=columns)
+        return pq.ParquetFile(pa.BufferReader(copy.getvalue())).read(columns=columns)
     except (OSError, pa.ArrowException) as error:
         raise StoreError(f"{folder}: {name} is damaged ({error}). Restore it.") from error
 

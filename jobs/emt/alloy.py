@@ -1,0 +1,39 @@
+"""The specific stiffness of a random FCC alloy, from ASE's effective-medium theory.
+
+EMT is a fast, rough potential. This shows how a simulator plugs in; it is no advice on alloys.
+"""
+
+import json
+import sys
+
+import numpy as np
+from ase import units
+from ase.build import bulk
+from ase.calculators.emt import EMT
+from ase.data import atomic_numbers, reference_states
+from ase.eos import EquationOfState
+
+REPEATS = 3  # of the four-atom cubic cell: 108 sites
+
+
+def specific_stiffness(design):
+    """Return bulk modulus over density, in GPa cm³/g, for `{element: fraction}`."""
+    spacing = sum(x * reference_states[atomic_numbers[name]]["a"] for name, x in design.items())
+    atoms = bulk("Cu", "fcc", a=spacing, cubic=True).repeat(REPEATS)
+    edges = np.rint(np.cumsum(list(design.values())) * len(atoms)).astype(int)
+    symbols = np.repeat(list(design), np.diff(edges, prepend=0))
+    atoms.set_chemical_symbols(np.random.default_rng(0).permutation(symbols))
+    atoms.calc = EMT()
+
+    cell, volumes, energies = atoms.get_cell(), [], []
+    for stretch in np.linspace(0.96, 1.03, 7):
+        atoms.set_cell(cell * stretch, scale_atoms=True)
+        volumes.append(atoms.get_volume())
+        energies.append(atoms.get_potential_energy())
+    volume, _, modulus = EquationOfState(volumes, energies).fit()
+    density = atoms.get_masses().sum() / units.kg * 1e3 / (volume * 1e-24)
+    return modulus / units.GPa / density
+
+
+if __name__ == "__main__":  # as a command: the design on standard input, the value on the last line
+    print(specific_stiffness(json.load(sys.stdin)))

@@ -1,0 +1,149 @@
+"""`distopt run` on its private Ray. Each test starts one, so each checks several things."""
+
+import ipaddress
+import os
+import signal
+from contextlib import suppress
+
+import pyarrow.dataset
+from processes import (
+    alive,
+    as_studied,
+    descendants,
+    designs_and_values,
+    finish,
+    psutil,
+    start,
+    stored,
+    wait_for,
+)
+
+from distopt import Range, Space, optimize
+from distopt.problems import build
+from distopt.store import load
+
+SWEEP = """
+budget = 14
+initial = 6
+batch = 4
+seeds = {seeds}
+placement = "actors"
+rollout_workers = 2
+methods = ["random", {{ name = "dqn", episodes = 32, chunk = 4, updates = 8 }}]
+
+[[problems]]
+name = "rastrigin-shifted"
+dims = [3]
+"""
+
+OWN = """
+budget = 12
+initial = 4
+batch = 3
+give_up_after = 4
+methods = ["random", { name = "own.py:Faulty", label = "faulty" }]
+
+[[problems]]
+name = "furnace"
+objective = "own.py:hardness"
+direction = "maximize"
+variables = [{ type = "range", name = "t", low = 0, high = 999, step = 1 }]
+
+[[problems]]
+name = "unlicensed"
+command = ["false"]
+variables = [{ type = "choice", name = "c", levels = [1, 2, 3, 4, 5, 6, 7, 8, 9] }]
+
+[[problems]]
+name = "measured"
+table = "measured.csv"
+"""
+OWN_CODE = """
+import os, subprocess, time
+
+def hardness(design):
+    with open("calls", "a") as calls:
+        print(design["t"], file=calls)
+    if os.path.exists("hang") and len(open("calls").readlines()) > 5:
+        subprocess.run(["sleep", "600"])
+    return design["t"] if design["t"] % 4 else float("nan")
+
+class Faulty:
+    def __init__(self, space, seed):
+        raise RuntimeError("out of ideas")
+"""
+
+
+def test_a_sweep_on_actors_gives_the_designs_of_plain_studies(tmp_path):
+    job, out = tmp_path / "job.toml", tmp_path / "out"
+    job.write_text(SWEEP.format(seeds=2))
+    running = start("run", job, "--out", out, "--cpus", 1, RAY_ADDRESS="127.0.0.1:1")
+    wait_for(lambda: running.poll() is not None or stored(out))
+    processes, addresses = descendants(running.pid), set()
+    for process in [psutil.Process(running.pid), *processes]:
+        with suppress(psutil.Error):
+            for each in process.connections("inet"):
+                addresses |= {
+                    ipaddress.ip_address(end.ip) for end in (each.laddr, each.raddr) if end
+                }
+    output = finish(running)
+    assert addresses
+    assert all((getattr(each, "ipv4_mapped", None) or each).is_loopback for each in addresses)
+    wait_for(lambda: not any(alive(process.pid) for process in processes), 20)
+    assert "Dashboard: http://127.0.0.1:" in output
+    assert "4/4 trials" in output
+
+    for seed in (0, 1):  # the second on the first's actors
+        problem = build("rastrigin-shifted", 3, seed)
+        method = {"name": "dqn", "episodes": 32, "chunk": 4, "updates": 8}
+        study = optimize(problem.objective, problem.space, 14, method, 4, seed, initial=6)
+        assert designs_and_values(out, problem.name, "dqn", seed) == as_studied(study)
+    trials = pyarrow.dataset.dataset(out / "trials", partitioning="hive").to_table().to_pylist()
+    assert sorted((row["method"], row["actors"]) for row in trials) == [
+        *[("dqn", 5)] * 2,
+        *[("random", 0)] * 2,
+    ]
+    assert "Nothing to run" in finish(start("run", job, "--out", out))
+
+
+def test_ctrl_c_leaves_nothing_running_and_a_rerun_pays_only_for_the_rest(tmp_path):
+    job, out, calls = tmp_path / "job.toml", tmp_path / "out", tmp_path / "calls"
+    job.write_text(OWN.replace(', { name = "own.py:Faulty", label = "faulty" }', ""))
+    (tmp_path / "own.py").write_text(OWN_CODE)
+    (tmp_path / "measured.csv").write_text("t,wear\n" + "".join(f"{t},{t}\n" for t in range(7)))
+    (tmp_path / "hang").touch()
+    words = ("run", job, "--out", out, "--no-dashboard", "--cpus", 1)
+    running = start(*words)
+
+    def hanging():
+        assert running.poll() is None, running.stdout.read()
+        with suppress(psutil.Error):
+            return any(each.name() == "sleep" for each in descendants(running.pid))
+
+    wait_for(hanging)
+    wait_for(lambda: len(designs_and_values(out, "furnace", "random", 0)) >= 4)
+    assert "in use by another run" in finish(start(*words), 2)
+    processes = descendants(running.pid)
+    os.killpg(running.pid, signal.SIGINT)
+    assert "Stopped." in finish(running, 130)
+    wait_for(lambda: not any(alive(process.pid) for process in processes), 20)
+
+    (tmp_path / "hang").unlink()
+    in_flight = calls.read_text().split()[5:]
+    job.write_text(OWN)
+    output = finish(start(*words), 1)
+    assert "4 of 6 trials failed" in output
+
+    space = Space([Range("t", 0, 999, step=1)])
+    study = optimize(lambda d: d["t"] if d["t"] % 4 else None, space, 12, "random", 3, initial=4)
+    expected = [(x, y if y == y else None) for x, y in as_studied(study)]
+    assert designs_and_values(out, "furnace", "random", 0) == expected
+    faulty = designs_and_values(out, "furnace", "faulty", 0)
+    paid = sorted(int(x[0]) for x, _ in expected + faulty)
+    assert sorted(map(int, calls.read_text().split())) == sorted([*paid, *map(int, in_flight)])
+
+    trials = {(row["problem"], row["method"]): row for row in load(out).trials.to_pylist()}
+    assert load(out).trials.num_rows == 6
+    assert "RuntimeError: out of ideas" in trials["furnace", "faulty"]["error"]
+    assert "all 4 evaluations failed" in trials["unlicensed", "random"]["error"]
+    assert trials["measured", "random"]["evaluations"] == 7

@@ -1,0 +1,194 @@
+import json
+import threading
+import time
+
+import pyarrow.dataset
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from distopt.errors import DistoptError, InputError
+from distopt.store import Folder, Manifest, StoreError, TrialKey, load, read_table, transfer, writer
+from distopt.store.lock import lease
+from distopt.store.writer import writing
+
+A, B = TrialKey("p", 2, "a/b=16", 0), TrialKey("p", 2, "007", 1)
+
+
+def rows(key, numbers, value=1.0):
+    return [
+        {**key._asdict(), "evaluation": n, "round": 0, "x": [n, 0.5], "value": value}
+        for n in numbers
+    ]
+
+
+def trial(key, status="ok"):
+    return {**key._asdict(), "status": status}
+
+
+def plainly(folder):
+    """The evaluations as a user reads them, without distopt."""
+    table = pyarrow.dataset.dataset(folder / "evaluations", partitioning="hive").to_table()
+    return sorted((row["method"], row["evaluation"]) for row in table.to_pylist())
+
+
+def fill(folder, count=3):
+    with writing(Folder(folder)) as store:
+        store.save_manifest(store.manifest)
+        for n in range(1, count + 1):
+            store.add_evaluations(rows(A, [n]))
+            store.flush()
+
+
+@given(st.lists(st.tuples(st.sampled_from([A, B]), st.integers(0, 3), st.booleans()), min_size=1))
+def test_every_flushed_row_is_stored_once_across_restarts(tmp_path_factory, steps):
+    folder, counts = tmp_path_factory.mktemp("store"), {A: 0, B: 0}
+    for key, repeated, flushed in steps[:8]:
+        with writing(Folder(folder)) as store:
+            store.save_manifest(store.manifest)
+            assert [row["evaluation"] for row in store.recall(key).evaluations] == list(
+                range(1, counts[key] + 1)
+            )
+            store.add_evaluations(rows(key, range(max(1, counts[key] - repeated), counts[key] + 3)))
+            if flushed:
+                store.flush()
+                counts[key] += 2
+    expected = sorted((key.method, n + 1) for key in counts for n in range(counts[key]))
+    assert (plainly(folder) if expected else load(folder).evaluations.to_pylist()) == expected
+
+
+def test_many_small_writes_make_one_file_and_a_large_table_several(tmp_path, monkeypatch):
+    fill(tmp_path / "small", 200)
+    assert len(list((tmp_path / "small/evaluations").iterdir())) == 1
+    monkeypatch.setattr(writer, "_FILE_BYTES", 2000)
+    fill(tmp_path / "large", 200)
+    assert 2 < len(list((tmp_path / "large/evaluations").iterdir())) < 20
+    assert plainly(tmp_path / "large") == plainly(tmp_path / "small")
+
+
+def test_an_evaluation_that_finishes_early_is_kept_until_its_turn(tmp_path):
+    fill(tmp_path, 1)
+    with writing(Folder(tmp_path)) as store:
+        store.add_early(rows(A, [3]))
+        store.flush()
+    with writing(Folder(tmp_path)) as store:
+        assert [row["evaluation"] for row in store.recall(A).early] == [3]
+        store.add_evaluations(rows(A, [2, 3]))
+        store.flush()
+    assert not (tmp_path / "early.parquet").exists()
+    assert [n for _, n in plainly(tmp_path)] == [1, 2, 3]
+
+
+def test_a_failed_trial_is_reopened_with_its_evaluations_unless_all_failed(tmp_path):
+    with writing(Folder(tmp_path)) as store:
+        store.save_manifest(Manifest())
+        store.add_evaluations(rows(A, [1, 2]) + rows(B, [1, 2], None))
+        store.add_trial(trial(A, "failed"))
+        store.add_trial(trial(B, "failed"))
+        store.flush()
+    with writing(Folder(tmp_path)) as store:
+        store.reopen({A, B})
+        assert (store.count(A), store.count(B)) == (2, 0)
+    assert plainly(tmp_path) == [(A.method, 1), (A.method, 2)]
+    assert read_table(tmp_path, "trials").num_rows == 0
+
+
+def test_a_full_disk_is_named_and_leaves_the_table_readable(tmp_path, monkeypatch):
+    def full(descriptor):
+        raise OSError(28, "No space left on device")
+
+    with writing(Folder(tmp_path)) as store:
+        store.add_evaluations(rows(A, [1]))
+        store.flush()
+        monkeypatch.setattr("os.fsync", full)
+        store.add_evaluations(rows(A, [2]))
+        with pytest.raises(StoreError, match="No space left on device"):
+            store.flush()
+    assert plainly(tmp_path) == [(A.method, 1)]
+
+
+def test_a_second_writer_is_refused(tmp_path):
+    with writing(Folder(tmp_path)), pytest.raises(StoreError, match="in use"):
+        writing(Folder(tmp_path)).__enter__()
+
+
+def test_a_lease_keeps_out_the_living_and_outlasts_the_dead(tmp_path):
+    folder = Folder(tmp_path)
+    with lease(folder, 1), pytest.raises(StoreError, match="in use"):
+        lease(folder, 20).__enter__()
+    folder.write("_lease/dead", b"1")
+    with lease(folder, 0.3):
+        assert "_lease/dead" not in folder.names("_lease")
+    assert folder.names("_lease") == []
+
+
+def test_a_writer_whose_lease_was_taken_cannot_write(tmp_path):
+    folder = Folder(tmp_path)
+    with lease(folder, 3) as check:
+        folder.delete(folder.names("_lease")[0])
+        time.sleep(0.35)
+        with pytest.raises(StoreError, match="took over"):
+            check()
+
+
+def test_reading_while_a_file_is_rewritten_gives_a_whole_table(tmp_path):
+    fill(tmp_path, 1)
+    writer_thread = threading.Thread(target=fill, args=(tmp_path, 100))
+    writer_thread.start()
+    while writer_thread.is_alive():
+        numbers = sorted(load(tmp_path).evaluations["evaluation"].to_pylist())
+        assert numbers == list(range(1, len(numbers) + 1))
+    assert load(tmp_path).evaluations.num_rows == 100
+
+
+def test_newer_damaged_or_absent_results_are_refused(tmp_path):
+    with pytest.raises(InputError, match="holds no results"):
+        load(tmp_path)
+    fill(tmp_path)
+    next((tmp_path / "evaluations").iterdir()).write_bytes(b"not Parquet")
+    with pytest.raises(StoreError, match="parquet is damaged"):
+        load(tmp_path)
+    (tmp_path / "manifest.json").write_text(json.dumps({"format_version": 2}))
+    with pytest.raises(InputError, match="format 2"):
+        load(tmp_path)
+
+
+def test_keys_in_a_uri_are_never_shown():
+    with pytest.raises(InputError) as refusal:
+        Folder("nosuch://me:secret@bucket/results?token=secret")
+    assert "nosuch://bucket/results" in str(refusal.value)
+    assert "secret" not in str(refusal.value)
+
+
+def pages(source, spoil=lambda text: text):
+    return lambda after: spoil("noise\n" + "\n".join(transfer.page(Folder(source), after, size=1)))
+
+
+def test_a_transfer_copies_page_by_page_and_updates_its_copy(tmp_path):
+    for count in (2, 5):
+        fill(tmp_path / "there", count)
+        transfer.receive(pages(tmp_path / "there"), Folder(tmp_path / "here"))
+        assert load(tmp_path / "here") == load(tmp_path / "there")
+
+
+@pytest.mark.parametrize(
+    "spoil",
+    [
+        lambda text: text[:-40],
+        lambda text: text.replace("UEFS", "UEFT"),
+        lambda text: text.replace("evaluations/", "../"),
+    ],
+)
+def test_a_spoilt_transfer_writes_nothing(tmp_path, spoil):
+    fill(tmp_path / "there")
+    with pytest.raises(DistoptError, match="did not arrive whole"):
+        transfer.receive(pages(tmp_path / "there", spoil), Folder(tmp_path / "here"))
+    assert not (tmp_path / "here/manifest.json").exists()
+
+
+def test_a_transfer_does_not_overwrite_other_results(tmp_path):
+    fill(tmp_path / "there")
+    fill(tmp_path / "here", 1)
+    with pytest.raises(InputError, match="other results"):
+        transfer.receive(pages(tmp_path / "there"), Folder(tmp_path / "here"))
+    assert len(plainly(tmp_path / "here")) == 1
