@@ -227,6 +227,14 @@ def test_status_tells_a_model_to_trust_from_one_not_to(tmp_path):
     assert 'id="front"' in page
 
 
+def test_a_table_too_long_to_model_is_refused_or_shown_without_the_model(tmp_path):
+    lab = Lab(tmp_path, samples(20) * 251, head="")
+    assert "at most 5,000" in lab.run("suggest", code=2)
+    assert "3 to 5,000 results" in lab.run("predict", lab.table, code=2)
+    assert "Best so far" in lab.run("status")
+    assert lab.suggest(1, "--method", "random")[0]["predicted YS"] == ""
+
+
 def test_the_page_replaces_only_an_earlier_page(tmp_path):
     lab = Lab(tmp_path)
     lab.run("status")

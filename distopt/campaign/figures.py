@@ -59,7 +59,9 @@ def _trade_offs(status: Status, first: int, others: list[int]) -> Picture:
             for limit in filter(np.isfinite, goal.limits):
                 line(limit, color="black", linestyle=":", linewidth=0.8)
         panel.set(xlabel=short(goals[other].name), ylabel=short(goals[first].name))
-    caption = "A point for each design, with its replicates averaged. Dotted lines are limits."
+    caption = "A point for each design, with its replicates averaged."
+    if any(goal.is_limited for goal in goals):
+        caption += " Dotted lines are limits."
     return canvas.finish("trade-offs", "The goals against each other", caption)
 
 

@@ -9,7 +9,7 @@ from scipy.spatial import KDTree
 from distopt.campaign.record import Record
 from distopt.campaign.words import limits, rounded, show
 from distopt.space import Choice, Design
-from distopt.study import Study
+from distopt.study import MAX_OBSERVATIONS, Study
 
 ENOUGH = 3
 """The fewest results of each goal from which predictions are given."""
@@ -29,7 +29,8 @@ class Forecast:
 
 
 def can_predict(record: Record) -> bool:
-    return bool(np.isfinite(record.outcomes).sum(0).min() >= ENOUGH)
+    results = np.isfinite(record.outcomes).sum(0)
+    return bool(results.min() >= ENOUGH and results.max() <= MAX_OBSERVATIONS)
 
 
 def forecast(record: Record, study: Study, designs: Sequence[Design]) -> Forecast:

@@ -9,7 +9,7 @@ from distopt import __version__
 from distopt.campaign.figures import draw
 from distopt.campaign.file import Campaign
 from distopt.campaign.status import Status
-from distopt.campaign.trust import ENOUGH
+from distopt.campaign.trust import UNCHECKED
 from distopt.campaign.words import show, wish
 from distopt.files import replacing
 
@@ -41,7 +41,7 @@ def write_page(status: Status, path: Path) -> None:
         status=status,
         campaign=status.campaign,
         figures=draw(status),
-        enough=ENOUGH,
+        unchecked=UNCHECKED,
         generator=GENERATOR,
         version=__version__,
     )

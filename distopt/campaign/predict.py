@@ -9,6 +9,7 @@ from distopt.campaign.forecast import ENOUGH, can_predict, forecast
 from distopt.campaign.record import Record
 from distopt.campaign.words import count, describe
 from distopt.errors import InputError
+from distopt.study import MAX_OBSERVATIONS
 from distopt.tables import check_format, read_table, write_table
 
 SHOWN = 20
@@ -39,7 +40,10 @@ def predict(
     record = Record.read(campaign.knowing(designs))
     say(record.summary())
     if not can_predict(record):
-        raise InputError(f"{path}: predictions need {ENOUGH} results of every goal. Add rows.")
+        raise InputError(
+            f"{path}: predictions need {ENOUGH} to {MAX_OBSERVATIONS:,} results of every goal. "
+            "Add rows, or keep the most relevant."
+        )
     expected = forecast(record, record.study(), designs)
 
     shown = len(designs) if out is None else SHOWN

@@ -18,6 +18,7 @@ from distopt.campaign.propose import (
     zero_means_skipped,
 )
 from distopt.campaign.words import count
+from distopt.errors import InputError
 from distopt.space import Choice, Variable
 from distopt.tables import Table, fold, unit_of
 
@@ -30,6 +31,8 @@ SETTINGS = """t temp temperature time duration pressure speed rate power anneal 
 RESULTS = """ys uts el hv strength hardness elongation ductility modulus toughness density yield
     conductivity resistivity efficiency overpotential porosity roughness selectivity conversion
     lifetime measured result predicted std sd error uncertainty chance extrapolates total sum"""
+
+_RESULT = "its name is that of a result"
 
 
 @dataclass(frozen=True)
@@ -98,6 +101,11 @@ def _unusable(table: Table, name: str, kept: bool) -> str:
         counts = numeric and " of " in name.lower()
         if not counts:
             return "it looks like a label or a note"
+    if numeric and _says(name, RESULTS) and not _says(name, SETTINGS):
+        try:
+            table.numbers(name)
+        except InputError:  # A remark among results that nobody asked for stops nothing.
+            return _RESULT
     if not numeric and len(set(map(fold, texts))) > min(MOST_LEVELS, 0.7 * len(texts)):
         return "its text rarely repeats"
     return ""
@@ -155,7 +163,7 @@ class _Layout:
         if _says(name, SETTINGS):
             return ""
         if _says(name, RESULTS):
-            return "its name is that of a result"
+            return _RESULT
         if name not in self._side:
             return "it stands among the results"
         if self._scattered(name):

@@ -9,7 +9,7 @@ from distopt.arrays import Floats
 from distopt.campaign.file import Campaign
 from distopt.campaign.pending import Ledger, Suggestion, fits
 from distopt.campaign.record import Record
-from distopt.campaign.trust import ENOUGH, FOLDS, Trust, cross_validate
+from distopt.campaign.trust import FOLDS, UNCHECKED, Trust, cross_validate
 from distopt.campaign.words import count, describe, show, wish
 from distopt.space import Design
 
@@ -71,7 +71,7 @@ class Status:
         if self.best and not self.best[0].meets_limits:
             return "No sample meets every limit yet. The closest"
         if goals.pareto:
-            return "Best balance of the goals so far"
+            return "Best so far, with the goals weighted equally"
         return "Best so far" + (", by figure of merit" if len(goals.objectives) > 1 else "")
 
     @property
@@ -111,7 +111,7 @@ class Status:
         if len(waiting) > SHOWN:
             yield f"  and {len(waiting) - SHOWN} more, on the page"
         if not self.trust:
-            yield f"\nThe model is checked once each goal is measured on {ENOUGH} designs."
+            yield f"\n{UNCHECKED}"
             return
         yield f"\nThe model, on rows that it was not shown ({FOLDS}-fold cross-validation):"
         for trust in self.trust:

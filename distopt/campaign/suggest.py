@@ -73,8 +73,13 @@ def suggest(
         say(f"{each.id}: {describe(each.design, campaign.space)}")
         if line:
             say(f"    {line}")
-    if record.measured.sum() < campaign.settings.initial:
-        say(f"Designs are spread at random until there are {campaign.settings.initial} samples.")
+    if designs and study.diagnostics.method == "initial":
+        say(
+            f"These are spread at random. A model takes over at {campaign.settings.initial} "
+            "designs, once every goal has two results."
+        )
+    if study.diagnostics.fallback:
+        say(f"Fallback: {study.diagnostics.fallback}.")
     if len(batch) < n:
         say(f"Only {count(len(batch), 'design')} remained.")
     earlier = len(pending) - len(owed)

@@ -6,14 +6,19 @@ from dataclasses import dataclass
 import numpy as np
 
 from distopt.arrays import Bools, Floats, Ints
+from distopt.campaign.forecast import can_predict
 from distopt.campaign.record import Record
 from distopt.campaign.words import show
 from distopt.space import Mixture, Space
-from distopt.study import Study
+from distopt.study import MAX_OBSERVATIONS, Study
 
 FOLDS = 5
 ENOUGH = 10
 """The fewest distinct measured designs worth cross-validating."""
+UNCHECKED = (
+    f"The model is checked when each goal is measured on at least {ENOUGH} designs, "
+    f"in at most {MAX_OBSERVATIONS:,} rows."
+)
 LEVEL = 0.9
 SHUFFLED = 300
 """About how many held-out predictions, over all folds, measure what one variable matters."""
@@ -79,10 +84,10 @@ class Trust:
 def cross_validate(record: Record) -> list[Trust]:
     """Refit the model without each fifth of the designs, and predict that fifth.
 
-    Replicates are held out together. Nothing is returned while any goal has too few results.
+    Replicates are held out together. With too few results or too many, nothing is returned.
     """
     campaign, known = record.campaign, np.isfinite(record.outcomes)
-    if min(len(set(record.groups[rows])) for rows in known.T) < ENOUGH:
+    if not can_predict(record) or min(len(set(record.groups[rows])) for rows in known.T) < ENOUGH:
         return []
     space, names = campaign.space, campaign.goals.names
     rng = np.random.default_rng(campaign.settings.seed)

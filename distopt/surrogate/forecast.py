@@ -13,6 +13,7 @@ from distopt.surrogate.options import SurrogateOptions
 from distopt.surrogate.regression import Fit, Regression
 from distopt.threads import single_threaded
 
+_AT_ONCE = 1024
 _CLEARLY = 0.25
 """What logarithms must gain in log density, per measurement. Where they gain less, they predict
 the highest values worse, by overshooting, and those are usually the ones that matter."""
@@ -68,7 +69,8 @@ class Forecaster:
         predictions = {}
         for name, (fit, log) in self._models.items():
             with single_threaded():
-                mean, variance = fit.moments(torch.tensor(features))
+                parts = [fit.moments(part) for part in torch.tensor(features).split(_AT_ONCE)]
+            mean, variance = (torch.cat(each) for each in zip(*parts, strict=True))
             predictions[name] = _in_units(
                 fit, mean.numpy(), variance.numpy() + fit.posterior.noise, log
             )
