@@ -20,8 +20,8 @@ GOAL = "YS(Mpa)"
 
 def cpu_seconds(*command):
     before = resource.getrusage(resource.RUSAGE_CHILDREN)
-    quiet = {"OMP_NUM_THREADS": "1", "BAYBE_TELEMETRY_ENABLED": "false"}
-    subprocess.run(command, check=True, stdout=subprocess.DEVNULL, env=os.environ | quiet)
+    one_thread = {"OMP_NUM_THREADS": "1"}
+    subprocess.run(command, check=True, stdout=subprocess.DEVNULL, env=os.environ | one_thread)
     after = resource.getrusage(resource.RUSAGE_CHILDREN)
     return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
 

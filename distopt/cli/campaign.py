@@ -1,5 +1,7 @@
 """`distopt campaign`: plan real experiments from a spreadsheet."""
 
+import atexit
+import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,6 +12,16 @@ import typer
 from distopt.errors import DistoptError, InputError
 
 app = typer.Typer(no_args_is_help=True, help="Plan real experiments from a spreadsheet.")
+
+
+@app.callback()
+def _collect_rarely(context: typer.Context) -> None:
+    # Importing torch makes a great many objects that all stay alive. Searching them for garbage,
+    # again and again and once more at exit, would take a fifth of the time of `suggest`.
+    usual = gc.get_threshold()
+    gc.set_threshold(200_000)
+    context.call_on_close(lambda: gc.set_threshold(*usual))
+    atexit.register(gc.freeze)
 
 
 def _repeated(metavar: str, text: str, *names: str, panel: str = "Goals (repeatable)") -> Any:
