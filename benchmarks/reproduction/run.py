@@ -23,7 +23,7 @@ class Cut:
     job: str
     folder: str
     budget: int
-    seeds: int
+    seeds: int | range
     methods: tuple[str, ...]
     dims: tuple[int, ...] = (10,)
     problems: tuple[str, ...] | None = None
@@ -46,25 +46,26 @@ def _label(method: Any) -> str:
 
 PAPER = ("bo-ei", "dqn-paper")
 BATCHES = tuple(f"dqn-paper-{size}" for size in (1, 2, 4, 8, 16))
+SHIFTED = ("ackley-shifted", "rastrigin-shifted")
 PARTS = {
-    "first": [
-        Cut("3-log-ei", "functions", 200, 16, (*PAPER, "bo-logei")),
-        Cut("5-hybrid", "functions", 200, 16, ("hybrid-paper",)),
+    "paper": [
+        Cut("6-alloy", "alloy", 100, 64, ("bo-ei", "dqn-online", "random")),
         Cut("6-alloy", "alloy-long", 1500, 16, ("dqn-online", "random")),
-        Cut("2-ei-decay", "ei", 220, 16, ("bo-ei",), problems=CENTRED),
-        Cut("1-dimensions", "dimensions", 80, 16, PAPER, dims=(4, 6, 8)),
-        Cut("6-alloy", "alloy-sizes", 100, 16, ("bo-ei", "dqn-online"), dims=(4, 6, 8)),
+        Cut("3-log-ei", "functions", 200, 16, (*PAPER, "bo-logei"), problems=CENTRED),
+        Cut("3-log-ei", "functions", 200, 16, PAPER, problems=SHIFTED),
+        Cut("5-hybrid", "functions", 200, 16, ("hybrid-paper",)),
+        # A shorter run is the start of a longer one, so these add to the 16 seeds above.
+        Cut("3-log-ei", "more-seeds", 100, range(16, 64), (*PAPER, "bo-logei"), problems=CENTRED),
+        Cut("1-dimensions", "dimensions", 60, 16, PAPER, dims=(4, 6, 8)),
+        Cut("6-alloy", "alloy", 100, 16, ("bo-ei", "dqn-online"), dims=(4, 6, 8)),
         Cut("batch-size", "batch", 100, 16, BATCHES, problems=CENTRED),
-    ],
-    "seeds": [
-        Cut("6-alloy", "alloy", 200, 64, ("bo-ei", "dqn-online", "random")),
-        Cut("3-log-ei", "functions", 200, 64, (*PAPER, "bo-logei"), problems=CENTRED),
-        Cut("5-hybrid", "functions", 200, 64, ("hybrid-paper",), problems=CENTRED),
+        Cut("2-ei-decay", "ei", 220, 16, ("bo-ei",), problems=CENTRED),
+        Cut("6-alloy", "alloy-long", 200, 16, ("bo-ei",)),
     ],
     "beside": [
         Cut("3-log-ei", "functions", 200, 16, ("dqn",)),
-        Cut("6-alloy", "alloy", 200, 16, ("dqn-paper", "bo-logei", "dqn")),
-        Cut("6-alloy", "alloy-long", 400, 16, ("bo-ei",)),
+        Cut("6-alloy", "alloy", 100, 16, ("dqn-paper", "bo-logei", "dqn")),
+        Cut("3-log-ei", "functions", 200, 16, ("bo-logei",), problems=SHIFTED),
     ],
 }
 

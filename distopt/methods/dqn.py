@@ -57,8 +57,11 @@ class Dqn(Modelled):
                 return
 
     def _starts(self, best: Ints, count: int) -> Ints:
-        if self._settings.start == "random":
-            return self._space.sample(self._agent.rng(Role.ROLLOUT), count)
-        return np.tile(
-            best if self._settings.start == "best" else self._task.fixed_start, (count, 1)
-        )
+        settings = self._settings
+        if settings.start == "fixed":
+            return np.tile(self._task.fixed_start, (count, 1))
+        rng = self._agent.rng(Role.ROLLOUT)
+        roams = rng.random(count) < (settings.roaming if settings.start == "best" else 1)
+        starts = np.tile(best, (count, 1))
+        starts[roams] = self._space.sample(rng, int(roams.sum()))
+        return starts

@@ -46,6 +46,8 @@ class BoSettings(ModelledSettings):
 class DqnSettings(ModelledSettings, AgentOptions):
     name: str = "dqn"
     start: Literal["fixed", "random", "best"] = "best"
+    roaming: Share = 0.25
+    """With start "best", the share of episodes that start from a random design instead."""
     episodes: int = Field(384, ge=1, le=1_000_000)
     """Training episodes a round."""
     updates: Updates = 96

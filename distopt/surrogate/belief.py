@@ -74,11 +74,16 @@ class Belief:
             variances += [variance] * bool(aim.weight)
         if not means or len(self._feasible) == 0:
             return score
-        mean, variance = torch.stack(means, 1), torch.stack(variances, 1) * spread**2
         if self._pareto:
-            return score + self._hypervolume.log_gain(mean, variance)
-        gap = self._incumbent - mean @ self._weights
-        return score + log_ei(gap, (variance @ self._weights.square()).sqrt())
+            variance = torch.stack(variances, 1) * spread**2
+            return score + self._hypervolume.log_gain(torch.stack(means, 1), variance)
+        gap, variance = x.new_tensor(self._incumbent), x.new_zeros(())
+        for weight, mean, part in zip(self._weights.tolist(), means, variances, strict=True):
+            gap, variance = (
+                gap.sub(mean, alpha=weight),
+                variance.add(part, alpha=(weight * spread) ** 2),
+            )
+        return score + log_ei(gap, variance.sqrt())
 
     def promise(self, features: Floats, spread: float = 1.0) -> Floats:
         """`log_ei` for arrays."""

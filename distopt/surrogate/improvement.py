@@ -4,7 +4,9 @@ import math
 from types import SimpleNamespace
 from typing import Any
 
+import numpy as np
 import torch
+from scipy.special import erfcx
 from torch import Tensor
 
 
@@ -14,11 +16,27 @@ def log_ei(gap: Tensor, sd: Tensor) -> Tensor:
     With u = gap / sd, EI = sd φ(u) (1 + u Φ(u) / φ(u)), and the ratio is a scaled erfc (Ament et
     al., NeurIPS 2023). Past u = 20 EI is the gap, so raising sd there only prevents an overflow.
     """
-    sd = torch.maximum(sd, gap / 20)
-    u = gap / sd
-    near = u.clamp_min(-1e4)
-    ratio = (math.pi / 2) ** 0.5 * torch.special.erfcx(near * -(0.5**0.5))
-    return torch.log(sd * (1 + near * ratio)) - 0.5 * (u.square() + math.log(2 * math.pi))
+    score: Tensor = _LogEi.apply(gap, sd)  # type: ignore[no-untyped-call]
+    return score
+
+
+class _LogEi(torch.autograd.Function):
+    """One node in place of twenty: on the few designs of a gradient step, nodes are the cost."""
+
+    @staticmethod
+    def forward(ctx: Any, gap: Tensor, sd: Tensor) -> Tensor:
+        gain = gap.detach().numpy()
+        width = np.maximum(sd.detach().numpy(), gain / 20)
+        u = gain / width
+        near = np.maximum(u, -1e4)
+        ctx.ratio = (math.pi / 2) ** 0.5 * erfcx(near * -(0.5**0.5))
+        ctx.share = width * (1 + near * ctx.ratio)
+        return torch.as_tensor(np.log(ctx.share) - 0.5 * (u * u + math.log(2 * math.pi)))
+
+    @staticmethod
+    def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor, Tensor]:
+        by_sd = gradients[0].numpy() / ctx.share  # dEI/dsd = φ(u), and dEI/dgap = Φ(u).
+        return torch.as_tensor(by_sd * ctx.ratio), torch.as_tensor(by_sd)
 
 
 def log_chance(mean: Tensor, sd: Tensor, low: float, high: float) -> Tensor:

@@ -1,7 +1,7 @@
 """A fitted GP as an immutable value: hyperparameters, a Cholesky factor and weights."""
 
 import copy
-from collections.abc import Iterator
+from collections.abc import Callable
 
 import torch
 from torch import Tensor
@@ -23,9 +23,7 @@ class Posterior:
             noise, variance, self.lengths, self._weights = kernel.unpack()
         self.noise, self._variance = float(noise), float(variance)
         self._anchor(x)
-        self._factor = factorise(
-            torch.cat([self._cross(part) for part in self._parts(x)]), self.noise
-        )
+        self._factor = factorise(self._in_parts(self._cross, x), self.noise)
         self._weigh(torch.cholesky_solve(z[:, None], self._factor))
         self.fitted = z - self.noise * self._alpha[:, 0]
         """The mean at `x`."""
@@ -38,8 +36,9 @@ class Posterior:
         self._alpha, self._offset = alpha, OFFSET_VARIANCE * float(alpha.sum())
         self._rough_mean = self._structure.table @ alpha if self._structure else alpha
 
-    def _parts(self, x: Tensor) -> Iterator[Tensor]:
-        return iter(x.split(max(_CELLS // len(self._x), 256)))
+    def _in_parts(self, compute: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
+        rows = max(_CELLS // self._x.shape[0], 256)
+        return compute(x) if x.shape[0] <= rows else torch.cat([compute(p) for p in x.split(rows)])
 
     def _smooth(self, x: Tensor) -> Tensor:
         correlation = matern(x / self.lengths, self._scaled)
@@ -60,24 +59,28 @@ class Posterior:
         return self._structure.variance(x) + stationary if self._structure else stationary
 
     def _whiten(self, cross: Tensor) -> Tensor:
-        solved: Tensor = torch.linalg.solve_triangular(self._factor, cross.T, upper=False)
+        solved: Tensor = torch.linalg.solve_triangular(
+            self._factor.T, cross, upper=True, left=False
+        )
         return solved
 
     def mean(self, x: Tensor) -> Tensor:
         """(m, d) -> (m,); several times cheaper than `moments`."""
-        mean = torch.cat([self._smooth(part) @ self._alpha for part in self._parts(x)])
+        mean = self._in_parts(lambda part: self._smooth(part) @ self._alpha, x)
         if self._structure:
             mean = mean + self._structure.rough(x, self._rough_mean)
         return mean[:, 0] + self._offset
 
     def moments(self, x: Tensor) -> tuple[Tensor, Tensor]:
         """Return the mean and the variance without noise, differentiable in `x`."""
-        means, explained = [], []
-        for part in self._parts(x):
-            cross = self._cross(part)
-            means.append(cross @ self._alpha[:, 0])
-            explained.append(self._whiten(cross).square().sum(0))
-        return torch.cat(means), (self._prior_variance(x) - torch.cat(explained)).clamp_min(1e-12)
+        mean, explained = self._in_parts(self._project, x).unbind(1)
+        return mean, (self._prior_variance(x) - explained).clamp_min(1e-12)
+
+    def _project(self, x: Tensor) -> Tensor:
+        """The mean, and the variance that the data explains: (m, d) -> (m, 2)."""
+        cross = self._cross(x)
+        whitened = self._whiten(cross)
+        return torch.cat([cross @ self._alpha, (whitened * whitened).sum(1, keepdim=True)], 1)
 
     def assuming(self, x: Tensor) -> "Posterior":
         """Return the posterior after measuring `x` and finding just what was expected.
@@ -87,7 +90,7 @@ class Posterior:
         grown, n = copy.copy(self), len(self._x)
         grown._anchor(torch.cat([self._x, x]))
         cross = grown._cross(x)
-        left = self._whiten(cross[:, :n]).T
+        left = self._whiten(cross[:, :n])
         grown._factor = torch.block_diag(
             self._factor, factorise(cross[:, n:] - left @ left.T, _EXACT)
         )
