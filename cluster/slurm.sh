@@ -15,7 +15,7 @@ job=${1:?usage: sbatch cluster/slurm.sh JOB.toml RESULTS}
 out=${2:?usage: sbatch cluster/slurm.sh JOB.toml RESULTS}
 mapfile -t nodes < <(scontrol show hostnames "$SLURM_JOB_NODELIST")
 head=$(getent ahostsv4 "${nodes[0]}" | awk 'NR == 1 { print $1 }')
-port=$((20000 + SLURM_JOB_ID % 5000 * 2)) # apart from other jobs on the same node
+port=$((20000 + SLURM_JOB_ID % 4000 * 3)) # apart from other jobs on the same node
 scratch=$(mktemp -d /tmp/distopt.XXXXXX)
 steps=()
 trap 'kill "${steps[@]}" 2>/dev/null || true; wait; rm -rf "$scratch"' EXIT
@@ -30,7 +30,7 @@ echo '{}' >"$scratch/ray_bootstrap_config.yaml"
 ln -s "$HOME/.ray" "$scratch/.ray"
 env HOME="$scratch" PYTHONUSERBASE="${PYTHONUSERBASE:-$HOME/.local}" \
     ray start --head --node-ip-address "$head" --port $port --temp-dir "$scratch" \
-    --dashboard-host 127.0.0.1 --dashboard-port $((port + 1)) --ray-client-server-port 0 \
+    --dashboard-host 127.0.0.1 --dashboard-port $((port + 1)) --ray-client-server-port $((port + 2)) \
     --disable-usage-stats "${common[@]}" &
 steps+=($!)
 for _ in $(seq 120); do

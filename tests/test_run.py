@@ -82,7 +82,7 @@ def test_a_sweep_on_actors_gives_the_designs_of_plain_studies(tmp_path):
     processes, addresses = descendants(running.pid), set()
     for process in [psutil.Process(running.pid), *processes]:
         with suppress(psutil.Error):
-            for each in process.connections("inet"):
+            for each in process.net_connections("inet"):
                 addresses |= {
                     ipaddress.ip_address(end.ip) for end in (each.laddr, each.raddr) if end
                 }

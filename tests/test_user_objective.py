@@ -1,4 +1,3 @@
-import time
 from pathlib import Path
 
 import pytest
@@ -67,11 +66,15 @@ def test_the_time_limit_ends_the_objective_and_all_it_started(kind):
     wait_for(lambda: not alive(child))
 
 
-def test_a_function_is_imported_once():
+def test_a_function_is_imported_once_for_each_job():
     objective = UserObjective("sim.py:f")
     first = objective({"how": "pid"})
-    time.sleep(0.01)
+    assert UserObjective("sim.py:f")({"how": "pid"}) != first
     assert objective({"how": "pid"}) == first
+
+
+def test_a_function_with_a_gpu_does_not_outlive_its_evaluation():
+    assert not alive(int(UserObjective("sim.py:f", gpus=1)({"how": "pid"})))
 
 
 def test_a_command_meets_no_shell_and_may_answer_in_json():

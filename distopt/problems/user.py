@@ -14,9 +14,10 @@ import subprocess
 import sys
 import time
 import traceback
+import uuid
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from multiprocessing.connection import Connection, Pipe
 from pathlib import Path
 from tempfile import TemporaryFile
@@ -27,6 +28,7 @@ from distopt.settings import load_object
 from distopt.space import Design
 
 IMPORT_SECONDS = 600.0
+_KEPT_SERVERS = 4
 _TAIL_BYTES = 1 << 16
 _MESSAGE_CHARACTERS = 500
 
@@ -50,12 +52,19 @@ class UserObjective:
     cpus: float = 1.0
     gpus: float = 0.0
     timeout: float | None = None
+    id: str = field(default_factory=lambda: uuid.uuid4().hex, repr=False)
+    """Copies of this object share a process. A new one imports the function afresh."""
 
     def __call__(self, design: Design) -> float:
         """Return a finite value, or raise `EvaluationFailed` with the reason."""
         if self.function is None:
             return self._run_command(design)
-        return _Server.get(self.function, self._environment()).ask(design, self.timeout)
+        server = _Server.get(self.id, self.function, self._environment())
+        try:
+            return server.ask(design, self.timeout)
+        finally:
+            if self.gpus:  # the next evaluation on this GPU may be another process's
+                server.close()
 
     def check(self) -> None:
         """Raise `InputError` if the objective cannot be started here. Evaluates nothing."""
@@ -147,21 +156,23 @@ class _Child:
 class _Server:
     """A process that imports the function once, and then answers one design after another."""
 
-    _current: ClassVar[tuple[object, "_Server"] | None] = None
+    _running: ClassVar[dict[str, "_Server"]] = {}
 
     @classmethod
-    def get(cls, function: str, environment: dict[str, str]) -> "_Server":
-        key = (function, environment, os.getcwd())
-        if cls._current and (cls._current[0] != key or cls._current[1].ended):
-            cls.dismiss()
-        cls._current = cls._current or (key, cls(function, environment))
-        return cls._current[1]
+    def get(cls, id: str, function: str, environment: dict[str, str]) -> "_Server":
+        server = cls._running.pop(id, None)
+        if server and server.ended:
+            server.close()
+            server = None
+        cls.dismiss(keep=_KEPT_SERVERS - 1)
+        cls._running[id] = server or cls(function, environment)
+        return cls._running[id]
 
     @classmethod
-    def dismiss(cls) -> None:
-        if cls._current:
-            cls._current[1].close()
-        cls._current = None
+    def dismiss(cls, keep: int = 0) -> None:
+        """End all but the most recently used."""
+        while len(cls._running) > keep:
+            cls._running.pop(next(iter(cls._running))).close()
 
     def __init__(self, function: str, environment: dict[str, str]) -> None:
         self._line, theirs = Pipe()

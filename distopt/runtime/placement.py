@@ -13,7 +13,7 @@ MIN_DIM_FOR_ACTORS = 40
 
 # A trial that waits for the user's objective holds no CPU, which the objective needs. Ray wants
 # it to hold something.
-_WAITING = {"memory": float(256 << 20)}
+_WAITING = {"memory": float(512 << 20)}
 
 
 @dataclass(frozen=True, order=True)
