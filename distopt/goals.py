@@ -162,8 +162,7 @@ class Goals(tuple[Goal, ...]):
 
 
 def _dominates(one: Floats, others: Floats) -> Bools:
-    beaten: Bools = (one <= others).all(1) & (one < others).any(1)
-    return beaten
+    return np.asarray((one <= others).all(1) & (one < others).any(1))
 
 
 def _spread(values: Floats) -> float:

@@ -73,8 +73,7 @@ class History:
 
     @property
     def failed(self) -> Bools:
-        nothing: Bools = np.isnan(self.y).all(1)
-        return nothing
+        return np.asarray(np.isnan(self.y).all(1))
 
     def is_new(self, levels: Ints) -> Bools:
         """Tell which designs are neither told nor pending."""
@@ -100,7 +99,7 @@ class History:
         """Add results. One that rounds to a pending design answers it, and is kept as measured."""
         levels, exact = self.space.locate(x)
         features = self.space.features(x)
-        within = ((features > -0.01) & (features < 1.01)).all(1)
+        within = np.abs(features - 0.5).max(1) < 0.51
         for row, key, on_lattice, near in zip(x, keys(levels), exact, within, strict=True):
             if not self._pending.pop(row.tobytes(), None) and near:
                 self._pending.pop(key, None)

@@ -21,7 +21,7 @@ def ascend(
     def descent(points: Floats) -> tuple[Floats, Floats]:
         features, jacobian = _linearise(relaxation, points)
         x = torch.tensor(features, requires_grad=True)
-        with torch.enable_grad():  # type: ignore[no-untyped-call]
+        with torch.enable_grad():
             values = score(x)
             slopes = (
                 torch.autograd.grad(values, x, torch.ones_like(values))[0]

@@ -3,6 +3,7 @@
 import numpy as np
 from pydantic import ConfigDict
 
+from distopt.arrays import Ints
 from distopt.errors import InputError
 from distopt.history import Diagnostics, History, keys
 from distopt.methods.base import Context, Method, MethodSettings, Proposal
@@ -39,7 +40,7 @@ class External:
 
     def propose(self, history: History, n: int) -> Proposal:
         self._catch_up(history)
-        chosen = []
+        chosen: list[Ints] = []
         for _ in range(_ATTEMPTS):
             designs = list(self._optimiser.ask(n - len(chosen)))
             levels = self._space.nearest(self._space.encode(designs))

@@ -10,7 +10,7 @@ from distopt.methods.base import Method, Proposal
 
 
 class Hybrid:
-    """The first method chooses designs up to number `switch`; the second, with all data, the rest."""
+    """The first method chooses designs up to number `switch`; the second goes on from its data."""
 
     def __init__(self, first: Method, build_second: Callable[[], Method], switch: int) -> None:
         self._first, self._build_second, self._switch = first, build_second, switch

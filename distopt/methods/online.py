@@ -64,5 +64,5 @@ class Online:
         losses = goals.losses(history.y) @ goals.factors(history.y[first])
         known = losses[first][np.isfinite(losses[first])]
         centre, spread = (known.mean(), known.std() or 1.0) if len(known) else (0.0, 1.0)
-        rewards = (centre - losses) / spread - 3 * np.minimum(goals.shortfall(history.y), 1)
+        rewards: Floats = (centre - losses) / spread - 3 * np.minimum(goals.shortfall(history.y), 1)
         return np.nan_to_num(rewards, nan=-3.0).clip(-10, 1e3)

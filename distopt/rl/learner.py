@@ -43,7 +43,7 @@ class Learner:
         for state, output, share, target in zip(
             *(torch.tensor(c[batches]) for c in columns), strict=True
         ):
-            with torch.enable_grad():  # type: ignore[no-untyped-call]
+            with torch.enable_grad():
                 q = (q_values(self._online, state).gather(1, output) * share).sum(1)
                 errors.append(mse_loss(q, target))
             self._step(list(torch.autograd.grad(errors[-1], self._online)))
@@ -68,7 +68,7 @@ class Learner:
     def _step(self, gradients: list[Tensor]) -> None:
         if clip := self._options.clip:
             gradients = [each.clamp_(-clip, clip) for each in gradients]
-        # The function, not the class: building a torch optimiser imports its compiler, for a second.
+        # The function, not the class: an optimiser object spends a second on imports.
         adam(
             self._online, gradients, self._moments[0], self._moments[1], [], self._counts,
             fused=True, lr=self._options.learning_rate, beta1=0.9, beta2=0.999, eps=1e-8,

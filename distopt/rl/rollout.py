@@ -75,9 +75,9 @@ class Rollout:
         self, step: int, greedy: Ints, low: Ints, high: Ints, rng: np.random.Generator
     ) -> Ints:
         kind, place, size = rng.random((3, len(greedy)))
-        anywhere = low + (place * (high - low + 1)).astype(np.int64)
+        anywhere: Ints = low + (place * (high - low + 1)).astype(np.int64)
         if not self._refine:
             return anywhere
         stride = ((self._task.extent[step] / 8 + 1) ** size).astype(np.int64)
-        near = np.clip(greedy + np.where(place < 0.5, stride, -stride), low, high)
+        near: Ints = np.clip(greedy + np.where(place < 0.5, stride, -stride), low, high)
         return np.where(kind < 0.5, near, anywhere)

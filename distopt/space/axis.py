@@ -18,7 +18,7 @@ def decimals(*numbers: float) -> int:
     return max(0, *(-int(Decimal(repr(float(each))).as_tuple().exponent) for each in numbers))
 
 
-def closest(grid: Floats, x: Floats) -> Ints:
+def closest(grid: Floats | Ints, x: Floats | Ints) -> Ints:
     """Return the index of the entry of the sorted `grid` that is closest to each `x`."""
     above = np.minimum(np.searchsorted(grid, x), len(grid) - 1)
     below = np.maximum(above - 1, 0)
@@ -41,7 +41,7 @@ class Axis:
         x = (
             _grid(variable)
             if isinstance(variable, Range)
-            else np.arange(len(variable.levels)) * 1.0
+            else np.arange(len(variable.levels), dtype=float)
         )
         self._x = x[np.argsort(column.numbers(x))]
         self.numbers = column.numbers(self._x)
@@ -86,7 +86,7 @@ class Axis:
     def jiggle(self, levels: Ints, rng: np.random.Generator) -> Ints:
         """A symmetric random move of any size, which may leave the axis."""
         steps = (self.size ** rng.random(levels.shape)).astype(int)
-        return levels + steps * rng.choice([-1, 1], levels.shape)
+        return levels + np.where(rng.random(levels.shape) < 0.5, steps, -steps)
 
 
 def _grid(variable: Range) -> Floats:

@@ -81,7 +81,7 @@ class Constrained:
         return None if every is None else every[self._holds(every)]
 
     def nearest(self, x: Floats) -> Ints:
-        """Round each design; one that breaks a limit moves towards a feasible one until it holds."""
+        """Round each design; one that breaks a limit moves towards a feasible one."""
         levels = self._product.nearest(x)
         bad = np.flatnonzero(~self._holds(levels))
         if len(bad) == 0:

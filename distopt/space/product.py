@@ -77,7 +77,7 @@ class Product:
         return found
 
     def shift(self, levels: Ints, moves: Ints) -> Ints:
-        moved = np.clip(levels + moves, self.low, self.high)
+        moved: Ints = np.clip(levels + moves, self.low, self.high)
         for block, at in self.blocks:
             if isinstance(block, Simplex) and (broken := ~block.contains(moved[:, at])).any():
                 moved[broken, at] = block.nearest(block.values(moved[broken, at]))

@@ -102,7 +102,8 @@ class Simplex:
         full = self._padded(levels)
         within = (full >= self.least) & (full <= self._high) | (full == 0) & self.optional
         inside: Bools = within.all(1) & (full.sum(1) == self.total)
-        return inside & ((full > 0) @ self._cost <= self.slots)
+        inside &= (full > 0) @ self._cost <= self.slots
+        return inside
 
     def nearest(self, x: Floats) -> Ints:
         amounts = np.maximum(x / self.step, 0)
@@ -123,7 +124,7 @@ class Simplex:
         before = self._padded(levels)
         after = before.copy()
         after[:, column] = self._allowed(column, *self._budget(levels, column), wanted)
-        return self._complete(after, column + 1, before * 1.0)
+        return self._complete(after, column + 1, before.astype(float))
 
     def neighbours(self, levels: Ints, rng: np.random.Generator) -> Ints:
         """Transfers between each pair of components: of several sizes, and of all that fits."""
@@ -172,7 +173,8 @@ class Simplex:
         fewest, most, needed = self._reach[j + 1]
         if self._gapless:
             low = np.maximum(left - most[0], 0 if self.optional[j] else self.least[j])
-            return np.minimum(np.maximum(wanted, low), np.minimum(left - fewest[0], self._high[j]))
+            high = np.minimum(left - fewest[0], self._high[j])
+            return np.asarray(np.minimum(np.maximum(wanted, low), high))
         left, slots, wanted = left[:, None], slots[:, None], wanted[:, None]
         low = np.maximum(left - most, self.least[j])
         high = np.minimum(left - fewest, self._high[j])

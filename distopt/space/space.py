@@ -135,7 +135,7 @@ class Space:
         """Return `nearest(x)`, and which rows of `x` are those very designs."""
         levels = self.nearest(x)
         gaps = np.abs(self.features(self.values(levels)) - self.features(x))
-        return levels, (gaps < 2e-7).all(1)
+        return levels, gaps.max(1) < 2e-7
 
 
 def _check(variables: Sequence[object], constraints: Sequence[object]) -> None:

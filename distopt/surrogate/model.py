@@ -102,7 +102,7 @@ def factorise(matrix: Tensor, noise: Tensor | float) -> Tensor:
 
 
 class _LogDensity(torch.autograd.Function):
-    """GPyTorch's exact marginal likelihood without its lazy operators, which dominate at our sizes."""
+    """The exact likelihood without GPyTorch's lazy operators, which dominate at our sizes."""
 
     @staticmethod
     def forward(ctx: Any, matrix: Tensor, noise: Tensor, z: Tensor) -> Tensor:

@@ -55,7 +55,7 @@ class Regression:
         """The last fit's log posterior density, per design and in the units of the values."""
 
     def fit(self, features: Floats, values: Floats) -> Fit:
-        """Model `values`, for which smaller is better. A numerical failure is survived and named."""
+        """Model `values`, for which smaller is better. A numerical failure is survived."""
         origin = torch.tensor(np.minimum(features.min(0), 0))
         extent = torch.tensor(np.maximum(features.max(0), 1)) - origin
         x, fallback = (torch.tensor(features) - origin) / extent, None
@@ -100,7 +100,7 @@ class Regression:
                 torch.tensor(raw[:-1]),
                 torch.tensor(raw[-1], requires_grad=True),
             )
-            with torch.enable_grad():  # type: ignore[no-untyped-call]
+            with torch.enable_grad():
                 bent = box_cox(logs, 1 + _POWER_SD * bend) if self._options.warp else plain
                 sd, mean = torch.std_mean(bent, correction=0)
                 density = log_density(*kernel.covariance(x, x, terms), (bent - mean) / sd)

@@ -45,7 +45,7 @@ class Structure:
         self._profile = torch.tensordot(rough, _rough_kernels(), 1) / self._d
         below, share = _cells(anchors.T)
         table = self._profile[below].lerp_(self._profile[below + 1], share[..., None])
-        self.table = table.transpose(1, 2).reshape(-1, n)
+        self.table = table.transpose(1, 2).contiguous().view(-1, n)
 
     def _trend_features(self, centred: Tensor) -> Tensor:
         linear, square, _ = self._trend
@@ -72,8 +72,8 @@ class Structure:
         """Return the sum of the terms between each design and itself."""
         share, centred = _cells(x)[1], 2 * x - 1
         same, adjacent = self._profile[0, :2].tolist()
-        rough = (same - 2 * (same - adjacent) * share * (1 - share)).sum(1)
-        pairs = self._trend[2] * centred.square().mean(1).square()
+        rough: Tensor = (same - 2 * (same - adjacent) * share * (1 - share)).sum(1)
+        pairs: Tensor = self._trend[2] * centred.square().mean(1).square()
         return rough + self._trend_features(centred).square().sum(1) + pairs
 
 

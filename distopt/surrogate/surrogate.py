@@ -51,11 +51,11 @@ class Surrogate:
             fit.posterior.fitted if rows.all() else fit.mean(x)
             for fit, rows in zip(fits, measured.T, strict=True)
         ]
-        failed = ~measured.any(1)
+        failed = measured.sum(1) == 0
         if failed.any():
             # The risk of failing is one more outcome, limited to a little above what successful
             # designs ran. That fences off a region that fails, and ignores scattered failures.
-            risk = self._failures.fit(features, failed * 1.0)
+            risk = self._failures.fit(features, failed.astype(float))
             margin = _RISK_MARGIN / (risk.warp.unit * risk.warp.sd)
             most = float(risk.posterior.fitted[~failed].median()) + margin
             aims.append(Aim(risk, limits=(-np.inf, most)))
