@@ -16,9 +16,12 @@ workbook, goal, seed = sys.argv[1:]
 Settings(random_seed=int(seed)).activate()
 table = pd.read_excel(workbook)
 names = list(table.columns[1:15])
+# BayBE is quicker with variables of order 1 than in the workbook's own units.
+table[names[:10]] /= 100
+table[names[10:]] /= table[names[10:]].max()
 space = SearchSpace.from_product(
     [NumericalContinuousParameter(name, (table[name].min(), table[name].max())) for name in names],
-    [ContinuousLinearConstraint(names[:10], "=", [1.0] * 10, 100.0)],
+    [ContinuousLinearConstraint(names[:10], "=", [1.0] * 10, 1.0)],
 )
 campaign = Campaign(space, NumericalTarget(goal).to_objective())
 campaign.add_measurements(table[[*names, goal]])

@@ -37,12 +37,14 @@ def advice(
     order = sorted(runs, key=lambda label: scores[label].mean())
 
     width = max(map(len, ["Method", *runs]))
-    yield f"\n{'Method':<{width}}  Median best  Its rank  Picks to reach it  At random"
+    yield f"\n{'Method':<{width}}  Mean rank  Median best  Its rank  Picks to reach it  At random"
     for label in order:
         rank, picks = _reach(ranks[label])
         best = show(float(sign * ordered[rank - 1]), 5)
         chance = random_picks(len(values), rank)
-        yield f"{label:<{width}}  {best:>11}  {rank:>8,}  {picks:>17}  {chance:>9,}"
+        mean = np.exp(scores[label].mean())
+        yield f"{label:<{width}}  {mean:9.1f}  {best:>11}  {rank:8,}  {picks:17}  {chance:9,}"
+    yield "Mean rank: of the best design so far, over the whole replay. Lower is better."
 
     def beats(label: str, other: str) -> bool:
         """Test against `other`, allowing for the number of methods that could have won."""
