@@ -15,13 +15,15 @@ from distopt.surrogate.posterior import Posterior
 from distopt.surrogate.warp import Warp
 
 pytestmark = pytest.mark.filterwarnings("ignore::botorch.exceptions.InputDataWarning")
-KERNELS = ["isotropic", "matern", "structured"]
+KERNELS = ["isotropic", "matern", "structured", "adaptive"]
 
 
 def data(name, n=25, d=3):
     rng = np.random.default_rng(0)
     kernel = Kernel(name, d)
     kernel.raw.data = torch.tensor(rng.normal(0, 0.5, len(kernel.raw)))
+    if kernel.adaptive:
+        kernel.directions = torch.tensor(rng.normal(size=(d, 2)))
     x = torch.tensor(rng.random((n, d)))
     return kernel, x, torch.sin(6 * x).sum(1), torch.tensor(rng.random((7, d)))
 
@@ -78,6 +80,14 @@ def test_assuming_designs_conditions_on_their_exact_means(name):
     left = c - c[:, :3] @ torch.linalg.solve(c[:3, :3] + 1e-6 * torch.eye(3), c[:3])
     found = Posterior(kernel, x, z).assuming(new[:3]).moments(new)
     torch.testing.assert_close(found, (joint.mean, left.diagonal()))
+
+
+def test_the_first_direction_crosses_a_rotated_valley():
+    x = torch.tensor(np.random.default_rng(0).random((80, 4)))
+    across = torch.tensor([0.5, -0.5, 0.5, -0.5], dtype=x.dtype)
+    directions = Posterior(Kernel("structured", 4), x, 10 * (x @ across) ** 2).directions(x)
+    assert abs(directions[:, -1] @ across) > 0.95
+    assert directions[:, :-1].norm(dim=0).max() < 0.5
 
 
 def test_held_out_errors_equal_a_refit_without_those_rows():

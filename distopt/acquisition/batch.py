@@ -37,6 +37,14 @@ class Batch:
     def add(self, design: Ints) -> None:
         self.levels = np.vstack([self.levels, design])
 
+    def add_first(self, ranked: Ints) -> bool:
+        """Add the first of `ranked` that is new, if any is."""
+        for part in (ranked[:64], ranked[64:]):
+            if (new := self.is_new(part)).any():
+                self.add(part[new.argmax()])
+                return True
+        return False
+
     def add_best(self, candidates: Ints) -> bool:
         """Add the new candidate with the greatest expected improvement, if any is new."""
         candidates = candidates[self.is_new(candidates)]

@@ -13,27 +13,37 @@ from distopt.randomness import Role, stream
 from distopt.team import InlineTeam
 
 
+_LEADERS = 16
+_GENERATIONS = {"exploit": 6, "near": 1, "far": 4}
+_FAR_DRAWS = 200
+
+
 class Auto(Modelled):
+    """Each design takes the next turn.
+
+    "exploit" seeks the best predicted value. "near" seeks the greatest expected improvement within
+    a few moves of the best design, and "far" seeks it anywhere.
+    """
+
     def __init__(self, settings: AutoSettings, context: Context) -> None:
         super().__init__(settings.name, settings, context, InlineTeam())
-        self._settings = settings
+        self._turns = settings.turns
 
     def _fill(self, batch: Batch, history: History, n: int, diagnostics: Diagnostics) -> None:
-        leaders = history.levels[batch.prior.ranking[:16]]
+        leaders = history.levels[batch.prior.ranking[:_LEADERS]]
         with diagnostics.timing("search_s"):
             for number in range(len(history), len(history) + n):
-                found = self._search(batch, leaders, number)
-                batch.add(found[batch.is_new(found)][:1])
+                rng = stream(self._seed, Role.SEARCH, number)
+                turn = self._turns[number % len(self._turns)]
+                # A search that finds only known designs is followed by a wide one.
+                if not batch.add_first(self._search(batch, leaders, turn, rng)):
+                    batch.add_first(self._search(batch, leaders, "far", rng))
 
-    def _search(self, batch: Batch, leaders: Ints, number: int) -> Ints:
-        rng, turns = stream(self._seed, Role.SEARCH, number), self._settings.turns
-        spread, generations, random = turns[number % len(turns)]
-
+    def _search(self, batch: Batch, leaders: Ints, turn: str, rng: np.random.Generator) -> Ints:
         def score(levels: Ints) -> Floats:
-            features = batch.features(levels)
-            return (
-                batch.belief.promise(features, spread) if spread else -batch.belief.loss(features)
-            )
+            features, belief = batch.features(levels), batch.belief
+            return -belief.loss(features) if turn == "exploit" else belief.promise(features)
 
-        others = np.vstack([leaders, self._space.sample(rng, random)]) if random else leaders
-        return evolve(score, self._space.lattice, leaders[0], others, generations, rng)
+        if turn == "far":
+            leaders = np.vstack([leaders, self._space.sample(rng, _FAR_DRAWS)])
+        return evolve(score, self._space.lattice, leaders[0], leaders, _GENERATIONS[turn], rng)

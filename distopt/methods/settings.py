@@ -17,7 +17,10 @@ class ModelledSettings(MethodSettings, SurrogateOptions):
 
 class AutoSettings(ModelledSettings):
     name: Literal["auto"]
-    turns: tuple[tuple[float, int, int], ...] = ((0, 6, 0), (1, 1, 0), (1, 4, 200))
+    turns: tuple[Literal["exploit", "near", "far"], ...] = Field(
+        ("exploit", "near", "far"), min_length=1
+    )
+    """The kinds of search that successive designs take in turn."""
 
     def build(self, context: Context) -> Method:
         from distopt.methods.auto import Auto

@@ -57,11 +57,8 @@ class Belief:
         fit = self._aims[0].fit
         return self._sign * fit.warp.inverse(fit.mean(torch.tensor(features)).numpy())
 
-    def log_ei(self, x: Tensor, spread: float = 1.0) -> Tensor:
-        """Return log(expected improvement × chance of meeting the limits), differentiable in `x`.
-
-        Standard deviations are multiplied by `spread`: below 1, good means count for more.
-        """
+    def log_ei(self, x: Tensor) -> Tensor:
+        """Return log(expected improvement × chance of meeting the limits), differentiable."""
         means, variances = [], []
         score = -self._reach.penalty(x) if self._reach else x.new_zeros(())
         for aim in self._aims:
@@ -75,19 +72,19 @@ class Belief:
         if not means or len(self._feasible) == 0:
             return score
         if self._pareto:
-            variance = torch.stack(variances, 1) * spread**2
-            return score + self._hypervolume.log_gain(torch.stack(means, 1), variance)
+            moments = torch.stack(means, 1), torch.stack(variances, 1)
+            return score + self._hypervolume.log_gain(*moments)
         gap, variance = x.new_tensor(self._incumbent), x.new_zeros(())
         for weight, mean, part in zip(self._weights.tolist(), means, variances, strict=True):
             gap, variance = (
                 gap.sub(mean, alpha=weight),
-                variance.add(part, alpha=(weight * spread) ** 2),
+                variance.add(part, alpha=weight**2),
             )
         return score + log_ei(gap, variance.sqrt())
 
-    def promise(self, features: Floats, spread: float = 1.0) -> Floats:
+    def promise(self, features: Floats) -> Floats:
         """`log_ei` for arrays."""
-        return self.log_ei(torch.tensor(features), spread).numpy()
+        return self.log_ei(torch.tensor(features)).numpy()
 
     def assuming(self, features: Floats) -> "Belief":
         """Return the belief once pending designs have turned out as predicted."""

@@ -1,6 +1,7 @@
 """The GPyTorch model and its hyperpriors. Inputs lie in [0, 1], and values are standardised."""
 
 import math
+from dataclasses import dataclass
 from typing import Any
 
 import gpytorch
@@ -19,13 +20,14 @@ Prior = tuple[float, float]
 
 
 def _priors(name: KernelName, d: int) -> dict[str, list[Prior]]:
-    if name == "structured":
+    if name in ("structured", "adaptive"):
         return {
             "noise": [(1e-3, 2.5)],
             "variance": [(0.5, 1.5)],
             "length": [(0.3 * d**0.5, 1.0)],
             "stretches": [(1.0, 0.5)] * d,
             "weights": [(0.02, 2.0)] * 3 + [(0.3, 2.0), (0.3, 2.0), (0.1, 2.5)],
+            "turn": [(0.5, 1.5)] * (name == "adaptive"),
         }
     # BoTorch's defaults (Hvarfner et al., ICML 2024), as densities of the logarithms.
     length = (math.exp(2**0.5 - 3) * d**0.5, 3**0.5)
@@ -35,7 +37,20 @@ def _priors(name: KernelName, d: int) -> dict[str, list[Prior]]:
         "length": [length] * (d if name == "matern" else 1),
         "stretches": [],
         "weights": [],
+        "turn": [],
     }
+
+
+@dataclass(frozen=True)
+class Metric:
+    """Maps designs to where the Matérn measures their distance."""
+
+    lengths: Tensor
+    directions: Tensor | None
+
+    def __call__(self, x: Tensor) -> Tensor:
+        scaled = x / self.lengths
+        return scaled if self.directions is None else torch.cat([scaled, x @ self.directions], 1)
 
 
 class Kernel(gpytorch.kernels.Kernel):  # type: ignore[misc]
@@ -48,32 +63,32 @@ class Kernel(gpytorch.kernels.Kernel):  # type: ignore[misc]
     def __init__(self, name: KernelName, d: int) -> None:
         super().__init__()
         priors = _priors(name, d)
-        self._sizes = {key: len(each) for key, each in priors.items()}
+        self._sizes = [len(each) for each in priors.values()]
+        self._structured = bool(priors["weights"])
         flat = torch.tensor([p for each in priors.values() for p in each], dtype=torch.float64)
         self._centre, self._spread = flat[:, 0].log(), flat[:, 1]
-        self._noise_floor = 1e-6 if name == "structured" else 1e-4
+        self._noise_floor = 1e-6 if self._structured else 1e-4
+        self.adaptive = name == "adaptive"
+        self.directions: Tensor | None = None
+        """Columns along which distance counts for more; the fit decides how much more."""
         self.register_parameter("raw", torch.nn.Parameter(torch.zeros_like(self._centre)))
 
-    def unpack(self) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-        """Return the noise variance, the Matérn's variance and length scales, and the weights."""
+    def unpack(self) -> tuple[Tensor, Tensor, Metric, Tensor]:
+        """Return the noise variance, the Matérn's variance and metric, and the terms' weights."""
         values = torch.addcmul(self._centre, self._spread, self.raw).exp()
-        noise, variance, length, stretches, weights = values.split(list(self._sizes.values()))
+        noise, variance, length, stretches, weights, turn = values.split(self._sizes)
         lengths = length * stretches if len(stretches) else length
-        return noise + self._noise_floor, variance, lengths, weights
-
-    def place(self, key: str) -> slice:
-        """Return where one group of hyperparameters lies in `raw`."""
-        start = sum(list(self._sizes.values())[: list(self._sizes).index(key)])
-        return slice(start, start + self._sizes[key])
+        metric = Metric(lengths, None if self.directions is None else self.directions * turn)
+        return noise + self._noise_floor, variance, metric, weights
 
     def terms(self, a: Tensor, b: Tensor) -> Tensor | None:
         """Return the part of the work that no hyperparameter changes."""
-        return term_matrices(a, b).flatten(1) if self._sizes["weights"] else None
+        return term_matrices(a, b).flatten(1) if self._structured else None
 
     def covariance(self, a: Tensor, b: Tensor, terms: Tensor | None) -> tuple[Tensor, Tensor]:
         """Return the kernel matrix, and the noise variance."""
-        noise, variance, lengths, weights = self.unpack()
-        matrix = variance * matern(a / lengths, b / lengths) + OFFSET_VARIANCE
+        noise, variance, metric, weights = self.unpack()
+        matrix = variance * matern(metric(a), metric(b)) + OFFSET_VARIANCE
         return matrix if terms is None else matrix + (weights @ terms).view_as(matrix), noise
 
     def forward(self, x1: Tensor, x2: Tensor, diag: bool = False, **params: Any) -> Tensor:

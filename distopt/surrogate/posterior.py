@@ -13,6 +13,7 @@ from distopt.surrogate.structure import Structure
 _CELLS = 2**17
 """Entries of a cross-covariance made at once: small enough to stay in the processor's cache."""
 _EXACT = 1e-6
+_DIRECTIONS = 10
 
 
 class Posterior:
@@ -20,7 +21,7 @@ class Posterior:
 
     def __init__(self, kernel: Kernel, x: Tensor, z: Tensor) -> None:
         with torch.no_grad():
-            noise, variance, self.lengths, self._weights = kernel.unpack()
+            noise, variance, self._metric, self._weights = kernel.unpack()
         self.noise, self._variance = float(noise), float(variance)
         self._anchor(x)
         self._factor = factorise(self._in_parts(self._cross, x), self.noise)
@@ -29,7 +30,7 @@ class Posterior:
         """The mean at `x`."""
 
     def _anchor(self, x: Tensor) -> None:
-        self._x, self._scaled = x, x / self.lengths
+        self._x, self._scaled = x, self._metric(x)
         self._structure = Structure(x, self._weights) if len(self._weights) else None
 
     def _weigh(self, alpha: Tensor) -> None:
@@ -41,7 +42,7 @@ class Posterior:
         return compute(x) if x.shape[0] <= rows else torch.cat([compute(p) for p in x.split(rows)])
 
     def _smooth(self, x: Tensor) -> Tensor:
-        correlation = matern(x / self.lengths, self._scaled)
+        correlation = matern(self._metric(x), self._scaled)
         if self._structure is None:
             return self._variance * correlation
         return self._structure.add_trend(correlation, x, self._variance)
@@ -97,6 +98,19 @@ class Posterior:
         grown._factor[n:, :n] = left
         grown._weigh(torch.cat([self._alpha, x.new_zeros(len(x), 1)]))
         return grown
+
+    def directions(self, x: Tensor) -> Tensor:
+        """Return the principal directions of the mean's gradient at `x`, the strongest of length 1.
+
+        This is the average gradient outer product. Across a
+        rotated valley it is large, and along it small.
+        """
+        with torch.enable_grad():
+            x = x.clone().requires_grad_()
+            slopes = torch.nn.functional.normalize(torch.autograd.grad(self.mean(x).sum(), x)[0])
+        sizes, axes = torch.linalg.eigh(slopes.T @ slopes)
+        scaled: Tensor = axes * (sizes / sizes[-1].clamp_min(1e-12)).clamp_min(0).sqrt()
+        return scaled[:, -_DIRECTIONS:]
 
     def held_out(self, rows: Tensor, precision: Tensor) -> tuple[Tensor, Tensor]:
         """Return the errors and variances, with noise, of predicting `rows` from all the others."""

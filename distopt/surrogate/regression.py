@@ -1,5 +1,6 @@
 """One outcome's GP, kept up to date as measurements arrive."""
 
+import math
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -51,6 +52,7 @@ class Regression:
         self._options, self._kernel = options, Kernel(options.kernel, width)
         self._raw = np.zeros(len(self._kernel.raw) + 1)  # The last entry gives the warp's power.
         self._fitted_at = self._restarted_at = 0
+        self._last: Posterior | None = None
         self.evidence = -np.inf
         """The last fit's log posterior density, per design and in the units of the values."""
 
@@ -78,7 +80,8 @@ class Regression:
     def _condition(self, x: Tensor, values: Floats) -> tuple[Posterior, Warp]:
         self._kernel.raw.data = torch.tensor(self._raw[:-1])
         warp = Warp.of(values, 1 + _POWER_SD * float(self._raw[-1]))
-        return Posterior(self._kernel, x, torch.tensor(warp(values))), warp
+        self._last = Posterior(self._kernel, x, torch.tensor(warp(values)))
+        return self._last, warp
 
     def _tune(self, x: Tensor, values: Floats) -> None:
         n, starts = len(x), [(self._raw, _WARM_STEPS)] * bool(self._fitted_at)
@@ -94,6 +97,8 @@ class Regression:
         x, logs = x[rows], torch.tensor(np.log((values[rows] - origin) / unit))
         kernel, terms = self._kernel, self._kernel.terms(x, x)
         plain = logs.exp()
+        if kernel.adaptive and self._last:
+            kernel.directions = self._last.directions(x[: math.ceil(0.6 * len(x))])  # The best.
 
         def loss(raw: Floats) -> tuple[float, Floats]:
             kernel.raw.data, bend = (
