@@ -12,7 +12,6 @@ from distopt.methods.settings import AutoSettings
 from distopt.randomness import Role, stream
 from distopt.team import InlineTeam
 
-
 _LEADERS = 16
 _GENERATIONS = {"exploit": 6, "near": 1, "far": 4}
 _FAR_DRAWS = 200

@@ -7,6 +7,7 @@ import numpy as np
 
 from distopt.history import History
 from distopt.methods.base import Method, Proposal
+from distopt.threads import single_threaded
 
 
 class Hybrid:
@@ -20,17 +21,22 @@ class Hybrid:
         """Built at the switch, since it takes over the team's roles from the first."""
         return self._build_second()
 
+    def _propose_late(self, history: History, n: int) -> Proposal:
+        second = self._second
+        with single_threaded():  # Again, since building it may have loaded torch.
+            return second.propose(history, n)
+
     def propose(self, history: History, n: int) -> Proposal:
         before = self._switch - len(history)
         if before <= 0:
-            return self._second.propose(history, n)
+            return self._propose_late(history, n)
         early = self._first.propose(history, min(n, before))
         if n <= before:
             return early
         x = history.space.values(early.levels)
         history.reserve(x, early.levels)
         try:
-            late = self._second.propose(history, n - before)
+            late = self._propose_late(history, n - before)
         finally:
             history.withdraw(x)
         return Proposal(np.vstack([early.levels, late.levels]), late.diagnostics)
