@@ -19,5 +19,5 @@ install: .venv/.installed
 
 .venv/.installed: pyproject.toml requirements.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --requirement requirements.txt --editable ".[dev]"
+	$(BIN)/pip install --quiet --constraint requirements.txt --editable ".[dev]"
 	touch $@

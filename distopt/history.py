@@ -1,6 +1,5 @@
 """The record of a study: what was asked and told. Everything else is rebuilt from it."""
 
-from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -59,8 +58,8 @@ class History:
         """The feasible design nearest to each `x`."""
         self.y: Floats = np.empty((0, len(goals)))
         """A column for each goal, NaN where it was not measured."""
-        self._pending: dict[bytes, tuple[Floats, bytes | None]] = {}
-        self._taken: Counter[bytes | None] = Counter()
+        self._pending: dict[bytes, Floats] = {}
+        self._told: set[bytes] = set()
 
     def __len__(self) -> int:
         """Count the designs told and pending."""
@@ -69,7 +68,7 @@ class History:
     @property
     def pending(self) -> Floats:
         """The `x` of each design that awaits its result."""
-        return np.array([x for x, _ in self._pending.values()]).reshape(-1, self.x.shape[1])
+        return np.array(list(self._pending.values())).reshape(-1, self.x.shape[1])
 
     @property
     def failed(self) -> Bools:
@@ -77,34 +76,37 @@ class History:
 
     def is_new(self, levels: Ints) -> Bools:
         """Tell which designs are neither told nor pending."""
-        return np.array([key not in self._taken for key in keys(levels)], bool)
+        return np.array(
+            [k not in self._told and k not in self._pending for k in keys(levels)], bool
+        )
 
     def reserve(self, x: Floats, levels: Ints | None = None) -> None:
         """Mark designs as pending; `levels` are theirs, if they are known to be feasible."""
-        levels, exact = self.space.locate(x) if levels is None else (levels, np.ones(len(x), bool))
-        for row, key, on_lattice in zip(x, keys(levels), exact, strict=True):
-            name = key if on_lattice else row.tobytes()
-            if name not in self._pending:
-                self._pending[name] = (row, key if on_lattice else None)
-                self._taken[key if on_lattice else None] += 1
+        names = self._names(x, *self.space.locate(x)) if levels is None else keys(levels)
+        self._pending.update(zip(names, x, strict=True))
 
     def withdraw(self, x: Floats) -> None:
         """Forget pending designs, so that they may be proposed again."""
-        levels, exact = self.space.locate(x)
-        for row, key, on_lattice in zip(x, keys(levels), exact, strict=True):
-            if entry := self._pending.pop(key if on_lattice else row.tobytes(), None):
-                self._taken -= Counter([entry[1]])
+        for name in self._names(x, *self.space.locate(x)):
+            self._pending.pop(name, None)
+
+    @staticmethod
+    def _names(x: Floats, levels: Ints, exact: Bools) -> list[bytes]:
+        """Name a design by its levels or, if it is off the lattice, by its numbers."""
+        rows = zip(x, keys(levels), exact, strict=True)
+        return [key if on_lattice else b"x" + row.tobytes() for row, key, on_lattice in rows]
 
     def record(self, x: Floats, y: Floats) -> None:
         """Add results. One that rounds to a pending design answers it, and is kept as measured."""
         levels, exact = self.space.locate(x)
         features = self.space.features(x)
         within = np.abs(features - 0.5).max(1) < 0.51
-        for row, key, on_lattice, near in zip(x, keys(levels), exact, within, strict=True):
-            if not self._pending.pop(row.tobytes(), None) and near:
-                self._pending.pop(key, None)
-            if on_lattice:
-                self._taken[key] += 1
+        for name, key, near in zip(
+            self._names(x, levels, exact), keys(levels), within, strict=True
+        ):
+            answered = key if near and name not in self._pending and key in self._pending else name
+            self._pending.pop(answered, None)
+            self._told.add(answered)
         self.x, self.y = np.vstack([self.x, x]), np.vstack([self.y, y])
         self.features = np.vstack([self.features, features])
         self.levels = np.vstack([self.levels, levels])

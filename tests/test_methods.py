@@ -9,6 +9,7 @@ from distopt.methods import METHODS, resolve
 from distopt.team import InlineTeam
 
 SMALL_DQN = {"episodes": 32, "updates": 4, "passes": 2, "chunk": 8, "warmup": 20, "proposals": 16}
+SMALL_DQN["head_start"] = 1
 QUICK = {
     "dqn": SMALL_DQN,
     "dqn-paper": SMALL_DQN,

@@ -52,6 +52,26 @@ def test_pending_designs_are_answered_or_withdrawn():
     assert study.ask(9) == [{"x": 1.0}]
 
 
+def test_a_result_answers_only_its_own_design():
+    study = Study(Space([Range("x", -1, 1, step=1)]), "random")
+    study.ask(3)
+    study.tell({"x": 0}, 1.0)
+    assert sorted(design["x"] for design in study.pending) == [-1, 1]
+
+
+@pytest.mark.parametrize("penalty", [1e12, 1e308])
+def test_one_huge_value_does_not_blind_the_default_method(penalty):
+    study = Study(PLANE, initial=10)
+    study.tell({"x": 0.9, "y": 0.9}, penalty)
+
+    def bowl(designs):
+        return [(each["x"] - 0.3) ** 2 + (each["y"] - 0.6) ** 2 for each in designs]
+
+    for _ in study.rounds(bowl, budget=30):
+        assert study.diagnostics.fallback is None
+    assert study.best.value < 0.001
+
+
 def test_measured_levels_outside_a_choice_are_kept_but_not_proposed():
     space = Space([Choice("n", [1, 2, 4]), Choice("gas", ["Ar", "N2"], retired=["H2"])])
     study = Study(space, initial=2)

@@ -20,11 +20,13 @@ class Dqn(Modelled):
         super().__init__(settings.name, settings, context, context.team)
         self._settings, self._task = settings, Task(context.space, settings)
         self._agent = Agent(self._task, settings, context.seed, context.team, settings.chunk)
+        self._repeats = settings.head_start
 
     def _fill(self, batch: Batch, history: History, n: int, diagnostics: Diagnostics) -> None:
         self._agent.begin(len(history), diagnostics)
         best = history.levels[batch.prior.ranking[0]]
-        diagnostics.transitions = self._train(best) * self._task.steps
+        episodes = sum(self._train(best) for _ in range(self._repeats))
+        diagnostics.transitions, self._repeats = episodes * self._task.steps, 1
         with diagnostics.timing("search_s"):
             self._choose(batch, best, n)
 

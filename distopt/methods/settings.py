@@ -57,6 +57,8 @@ class DqnSettings(ModelledSettings, AgentOptions):
     """Adam steps a round, or "per-step" for one for each step of those episodes."""
     passes: PositiveInt = 4
     """Turns of playing and learning that a round is divided into."""
+    head_start: PositiveInt = 6
+    """How many times over the first round trains. A campaign's every round is a first one."""
     chunk: PositiveInt = 48
     """Episodes that a rollout worker plays at once."""
     proposals: int = Field(256, ge=1, le=100_000)
@@ -104,6 +106,7 @@ PAPER_DQN = {
     "warmup": 500,
     "episodes": 200,
     "updates": 100,
+    "head_start": 1,
     "chunk": 50,
     "epsilon": (0.0, 0.95),
     "epsilon_decay": 0.99,

@@ -19,6 +19,8 @@ FIT_UP_TO = 400
 _WARM_STEPS, _COLD_STEPS = 12, 30
 _RESTART_GROWTH = 1.5
 _POWER_SD = 0.5
+_LARGEST = 1e50
+"""Larger values, which stand for "very bad", would overflow when raised to a power."""
 
 
 @dataclass(frozen=True)
@@ -58,6 +60,7 @@ class Regression:
 
     def fit(self, features: Floats, values: Floats) -> Fit:
         """Model `values`, for which smaller is better. A numerical failure is survived."""
+        values = values.clip(-_LARGEST, _LARGEST)
         origin = torch.tensor(np.minimum(features.min(0), 0))
         extent = torch.tensor(np.maximum(features.max(0), 1)) - origin
         x, fallback = (torch.tensor(features) - origin) / extent, None
