@@ -17,7 +17,7 @@ import ray
 from ray._private import ray_constants
 from ray._private.authentication.authentication_token_setup import ensure_token_if_auth_enabled
 from ray._private.utils import get_num_cpus
-from ray._raylet import GcsClient
+from ray._raylet import GcsClient  # type: ignore[attr-defined]
 
 from distopt.errors import DistoptError
 from distopt.job import Plan
@@ -98,14 +98,19 @@ def _start_private(scratch: Path, target: Target) -> str | None:
     """Start Ray with files of its own, so that no other run finds it. Returns its dashboard."""
     home = str(Path.home())
     with offline(scratch):
-        context = ray.init(
-            "local",
-            num_cpus=target.cpus or max(1, min(allotted_cpus(), int(get_num_cpus(True)))),
-            include_dashboard=target.dashboard,
-            runtime_env={"env_vars": {"HOME": home}},
-            _temp_dir=str(scratch),
-            **_QUIET,
-        )
+        try:
+            context = ray.init(
+                "local",
+                num_cpus=target.cpus or max(1, min(allotted_cpus(), int(get_num_cpus(True)))),
+                include_dashboard=target.dashboard,
+                runtime_env={"env_vars": {"HOME": home}},
+                _temp_dir=str(scratch),
+                **_QUIET,
+            )
+        except Exception as error:
+            raise DistoptError(
+                f"Ray did not start: {error} On a busy machine, try again with --no-dashboard."
+            ) from error
     return context.dashboard_url if target.dashboard else None
 
 

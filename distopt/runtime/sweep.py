@@ -73,7 +73,8 @@ class _Relay(tune.Callback):
     """Passes Tune's events to the dispatcher. A trial waits until its report has been handled."""
 
     def __init__(self, dispatcher: Dispatcher, stop: threading.Event, error: BaseException) -> None:
-        self._dispatcher, self._stop, self._error = dispatcher, stop, error
+        self._dispatcher, self._stop = dispatcher, stop
+        self._error = error
         self._running: set[str] = set()
 
     def on_trial_start(self, iteration: int, trials: Any, trial: Trial, **info: Any) -> None:
@@ -86,7 +87,11 @@ class _Relay(tune.Callback):
         report = result.pop("report")
         if report.trial:
             self._running.discard(trial.trial_id)
-        self._dispatcher.receive(trial.config["task"].key, report)
+        try:
+            self._dispatcher.receive(trial.config["task"].key, report)
+        except StoreError as error:  # raised from here, Tune would bury it in a traceback
+            self._error = error
+            self._stop.set()
 
     def on_trial_error(self, iteration: int, trials: Any, trial: Trial, **info: Any) -> None:
         self._running.discard(trial.trial_id)
