@@ -13,20 +13,21 @@ from distopt.randomness import Role, stream
 from distopt.team import InlineTeam
 
 _LEADERS = 16
-_GENERATIONS = {"exploit": 6, "near": 1, "far": 4}
-_FAR_DRAWS = 200
+_GENERATIONS = {"exploit": 6, "near": 1, "far": 4, "front": 12}
+_DRAWS = {"far": 200, "front": 600}
 
 
 class Auto(Modelled):
     """Each design takes the next turn.
 
     "exploit" seeks the best predicted value. "near" seeks the greatest expected improvement within
-    a few moves of the best design, and "far" seeks it anywhere.
+    a few moves of the best design, and "far" seeks it anywhere. A Pareto front spans several
+    basins, which those would miss, so there every turn is a longer "far".
     """
 
     def __init__(self, settings: AutoSettings, context: Context) -> None:
         super().__init__(settings.name, settings, context, InlineTeam())
-        self._turns = settings.turns
+        self._turns = ("front",) if context.goals.pareto else settings.turns
 
     def _fill(self, batch: Batch, history: History, n: int, diagnostics: Diagnostics) -> None:
         leaders = history.levels[batch.prior.ranking[:_LEADERS]]
@@ -43,6 +44,6 @@ class Auto(Modelled):
             features, belief = batch.features(levels), batch.belief
             return -belief.loss(features) if turn == "exploit" else belief.promise(features)
 
-        if turn == "far":
-            leaders = np.vstack([leaders, self._space.sample(rng, _FAR_DRAWS)])
+        if turn in _DRAWS:
+            leaders = np.vstack([leaders, self._space.sample(rng, _DRAWS[turn])])
         return evolve(score, self._space.lattice, leaders[0], leaders, _GENERATIONS[turn], rng)
