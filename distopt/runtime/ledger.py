@@ -21,9 +21,6 @@ Outcome = float | str
 Evaluator = Callable[[dict[int, Design]], Iterable[tuple[int, Outcome]]]
 """Takes designs by evaluation number, and yields their outcomes as they finish."""
 
-# Evaluations that cost next to nothing are sent on in bulk, this often.
-_BULK_SECONDS = 2.0
-
 
 @dataclass(repr=False)
 class Report:
@@ -66,6 +63,8 @@ class Ledger:
     evaluator: Evaluator
     send: Callable[[Report], None]
     paid: bool = False
+    bulk_seconds: float = 2.0
+    """How often rows that cost next to nothing are sent on."""
 
     def __post_init__(self) -> None:
         self.report = Report()
@@ -170,7 +169,7 @@ class Ledger:
         place = {"round": self._round, "evaluation": self._count}
         self.report.rounds.append({**self.key._asdict(), **place, **figures})
         self._round += 1
-        if time.monotonic() - self._sent > _BULK_SECONDS:
+        if time.monotonic() - self._sent > self.bulk_seconds:
             self._send()
 
     def _adopt(self, study: Study) -> Study:

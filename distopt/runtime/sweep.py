@@ -121,7 +121,8 @@ def sweep(
     with _asking_for([needs(case) for case in plan.cases.values()], session):
         dispatcher.start(0 if session.target.embedded else wait)
     cases = {name: ray.put(case) for name, case in plan.cases.items()}
-    setup = Setup(cases, plan.contenders, session.folder, plan.job.give_up_after)
+    bulk_seconds = max(2.0, dispatcher.cpus / 20)  # at most 20 such reports a second in all
+    setup = Setup(cases, plan.contenders, session.folder, plan.job.give_up_after, bulk_seconds)
     function = tune.with_resources(
         tune.with_parameters(run_trial, setup=setup),
         lambda config: tune.PlacementGroupFactory(config["task"].placement.bundles),

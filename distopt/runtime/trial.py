@@ -44,6 +44,7 @@ class Setup:
     contenders: dict[str, Contender]
     folder: Path
     give_up_after: int
+    bulk_seconds: float
 
 
 def run_trial(config: dict[str, Task], setup: Setup) -> None:
@@ -79,7 +80,9 @@ def run_trial(config: dict[str, Task], setup: Setup) -> None:
                     team.check()
                 return evaluator(designs)
 
-            ledger = Ledger(key, problem, task.stored, evaluate, send, paid=user is not None)
+            ledger = Ledger(
+                key, problem, task.stored, evaluate, send, bool(user), setup.bulk_seconds
+            )
             method = contender.record
             study = partial(
                 Study,
