@@ -56,16 +56,15 @@ PARTS = {
         Cut("5-hybrid", "functions", 200, 16, ("hybrid-paper",)),
         # A shorter run is the start of a longer one, so these add to the 16 seeds above.
         Cut("3-log-ei", "more-seeds", 100, range(16, 64), (*PAPER, "bo-logei"), problems=CENTRED),
-        Cut("1-dimensions", "dimensions", 60, 16, PAPER, dims=(4, 6, 8)),
+        Cut("1-dimensions", "dimensions", 60, 16, PAPER, dims=(4, 6, 8), problems=CENTRED),
         Cut("6-alloy", "alloy", 100, 16, ("bo-ei", "dqn-online"), dims=(4, 6, 8)),
         Cut("batch-size", "batch", 100, 16, BATCHES, problems=CENTRED),
         Cut("2-ei-decay", "ei", 220, 16, ("bo-ei",), problems=CENTRED),
         Cut("6-alloy", "alloy-long", 200, 16, ("bo-ei",)),
     ],
     "beside": [
-        Cut("3-log-ei", "functions", 200, 16, ("dqn",)),
+        Cut("3-log-ei", "functions", 200, 16, ("dqn",), problems=CENTRED),
         Cut("6-alloy", "alloy", 100, 16, ("dqn-paper", "bo-logei", "dqn")),
-        Cut("3-log-ei", "functions", 200, 16, ("bo-logei",), problems=SHIFTED),
     ],
 }
 

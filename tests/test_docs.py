@@ -1,0 +1,54 @@
+"""The examples of the README and the manual run, and their links lead somewhere."""
+
+import re
+import tomllib
+from pathlib import Path
+
+import pytest
+
+import distopt
+from distopt.job import Job, Plan
+from distopt.methods import METHODS, resolve
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", (ROOT / page).read_text(), re.S | re.M)
+
+
+def run(page):
+    names = {}
+    for block in blocks(page, "python"):
+        exec(block, names)
+    return names
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/python.md"])
+def test_python_examples_run(page):
+    assert run(page)["study"].best.meets_limits
+
+
+def test_the_methods_page_is_current(tmp_path):
+    for block in blocks("docs/methods.md", "toml"):
+        assert resolve(tomllib.loads(block)["methods"][0])
+    text = (ROOT / "docs/methods.md").read_text()
+    settings = {key for name in METHODS for key in resolve(name).model_dump()} - {"name"}
+    assert [key for key in [*METHODS, *settings] if f"`{key}`" not in text] == []
+
+    (tmp_path / "darts.py").write_text(blocks("docs/methods.md", "python")[0])
+    space = distopt.Space([distopt.Range("x", 0, 1)])
+    study = distopt.optimize(lambda d: d["x"], space, 25, f"{tmp_path}/darts.py:Darts")
+    assert (len(study.results), study.diagnostics.fallback) == (25, None)
+
+
+@pytest.mark.parametrize("path", sorted((ROOT / "jobs/paper").glob("*.toml")), ids=lambda p: p.stem)
+def test_the_papers_jobs_are_valid_and_at_full_size(path):
+    assert len({key.seed for key in Plan(Job.read(path))}) == 64
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    links = re.findall(r"\]\((?!https?:)([^)#]+)[^)]*\)", page.read_text())
+    assert [link for link in links if not (page.parent / link).exists()] == []
