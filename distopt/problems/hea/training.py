@@ -13,6 +13,7 @@ from distopt.problems.hea.alloys import ELEMENTS
 from distopt.problems.hea.features import elemental_features
 from distopt.problems.hea.network import PropertyNetwork, fit_network
 from distopt.problems.hea.splits import Split, composition_groups, folds, random_split
+from distopt.threads import single_threaded
 
 TREES = 300
 
@@ -28,6 +29,7 @@ class Score:
     extra_trees: float
 
 
+@single_threaded()
 def train(
     inputs: Floats,
     properties: dict[str, Floats],
