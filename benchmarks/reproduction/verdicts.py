@@ -57,7 +57,14 @@ def claims(results: Results) -> Iterator[tuple[str, list[Test]]]:
     """Yield each claim's family of tests; `a` is the method that the claim favours."""
     test, pair = results.test, ("dqn-paper", "bo-ei")
     sizes = [(4, 60), (6, 60), (8, 60), (10, 60), (10, 100), (10, 200)]
-    yield "1", [test(name, dim, at, *pair) for name in FUNCTIONS for dim, at in sizes]
+    single = [results.runs("rastrigin", 10, m, 1)[0].best_at(100) for m in ("dqn-paper-1", "bo-ei")]
+    yield (
+        "1",
+        [
+            *(test(name, dim, at, *pair) for name in FUNCTIONS for dim, at in sizes),
+            ("rastrigin, 10-D | 100, one a round | `dqn-paper` | `bo-ei`", *single),
+        ],
+    )
     pairs = {"ackley": ("bo-logei", "bo-ei"), "rastrigin": ("dqn-paper", "bo-logei")}
     yield "3", [test(n, 10, at, *pairs[n.split("-")[0]]) for n in FUNCTIONS for at in (100, 200)]
     yield "4", [test(name, 10, at, *pair, "spread") for name in FUNCTIONS for at in (100, 200)]
@@ -69,7 +76,7 @@ def claims(results: Results) -> Iterator[tuple[str, list[Test]]]:
         [
             *(test("hea", dim, 100, *online) for dim in (4, 6, 8, 10)),
             test("hea", 10, 200, *online),
-            ("hea, 10-D | each at its end | `dqn-online` | `bo-ei`", *long),
+        ("hea, 10-D | 1500 and 200 | `dqn-online` | `bo-ei`", *long),
             test("hea", 10, 1500, "dqn-online", "random"),
         ],
     )
@@ -118,8 +125,8 @@ def copy_figures(out: Path, figures: Path) -> None:
     from distopt.report import write_report
 
     wanted = {
-        "functions": [f"curves-{name}" for name in FUNCTIONS] + ["spread-rastrigin"],
-        "dimensions": ["dimension-ackley", "dimension-rastrigin"],
+        "functions": ["curves-rastrigin", "curves-ackley-shifted", "spread-rastrigin"],
+        "dimensions": ["dimension-rastrigin"],
         "ei": ["ei-rastrigin"],
         "alloy-long": ["curves-hea"],
         "batch": ["batch-rastrigin"],
