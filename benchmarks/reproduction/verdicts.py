@@ -76,7 +76,7 @@ def claims(results: Results) -> Iterator[tuple[str, list[Test]]]:
         [
             *(test("hea", dim, 100, *online) for dim in (4, 6, 8, 10)),
             test("hea", 10, 200, *online),
-        ("hea, 10-D | 1500 and 200 | `dqn-online` | `bo-ei`", *long),
+            ("hea, 10-D | 1500 and 200 | `dqn-online` | `bo-ei`", *long),
             test("hea", 10, 1500, "dqn-online", "random"),
         ],
     )
