@@ -1,9 +1,6 @@
 """The status as one HTML page that needs no other file and runs no script."""
 
-import base64
 from pathlib import Path
-
-from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from distopt import __version__
 from distopt.campaign.figures import draw
@@ -12,6 +9,7 @@ from distopt.campaign.status import Status
 from distopt.campaign.trust import UNCHECKED
 from distopt.campaign.words import show, wish
 from distopt.files import replacing
+from distopt.report.templates import page_environment
 
 GENERATOR = "distopt campaign status"
 
@@ -27,16 +25,8 @@ def page_path(campaign: Campaign, out: Path | None, *, overwrite: bool) -> Path:
 
 
 def write_page(status: Status, path: Path) -> None:
-    environment = Environment(
-        loader=PackageLoader(__package__, "."),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.filters.update(
-        show=show, wish=wish, base64=lambda content: base64.b64encode(content).decode()
-    )
+    environment = page_environment(__package__)
+    environment.filters.update(show=show, wish=wish)
     text = environment.get_template("status.html").render(
         status=status,
         campaign=status.campaign,

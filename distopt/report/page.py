@@ -1,16 +1,14 @@
 """The report as one HTML page that needs no other file and runs no script."""
 
-import base64
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-
-from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from distopt import __version__
 from distopt.report.canvas import Picture
 from distopt.report.comparisons import ALPHA
 from distopt.report.summary import Summary, Table
+from distopt.report.templates import page_environment
 from distopt.store import Manifest
 
 
@@ -25,14 +23,7 @@ class Section:
 
 
 def render_page(sections: Sequence[Section], manifests: Mapping[str, Manifest]) -> str:
-    environment = Environment(
-        loader=PackageLoader(__package__, "."),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.filters["base64"] = lambda content: base64.b64encode(content).decode()
+    environment = page_environment(__package__)
     trials = [
         trial
         for section in sections
