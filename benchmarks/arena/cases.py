@@ -2,15 +2,15 @@
 
 import os
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
-from typing import Literal
 
 import numpy as np
 
 from benchmarks.arena.peers.cube import listed
 from distopt import InputError, problems
+from distopt.direction import Direction, sign
 from distopt.problems import Problem
 from distopt.space import Design
 
@@ -40,7 +40,7 @@ OTHERS = (
     "rastrigin-continuous",
 )
 # Each table's direction, and its columns if it has no header. Its file is $DISTOPT_DATA/NAME.csv.
-TABLES: dict[str, tuple[Literal["minimize", "maximize"], list[str] | None]] = {
+TABLES: dict[str, tuple[Direction, list[str] | None]] = {
     "oer_plate_3496": ("minimize", ["Ni", "Fe", "Co", "Mn", "Ce", "La", "overpotential"]),
     "oer_plate_3851": ("minimize", ["Ni", "Fe", "Co", "Ta", "Mn", "Cu", "overpotential"]),
     "crossed_barrel": ("maximize", None),
@@ -70,28 +70,41 @@ def case(name: str, seed: int) -> Case:
     if name not in MAIN + OTHERS:
         known = ", ".join((*MAIN, *OTHERS, *TABLES))
         raise InputError(f"{name!r} is not in the arena. Choose from: {known}.")
-    return _hea_case() if name == "hea" else function_case(problems.build(name, DIM, seed))
+    if name == "hea":
+        return _hea_case()
+    problem = problems.build(name, DIM, seed)
+    return function_case(_with_reachable_optimum(problem) if name == "bbob-1" else problem)
 
 
-def sign(problem: Problem) -> int:
-    """Return the factor that makes a problem's values ones to minimise."""
-    return 1 if problem.direction == "minimize" else -1
+def _with_reachable_optimum(sphere: Problem) -> Problem:
+    """Count regret from the best design, not from the optimum between the levels.
+
+    Good optimisers all end on that design, and their medians would only compare the instances.
+    """
+    best, lattice = sphere.space.sample(np.random.default_rng(0), 1)[0], sphere.space.lattice
+    for _ in range(DIM):  # each move settles one variable
+        moves = np.vstack([best, lattice.neighbours(best, np.random.default_rng(0))])
+        values = [sphere.objective(design) for design in sphere.space.decode(lattice.values(moves))]
+        best = moves[np.argmin(values)]
+    return replace(sphere, optimum=min(values))
 
 
 def function_case(problem: Problem, budget: int = BUDGET) -> Case:
     """Score a problem by regret."""
     truth = problem.noise_free or problem.objective
     floor = problem.optimum or 0.0
-    return Case(problem, lambda design: sign(problem) * (truth(design) - floor), budget)
+    return Case(problem, lambda design: sign(problem.direction) * (truth(design) - floor), budget)
 
 
 def ranked_case(problem: Problem) -> Case:
     """Score a table by rank, which also keeps its measurements out of the stored curves."""
     designs = problem.space.decode(listed(problem.space))
-    ordered = np.sort([sign(problem) * problem.objective(design) for design in designs])
+    ordered = np.sort([sign(problem.direction) * problem.objective(design) for design in designs])
 
     def rank(design: Design) -> float:
-        return float(1 + np.searchsorted(ordered, sign(problem) * problem.objective(design)))
+        return float(
+            1 + np.searchsorted(ordered, sign(problem.direction) * problem.objective(design))
+        )
 
     return Case(problem, rank, budget=60, initial=5, top=max(1, round(0.05 * len(ordered))))
 

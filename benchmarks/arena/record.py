@@ -10,13 +10,13 @@ import importlib
 import tempfile
 import traceback
 from collections.abc import Iterable, Iterator
+from contextlib import nullcontext
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
 from benchmarks.arena import runs
 from benchmarks.arena.cases import MAIN, OTHERS, PEERS, TABLES, case
-from distopt.settings import load_object
 
 Task = tuple[str, str, int]  # peer, problem, seed
 
@@ -27,7 +27,7 @@ def plan() -> Iterator[Task]:
         (("optuna-gp", "botorch-logei", "botorch-turbo"), MAIN, 3),
         (("botorch-logei",), tuple(TABLES), 10),
         (("optuna-tpe", "cma-es"), MAIN + OTHERS, 8),
-        (("optuna-gp",), OTHERS, 3),
+        (("botorch-turbo",), OTHERS, 3),
     ):
         yield from ((peer, name, s) for s in range(seeds) for peer in peers for name in names)
 
@@ -44,7 +44,6 @@ def record_next(tasks: Iterable[Task], store: Path, failed: set[Task]) -> bool:
                 stored = runs.load(store, peer).get((name, seed))
                 if stored and runs.is_current(stored, name, seed):
                     continue
-                load_object(PEERS[peer])  # imports are not part of a run's CPU time
                 run = runs.play(case(name, seed), PEERS[peer], seed)
                 runs.save(store, peer, name, seed, run)
         except Timeout:
@@ -64,13 +63,17 @@ def main() -> None:
     parser.add_argument("--peers", nargs="+", choices=list(PEERS), default=list(PEERS))
     names = [*MAIN, *OTHERS, *TABLES]
     parser.add_argument("--problems", nargs="+", choices=names, default=names, metavar="NAME")
+    parser.add_argument("--stock", action="store_true", help="do not batch Optuna's line search")
     arguments = parser.parse_args()
+
+    from benchmarks.arena.peers.optuna_lines import whole_lines
 
     importlib.import_module("torch").set_num_threads(1)
     tasks = [t for t in plan() if t[0] in arguments.peers and t[1] in arguments.problems]
     failed: set[Task] = set()
-    while record_next(tasks, arguments.store, failed):
-        pass
+    with nullcontext() if arguments.stock else whole_lines():
+        while record_next(tasks, arguments.store, failed):
+            pass
     if failed:
         raise SystemExit(f"{len(failed)} runs failed: see above.")
 

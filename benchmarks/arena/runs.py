@@ -14,8 +14,9 @@ from typing import Any
 import numpy as np
 
 import distopt
-from benchmarks.arena.cases import Case, case, sign
+from benchmarks.arena.cases import Case, case
 from distopt.arrays import Floats
+from distopt.direction import sign
 from distopt.space import Design
 
 Method = str | Mapping[str, Any]
@@ -38,7 +39,7 @@ class Run:
     steps: list[tuple[int, float]]  # (evaluation, score) whenever another design looked best
     start: float  # the initial designs' mean score: it tells whether two runs began alike
     hits: int | None  # designs evaluated among a table's best 5 %
-    cpu_s: float
+    cpu_s: float = math.nan  # not stored: only a ratio within one run means anything
 
     def curve(self, budget: int) -> Floats:
         """Return the score after each evaluation, from the first to `budget`."""
@@ -75,7 +76,7 @@ def play(case: Case, method: Method, seed: int, batch: int = 1, stop_early: bool
     cpu_s = time.process_time() - began
 
     scores = [case.score(design) for design in designs]
-    best = np.fmin.accumulate(sign(problem) * np.array(values))
+    best = np.fmin.accumulate(sign(problem.direction) * np.array(values))
     improved = np.flatnonzero(best < np.append(np.inf, best[:-1]))
     return Run(
         steps=[(int(i) + 1, _compact(scores[i])) for i in improved],
@@ -115,7 +116,7 @@ def load(store: Path, peer: str) -> dict[tuple[str, int], Run]:
                 f"{path}, line {number}: format {row['format']} is newer than this code. Update it."
             )
         steps = [(evaluation, score) for evaluation, score in row["steps"]]
-        runs[row["problem"], row["seed"]] = Run(steps, row["start"], row["hits"], row["cpu_s"])
+        runs[row["problem"], row["seed"]] = Run(steps, row["start"], row["hits"])
     return runs
 
 
@@ -124,6 +125,7 @@ def save(store: Path, peer: str, name: str, seed: int, run: Run) -> None:
     libraries = (*_LIBRARIES[peer], "scipy", *(["ioh"] if name.startswith("bbob") else []))
     versions = {library: version(library) for library in libraries}
     row = {"format": FORMAT, "problem": name, "seed": seed, **asdict(run), "versions": versions}
+    del row["cpu_s"]
     store.mkdir(parents=True, exist_ok=True)
     with (store / f"{peer}.jsonl").open("ab", buffering=0) as file:
         file.write(json.dumps(row, separators=(",", ":")).encode() + b"\n")

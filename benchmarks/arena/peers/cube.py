@@ -30,7 +30,7 @@ class Cube:
 
     def sample(self, rng: np.random.Generator, n: int) -> Floats:
         """Draw feasible points uniformly."""
-        return self.space.features(self.space.values(self.space.sample(rng, n)))
+        return self.space.features_at(self.space.sample(rng, n))
 
     def sums(self) -> list[tuple[list[int], Floats, float]]:
         """Return each mixture's sum as an equation in the cube: axes, weights and total."""
