@@ -2,15 +2,16 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Annotated, Any
 
 import numpy as np
+from pydantic import Field
 
 from distopt.arrays import Bools, Floats, Ints
+from distopt.direction import Direction, sign
 from distopt.errors import InputError, unknown
 from distopt.space.variables import Declared, is_number
 
-Direction = Literal["minimize", "maximize"]
 MAX_PARETO_GOALS = 4
 
 
@@ -23,7 +24,7 @@ class Goal(Declared):
     deviation of its measurements). Several without weights ask for the Pareto front.
     """
 
-    name: str
+    name: Annotated[str, Field(validation_alias="column")]  # its key in a campaign file
     direction: Direction | None = None
     target: float | None = None
     at_least: float | None = None
@@ -70,7 +71,7 @@ class Goal(Declared):
     @property
     def sign(self) -> float:
         """The factor that makes smaller better."""
-        return -1.0 if self.direction == "maximize" else 1.0
+        return sign(self.direction)
 
     def loss(self, outcome: Floats) -> Floats:
         return self.sign * outcome if self.target is None else np.abs(outcome - self.target)

@@ -4,9 +4,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from time import perf_counter
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
+from numpy.typing import NDArray
 
 from distopt.arrays import Bools, Floats, Ints
 from distopt.goals import Goals
@@ -60,6 +61,7 @@ class History:
         """A column for each goal, NaN where it was not measured."""
         self._pending: dict[bytes, Floats] = {}
         self._told: set[bytes] = set()
+        self._room: list[NDArray[Any]] = [self.x, self.features, self.levels, self.y]
 
     def __len__(self) -> int:
         """Count the designs told and pending."""
@@ -107,9 +109,16 @@ class History:
             answered = key if near and name not in self._pending and key in self._pending else name
             self._pending.pop(answered, None)
             self._told.add(answered)
-        self.x, self.y = np.vstack([self.x, x]), np.vstack([self.y, y])
-        self.features = np.vstack([self.features, features])
-        self.levels = np.vstack([self.levels, levels])
+        self._append(x, features, levels, y)
+
+    def _append(self, *columns: NDArray[Any]) -> None:
+        """The arrays are views of larger ones, so that a long run does not copy them each round."""
+        start, stop = len(self.x), len(self.x) + len(columns[0])
+        if stop > len(self._room[0]):
+            self._room = [np.pad(each[:start], ((0, stop), (0, 0))) for each in self._room]
+        for room, rows in zip(self._room, columns, strict=True):
+            room[start:stop] = rows
+        self.x, self.features, self.levels, self.y = (room[:stop] for room in self._room)
 
 
 def keys(levels: Ints) -> list[bytes]:

@@ -14,7 +14,6 @@ class Role(IntEnum):
     NETWORK = 3
     ROLLOUT = 4
     REPLAY = 5
-    NOISE = 6
     GOALS = 7
 
 

@@ -14,7 +14,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 
 from distopt.errors import InputError, unknown
 
-__all__ = ["Settings", "load_object", "parse", "read_toml", "unknown"]
+__all__ = ["Settings", "load_object", "parse", "read_toml"]
 
 Model = TypeVar("Model", bound=BaseModel)
 
@@ -131,5 +131,10 @@ def _tables(annotation: Any) -> Iterator[dict[Any, Any]]:
 
 def _fields(cls: Any) -> dict[Any, Any]:
     if dataclasses.is_dataclass(cls):
-        return {field.name: field.type for field in dataclasses.fields(cls)}
+        return {_key(field): field.type for field in dataclasses.fields(cls)}
     return {name: field.annotation for name, field in getattr(cls, "model_fields", {}).items()}
+
+
+def _key(field: dataclasses.Field[Any]) -> str:
+    aliases = (getattr(each, "validation_alias", None) for each in get_args(field.type))
+    return next(filter(None, aliases), field.name)

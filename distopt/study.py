@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from distopt.arrays import Floats
+from distopt.direction import Direction
 from distopt.errors import DistoptError, InputError, SpaceExhausted
-from distopt.goals import Direction, Goal, Goals
+from distopt.goals import Goal, Goals
 from distopt.history import Diagnostics, History
 from distopt.methods import Context, Method, MethodSpec, resolve
 from distopt.methods.random import RandomSearch

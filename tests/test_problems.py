@@ -25,7 +25,7 @@ def designs(problem, n=5):
 
 def every_value(problem):
     space = problem.space
-    levels = np.array(list(itertools.product(*map(range, space.level_counts))))
+    levels = np.array(list(itertools.product(*map(range, space.lattice.high + 1))))
     every = space.decode(space.values(levels))
     return every, np.array([problem.objective(design) for design in every])
 
@@ -43,7 +43,7 @@ def test_plain_functions_have_their_textbook_values(name, x, expected):
     problem = problems.build(name, 2, seed=3)
     assert problem.objective({"x1": x[0], "x2": x[1]}) == pytest.approx(expected)
     assert problem.objective({"x1": 0.0, "x2": 0.0}) == 0
-    assert problem.space.level_counts.tolist() == [51, 51]
+    assert (problem.space.lattice.high + 1).tolist() == [51, 51]
 
 
 @pytest.mark.parametrize("variant", ["shifted", "rotated", "mixed"])
@@ -98,7 +98,7 @@ def test_continuous_problems_have_no_step_and_mixed_ones_have_labels():
 def test_bbob_is_the_ioh_function_on_the_lattice():
     ioh = pytest.importorskip("ioh")
     problem, original = problems.build("bbob-8", 3, seed=4), ioh.get_problem(8, 5, 3)
-    assert problem.space.level_counts.tolist() == [51] * 3
+    assert (problem.space.lattice.high + 1).tolist() == [51] * 3
     for design in designs(problem):
         assert problem.objective(design) == original(list(design.values())) > problem.optimum
     assert problem.optimum == original.optimum.y

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from distopt.arrays import Bools, Floats, Ints
+from distopt.arrays import Bools, Ints
 from distopt.history import History, keys
 from distopt.surrogate.belief import Belief
 
@@ -22,12 +22,11 @@ class Batch:
     @property
     def belief(self) -> Belief:
         if self._assumed < len(self):
-            self._belief = self._belief.assuming(self.features(self.levels[self._assumed :]))
+            self._belief = self._belief.assuming(
+                self._space.features_at(self.levels[self._assumed :])
+            )
             self._assumed = len(self)
         return self._belief
-
-    def features(self, levels: Ints) -> Floats:
-        return self._space.features(self._space.values(levels))
 
     def is_new(self, levels: Ints) -> Bools:
         new = self._history.is_new(levels)
@@ -49,5 +48,5 @@ class Batch:
         """Add the new candidate with the greatest expected improvement, if any is new."""
         candidates = candidates[self.is_new(candidates)]
         if len(candidates):
-            self.add(candidates[self.belief.promise(self.features(candidates)).argmax()])
+            self.add(candidates[self.belief.promise(self._space.features_at(candidates)).argmax()])
         return len(candidates) > 0

@@ -14,8 +14,9 @@ from distopt.campaign.file import Campaign
 from distopt.campaign.record import Record
 from distopt.campaign.savings import advice
 from distopt.campaign.words import count, wish
+from distopt.direction import Direction
 from distopt.errors import DistoptError, InputError, unknown
-from distopt.goals import Direction, Goals
+from distopt.goals import Goals
 from distopt.job import Job
 from distopt.methods import resolve
 from distopt.report import write_report

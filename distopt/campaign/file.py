@@ -9,7 +9,7 @@ from pydantic import Field
 
 from distopt.campaign.designs import read_designs, with_retired
 from distopt.errors import InputError
-from distopt.goals import Direction, Goal, Goals
+from distopt.goals import Goal, Goals
 from distopt.methods import resolve
 from distopt.settings import Settings, parse, read_toml
 from distopt.space import Constraint, Design, Space, Variable
@@ -17,21 +17,6 @@ from distopt.study import Study
 from distopt.tables import read_table
 
 FORMAT = 1
-
-
-class GoalColumn(Settings):
-    """A `Goal`, named by its column."""
-
-    column: str
-    direction: Direction | None = None
-    target: float | None = None
-    at_least: float | None = None
-    at_most: float | None = None
-    weight: float | None = None
-    scale: float | None = None
-
-    def build(self) -> Goal:
-        return Goal(self.column, **self.model_dump(exclude={"column"}))
 
 
 class CampaignSettings(Settings):
@@ -48,7 +33,7 @@ class CampaignSettings(Settings):
     cautious: bool = True
     variables: list[Variable] = Field(min_length=1)
     constraints: tuple[Constraint, ...] = ()
-    goals: list[GoalColumn] = Field(min_length=1)
+    goals: list[Goal] = Field(min_length=1)
 
 
 @dataclass(frozen=True)
@@ -67,7 +52,7 @@ class Campaign:
 
     @classmethod
     def from_data(cls, data: dict[str, Any], path: Path) -> "Campaign":
-        check_format(path, data.get("format", FORMAT), FORMAT)
+        check_version(path, data.get("format", FORMAT), FORMAT)
         settings = parse(CampaignSettings, data, str(path))
         resolve(settings.method, f"{path}: method")
         candidates = None
@@ -78,7 +63,7 @@ class Campaign:
         try:
             variables = with_retired(settings.variables, candidates or [])
             space = Space(variables, settings.constraints, candidates)
-            goals = Goals(goal.build() for goal in settings.goals)
+            goals = Goals(settings.goals)
             for name in set(space.names) & set(goals.names):
                 raise InputError(f"{name!r} is both a variable and a goal. Keep one of them.")
         except InputError as error:
@@ -137,7 +122,7 @@ def check_new(out: Path, *, overwrite: bool) -> None:
         raise InputError(f"{out}: there is no folder {out.parent}. Create it first.")
 
 
-def check_format(path: Path, found: object, known: int) -> None:
+def check_version(path: Path, found: object, known: int) -> None:
     """Refuse a file that a later distopt wrote."""
     if isinstance(found, int) and found > known:
         raise InputError(

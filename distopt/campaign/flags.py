@@ -4,21 +4,21 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from distopt.campaign.file import GoalColumn
 from distopt.campaign.propose import tidy
 from distopt.errors import InputError
+from distopt.goals import Goal
 from distopt.space import Choice, Mixture, Range
 from distopt.tables import fold
 
 
 def read_goals(
     directions: Mapping[str, Sequence[str]], values: Mapping[str, Sequence[str]]
-) -> list[GoalColumn]:
+) -> list[Goal]:
     """Gather columns by direction, and ``COLUMN=VALUE`` by key, into one goal for each column."""
     goals: dict[str, dict[str, Any]] = {}
 
     def add(column: str, key: str, value: object) -> None:
-        goal = goals.setdefault(fold(column), {"column": column})
+        goal = goals.setdefault(fold(column), {"name": column})
         if goal.setdefault(key, value) != value:
             raise InputError(f"{column!r} has two values for its {key}. Keep one.")
 
@@ -30,7 +30,7 @@ def read_goals(
             form = f"--{key.replace('_', '-')} COLUMN=NUMBER"
             column, value = _split(text, form)
             add(column, key, _number(value, text, form))
-    return [GoalColumn(**goal) for goal in goals.values()]
+    return [Goal(**goal) for goal in goals.values()]
 
 
 def read_range(text: str) -> Range:

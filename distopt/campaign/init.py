@@ -3,18 +3,19 @@
 import json
 import tomllib
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 
 import numpy as np
 
-from distopt.campaign.file import FORMAT, Campaign, GoalColumn, check_new, relative
+from distopt.campaign.file import FORMAT, Campaign, check_new, relative
 from distopt.campaign.propose import tidy
 from distopt.campaign.record import ID_COLUMN, Record
 from distopt.campaign.roles import Guess, guess_variables
 from distopt.campaign.words import count, wish
 from distopt.errors import InputError
 from distopt.files import replacing
+from distopt.goals import Goal
 from distopt.space import Choice, Mixture, Range, Variable
 from distopt.tables import Table, check_format, read_table, write_table
 
@@ -22,7 +23,7 @@ from distopt.tables import Table, check_format, read_table, write_table
 def init(
     source: Path,
     out: Path,
-    goals: Sequence[GoalColumn],
+    goals: Sequence[Goal],
     *,
     declared: Sequence[Variable] = (),
     keep: Sequence[str] = (),
@@ -37,7 +38,7 @@ def init(
         raise InputError(f"{out}: a campaign file's name ends in .toml. Choose another --out.")
     check_new(out, overwrite=overwrite)
     named = [name for variable in declared for name in variable.names]
-    wanted = [*named, *(goal.column for goal in goals)]
+    wanted = [*named, *(goal.name for goal in goals)]
     is_new = not source.exists()
     if is_new and not declared:
         raise InputError(
@@ -58,12 +59,12 @@ def init(
             + (f" The columns of numbers are {', '.join(map(repr, numeric))}." if numeric else "")
         )
 
-    goals = [goal.model_copy(update={"column": table.find(goal.column)}) for goal in goals]
+    goals = [replace(goal, name=table.find(goal.name)) for goal in goals]
     guesses = [Guess(variable.names[0], variable, True) for variable in declared]
     if len(table):
         guesses += guess_variables(
             table.holding(table.names),
-            [goal.column for goal in goals],
+            [goal.name for goal in goals],
             settled=[table.find(name) for name in (*named, *ignore)],
             keep=[table.find(name) for name in keep],
         )
@@ -136,7 +137,7 @@ def _summary(variable: Variable) -> str:
 
 
 def _document(
-    head: Mapping[str, object], guesses: Sequence[Guess], goals: Sequence[GoalColumn]
+    head: Mapping[str, object], guesses: Sequence[Guess], goals: Sequence[Goal]
 ) -> Iterator[str]:
     yield "# A distopt campaign. Edit it freely: the table is read afresh, and never written."
     yield from _pairs({"format": FORMAT, **head})
@@ -161,7 +162,7 @@ def _document(
     yield "# Several directions ask for the Pareto front or, with weights, for a figure of merit."
     for number, goal in enumerate(goals):
         yield "\n[[goals]]" if number else "[[goals]]"
-        yield from _pairs(goal.model_dump())
+        yield from _pairs({"column": goal.name, **asdict(goal), "name": None})
 
 
 def _variable(variable: Variable) -> Iterator[str]:

@@ -17,7 +17,7 @@ from filelock import FileLock, Timeout
 from pydantic import Field
 
 from distopt.arrays import Floats
-from distopt.campaign.file import Campaign, check_format
+from distopt.campaign.file import Campaign, check_version
 from distopt.campaign.record import Record
 from distopt.errors import InputError, unknown
 from distopt.files import replacing
@@ -59,7 +59,7 @@ class Ledger(Settings):
                 f"{path} is damaged: {error}. Mend or restore it, or delete it to forget "
                 "every pending suggestion."
             ) from None
-        check_format(path, data.get("format") if isinstance(data, dict) else None, FORMAT)
+        check_version(path, data.get("format") if isinstance(data, dict) else None, FORMAT)
         return parse(cls, data, str(path))
 
     def save(self, path: Path) -> None:

@@ -6,10 +6,9 @@ import numpy as np
 
 from distopt.arrays import Floats, Ints
 from distopt.campaign.words import count, show
-from distopt.goals import Direction
+from distopt.direction import Direction, sign
 from distopt.report import Runs, holm, paired
-
-ALPHA = 0.05
+from distopt.report.comparisons import ALPHA
 
 
 def random_picks(size: int, good: int) -> int:
@@ -27,12 +26,12 @@ def advice(
     Methods are judged by the logarithm of the rank of their best design so far, averaged over
     the run, which rewards both finding better designs and finding them sooner.
     """
-    sign = 1 if direction == "minimize" else -1
-    ordered = np.sort(sign * values)
+    factor = sign(direction)
+    ordered = np.sort(factor * values)
     curves = {label: each.curves() for label, each in runs.items()}
     # A rank counts the designs that are at least as good, so that ties favour nobody.
     slack = 1e-12 * np.abs(values).max()
-    ranks = {k: np.searchsorted(ordered, sign * c + slack, "right") for k, c in curves.items()}
+    ranks = {k: np.searchsorted(ordered, factor * c + slack, "right") for k, c in curves.items()}
     scores = {label: np.log(each).mean(1) for label, each in ranks.items()}
     order = sorted(runs, key=lambda label: scores[label].mean())
 
@@ -40,7 +39,7 @@ def advice(
     yield f"\n{'Method':<{width}}  Mean rank  Median best  Its rank  Picks to reach it  At random"
     for label in order:
         rank, picks = _reach(ranks[label])
-        best = show(float(sign * ordered[rank - 1]), 5)
+        best = show(float(factor * ordered[rank - 1]), 5)
         chance = random_picks(len(values), rank)
         mean = np.exp(scores[label].mean())
         yield f"{label:<{width}}  {mean:9.1f}  {best:>11}  {rank:8,}  {picks:17}  {chance:9,}"

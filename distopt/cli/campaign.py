@@ -1,7 +1,5 @@
 """`distopt campaign`: plan real experiments from a spreadsheet."""
 
-import atexit
-import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,18 +8,9 @@ from typing import Annotated, Any
 import typer
 
 from distopt.errors import DistoptError, InputError
+from distopt.text import printable
 
 app = typer.Typer(no_args_is_help=True, help="Plan real experiments from a spreadsheet.")
-
-
-@app.callback()
-def _collect_rarely(context: typer.Context) -> None:
-    # Importing torch makes a great many objects that all stay alive. Searching them for garbage,
-    # again and again and once more at exit, would take a fifth of the time of `suggest`.
-    usual = gc.get_threshold()
-    gc.set_threshold(200_000)
-    context.call_on_close(lambda: gc.set_threshold(*usual))
-    atexit.register(gc.freeze)
 
 
 def _repeated(metavar: str, text: str, *names: str, panel: str = "Goals (repeatable)") -> Any:
@@ -42,8 +31,7 @@ Texts = list[str] | None
 
 
 def _say(line: str) -> None:
-    """Print a line, without the control characters that a table could smuggle into it."""
-    print("".join(c if c.isprintable() or c == "\n" else " " for c in line), flush=True)
+    print(printable(line, keep="\n"), flush=True)
 
 
 @contextmanager

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from distopt.cli.run import AcceptEdits, JobFile, Wait, plain
+from distopt.cli.run import AcceptEdits, JobFile, Wait
+from distopt.text import printable
 
 if TYPE_CHECKING:
     from distopt.runtime.remote import Cluster
@@ -58,14 +59,14 @@ def status(
     if not jobs:
         print(f"{cluster.address} has no distopt job.")
     for job in jobs:
-        print(plain(f"{job.id}  {job.state}  {redacted(job.out)}"))
+        print(printable(f"{job.id}  {job.state}  {redacted(job.out)}"))
         if id or not job.ended or job is jobs[-1]:
             log = cluster.logs(job.id)
             lines = re.findall(r"(?m)^\d+/\d+ trials.*", log)[-1:]
             if job.state == "FAILED":
                 lines += re.findall(r"(?m)^error: .*", log)[-1:] or job.message.splitlines()[-1:]
             for line in lines:
-                print(f"  {plain(line)}")
+                print(f"  {printable(line)}")
 
 
 @app.command()
@@ -123,4 +124,4 @@ def _follow(cluster: "Cluster", id: str) -> None:
 
 
 def _show(text: str) -> None:
-    print("\n".join(map(plain, text.split("\n"))), end="", flush=True)
+    print(printable(text, keep="\n"), end="", flush=True)

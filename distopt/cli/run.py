@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from distopt.runtime.progress import Progress, Watcher
+from distopt.text import printable
 
 if TYPE_CHECKING:
     from distopt.store import TrialKey
@@ -76,7 +77,7 @@ def run(
     if summary.failed:
         key, error = next(iter(summary.failed.items()))
         message = f"{len(summary.failed)} of {summary.trials} trials failed, such as {key}: {error}"
-        print(f"error: {plain(message)}", file=sys.stderr)
+        print(f"error: {printable(message)}", file=sys.stderr)
         print("Each has its row in the trials table. Running again retries them.", file=sys.stderr)
         raise typer.Exit(1)
 
@@ -116,7 +117,7 @@ class Terminal(Watcher):
 
     def say(self, text: str) -> None:
         self.end_line()
-        print(plain(text), flush=True)
+        print(printable(text), flush=True)
 
     def end_line(self) -> None:
         if self._open:
@@ -137,8 +138,3 @@ def progress_line(progress: Progress) -> str:
     if latest := list(progress.best.items())[:-4:-1]:
         parts.append("best " + ", ".join(f"{n}/{dim}d {value:.5g}" for (n, dim), value in latest))
     return " | ".join(parts)
-
-
-def plain(text: str) -> str:
-    """Keep what an objective printed from acting on the terminal."""
-    return "".join(char if char.isprintable() else " " for char in text)

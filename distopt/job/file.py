@@ -15,7 +15,7 @@ from pydantic import (
     model_validator,
 )
 
-from distopt.goals import Direction
+from distopt.direction import Direction
 from distopt.problems import Problem
 from distopt.settings import Settings, parse, read_toml
 from distopt.space import Constraint, Variable

@@ -41,7 +41,7 @@ class Auto(Modelled):
 
     def _search(self, batch: Batch, leaders: Ints, turn: str, rng: np.random.Generator) -> Ints:
         def score(levels: Ints) -> Floats:
-            features, belief = batch.features(levels), batch.belief
+            features, belief = self._space.features_at(levels), batch.belief
             return -belief.loss(features) if turn == "exploit" else belief.promise(features)
 
         if turn in _DRAWS:

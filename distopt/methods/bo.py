@@ -34,10 +34,10 @@ class Bo(Modelled):
         def score(x: Tensor) -> Tensor:
             return belief.log_ei(x).exp() if settings.name == "bo-ei" else belief.log_ei(x)
 
-        drawn = batch.features(self._space.sample(rng, settings.raw_samples))
+        drawn = self._space.features_at(self._space.sample(rng, settings.raw_samples))
         order = np.argsort(-score(torch.tensor(drawn)).numpy(), kind="stable")
         starts = self._relaxation.points(
-            np.vstack([drawn[order[: settings.restarts - 1]], batch.features(best[None])])
+            np.vstack([drawn[order[: settings.restarts - 1]], self._space.features_at(best[None])])
         )
         starts[-1] = np.clip(starts[-1] + rng.normal(0, 0.02, starts.shape[1]), 0, 1)
         optima = self._relaxation.levels(ascend(score, self._relaxation, starts, settings.steps))

@@ -28,7 +28,7 @@ class Modelled(ABC):
             )
             batch = Batch(history, self._team.get(self._published))
         self._fill(batch, history, n, diagnostics)
-        features = batch.features(batch.levels)
+        features = self._space.features_at(batch.levels)
         diagnostics.fallback = batch.prior.fallback
         if len(batch) == 0:
             return Proposal(batch.levels, diagnostics)

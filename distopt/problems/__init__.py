@@ -1,14 +1,13 @@
 """The built-in problems, by name."""
 
 from distopt.errors import InputError, unknown
-from distopt.problems import bbob, functions
+from distopt.problems import bbob, functions, hea
 from distopt.problems.base import Problem
 from distopt.space.space import MAX_FEATURES
 
 __all__ = ["NAMES", "Problem", "build", "check"]
 
 NAMES = (*functions.NAMES, "hea", *bbob.NAMES)
-_HEA_SIZES = (4, 6, 8, 10)
 
 
 def check(name: str, dim: int) -> None:
@@ -16,8 +15,7 @@ def check(name: str, dim: int) -> None:
     if name not in NAMES:
         raise unknown("problem", name, NAMES)
     if name == "hea":
-        if dim not in _HEA_SIZES:
-            raise InputError(f"Problem 'hea' has no size {dim}. Use 4, 6, 8 or 10 elements.")
+        hea.elements_of(dim)
         return
     fewest = 2 if name.startswith(("rosenbrock", "bbob")) or name.endswith("-mixed") else 1
     # Half of a mixed problem's variables are choices, and each counts for its five levels.
@@ -34,9 +32,7 @@ def build(name: str, dim: int, seed: int) -> Problem:
     """Return the instance of a built-in problem that `seed` draws."""
     check(name, dim)
     if name == "hea":
-        from distopt.problems.hea import hea_problem
-
-        return hea_problem(dim)
+        return hea.hea_problem(dim)
     if name in bbob.NAMES:
         return bbob.bbob_problem(name, dim, seed)
     return functions.function_problem(name, dim, seed)

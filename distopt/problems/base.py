@@ -2,8 +2,8 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal
 
+from distopt.direction import Direction
 from distopt.space import Design, Space
 
 
@@ -18,7 +18,7 @@ class Problem:
     name: str
     dim: int
     space: Space
-    direction: Literal["minimize", "maximize"]
+    direction: Direction
     objective: Callable[[Design], float]
     optimum: float | None = None
     noise_free: Callable[[Design], float] | None = None

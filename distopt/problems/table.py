@@ -4,8 +4,8 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from os import PathLike
-from typing import Literal
 
+from distopt.direction import Direction, best
 from distopt.errors import InputError
 from distopt.problems.base import Problem
 from distopt.space import Design, Space
@@ -28,7 +28,7 @@ class _Lookup:
 
 def table_problem(
     path: str | PathLike[str],
-    direction: Literal["minimize", "maximize"] = "minimize",
+    direction: Direction = "minimize",
     *,
     name: str | None = None,
     column: str | None = None,
@@ -72,7 +72,7 @@ def table_problem(
         )
 
     space = Space.from_candidates(dict(zip(names, key, strict=True)) for key in means)
-    optimum = min(measured) if direction == "minimize" else max(measured)
+    optimum = best(direction, *measured)
     lookup = _Lookup(names, means)
     return Problem(name or table.path.stem, len(names), space, direction, lookup, optimum)
 

@@ -17,8 +17,9 @@ from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, NullLocator
 
-from distopt.report.text import number, printable
+from distopt.report.text import number
 from distopt.store import MethodRecord
+from distopt.text import printable
 
 WIDTH = 7.2  # inches: both columns of a journal's page
 DPI = 300

@@ -63,7 +63,7 @@ class Runs:
     def evaluations_to(self, target: float, within: int | None = None) -> dict[int, float]:
         """Return the first evaluation at least as good as `target`, or infinity for none."""
         count = self.method.budget if within is None else within
-        sign = direction_sign(self.problem)
+        sign = self.problem.sign
         found = {}
         for seed, trial in self.reaching(count).items():
             hits = np.flatnonzero(sign * trial.best[:count] <= sign * target)
@@ -129,7 +129,7 @@ class Case:
 
     def ranking(self, at: int | None = None) -> dict[str, Floats]:
         """Return each method's best values at the common evaluation, the best mean first."""
-        count, sign = self.common_evaluation(at), direction_sign(self.problem)
+        count, sign = self.common_evaluation(at), self.problem.sign
         values = {k: np.array([*runs.best_at(count).values()]) for k, runs in self.methods.items()}
         order = {k: sign * each.mean() if len(each) else math.inf for k, each in values.items()}
         return {label: values[label] for label in sorted(order, key=order.__getitem__)}
@@ -138,11 +138,6 @@ class Case:
         """Return the job's target or, without one, the second best of the methods' medians."""
         if self.problem.target is not None:
             return self.problem.target
-        sign = direction_sign(self.problem)
+        sign = self.problem.sign
         medians = sorted(sign * np.median(each) for each in self.ranking(at).values() if len(each))
         return float(sign * medians[:2][-1]) if medians else None
-
-
-def direction_sign(problem: ProblemRecord) -> int:
-    """Return the factor that makes lower better."""
-    return 1 if problem.direction == "minimize" else -1

@@ -1,6 +1,5 @@
 """Read one results folder or several, as tables or as cases."""
 
-import os
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Mapping
 from pathlib import PurePath
@@ -14,8 +13,7 @@ from distopt.arrays import Floats, Ints
 from distopt.errors import InputError, unknown
 from distopt.report.cases import Case, Runs, Trial
 from distopt.store import KEYS, Folder, TrialKey
-
-Location = str | os.PathLike[str]
+from distopt.store.folder import Location
 
 _ORDER = {"evaluations": ["evaluation"], "rounds": ["round"], "trials": []}
 _DIAGNOSTICS = [each.name for each in store.ROUNDS if pa.types.is_floating(each.type)]

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from distopt.report.cases import Case, direction_sign
+from distopt.report.cases import Case
 from distopt.report.comparisons import Comparison, compare, verdict
 from distopt.report.statistics import mean_interval
 from distopt.report.text import MISSING, digits_to_separate, interval, number, p_value, seed_list
@@ -103,7 +103,7 @@ class Summary:
     def best_designs(self) -> Table:
         """Return each method's best design in any seed, finished or not, a column a method."""
         problem, columns = self.case.problem, {}
-        sign = direction_sign(problem)
+        sign = problem.sign
         for label, runs in self.case.methods.items():
             leaders = [
                 (float(np.nanmin(values)), int(np.nanargmin(values)), seed)

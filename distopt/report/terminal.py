@@ -9,7 +9,7 @@ from rich.text import Text
 
 from distopt.report.cases import Case
 from distopt.report.summary import Summary
-from distopt.report.text import printable
+from distopt.text import printable
 
 
 def print_summary(cases: Sequence[Case | Summary], console: Console | None = None) -> None:

@@ -1,7 +1,6 @@
 """Numbers, lists and users' labels as text."""
 
 import math
-import unicodedata
 from collections.abc import Iterable, Sequence
 from itertools import groupby
 
@@ -45,8 +44,3 @@ def seed_list(seeds: Iterable[int]) -> str:
     runs = [[seed for _, seed in group] for _, group in groups]
     parts = [f"{run[0]}–{run[-1]}" if len(run) > 1 else str(run[0]) for run in runs]
     return f"seed{'s' if len(ordered) > 1 else ''} {', '.join(parts)}"
-
-
-def printable(text: str) -> str:
-    """Replace control characters, which would drive a terminal or break an SVG file."""
-    return "".join(" " if unicodedata.category(c) in ("Cc", "Cs", "Cn") else c for c in text)

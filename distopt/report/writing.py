@@ -9,9 +9,10 @@ import pyarrow.parquet as pq
 
 from distopt.errors import InputError
 from distopt.report.comparisons import to_table
-from distopt.report.loading import Location, load_cases
+from distopt.report.loading import load_cases
 from distopt.report.summary import Summary
 from distopt.store import Folder, read_manifest
+from distopt.store.folder import Location
 
 PAGE = "report.html"
 COMPARISONS = "comparisons.parquet"

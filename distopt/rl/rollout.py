@@ -57,7 +57,7 @@ class Rollout:
     ) -> Episodes:
         task, n = self._task, len(designs)
         network = [torch.tensor(each) for each in weights]
-        features, actions, masks = [task.features(designs)], [], []
+        features, actions, masks = [task.space.features_at(designs)], [], []
         for step, column in enumerate(task.columns):
             low, high = task.lattice.span(designs, column)
             masks.append(task.allowed(step, low, high))
@@ -68,7 +68,7 @@ class Rollout:
             level = np.where(explores, self._random_level(step, greedy, low, high, rng), greedy)
             actions.append(np.where(explores, task.position(step, level), output))
             designs = task.lattice.assign(designs, column, level)
-            features.append(task.features(designs))
+            features.append(task.space.features_at(designs))
         return Episodes(designs, np.stack(features, 1), np.stack(actions, 1), np.stack(masks, 1))
 
     def _random_level(

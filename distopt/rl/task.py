@@ -63,9 +63,6 @@ class Task:
         self.fixed_start = space.nearest(space.coding.invert(np.full((1, self.width), 0.3)))[0]
         """Three tenths up every variable: the paper's level 15 of 51."""
 
-    def features(self, levels: Ints) -> Floats:
-        return self.space.features(self.space.values(levels))
-
     def observe(self, features: Floats, step: int | slice) -> Singles:
         """(..., features) -> them in ±1, then the step one-hot; a slice covers an axis of steps."""
         seen = np.empty((*features.shape[:-1], self.width + self.steps), np.float32)
@@ -110,5 +107,5 @@ class Task:
         allowed = np.stack([self.allowed(t, *self.lattice.span(levels, c)) for t, c in steps], 1)
         earned = np.zeros(actions.shape)
         earned[:, -1] = rewards
-        features = np.repeat(self.features(levels)[:, None], self.steps + 1, axis=1)
+        features = np.repeat(self.space.features_at(levels)[:, None], self.steps + 1, axis=1)
         return self.transitions(features, actions, earned, allowed)

@@ -4,6 +4,7 @@ import time
 from collections import Counter, deque
 from collections.abc import Callable
 
+from distopt.direction import best
 from distopt.errors import DistoptError
 from distopt.job import Plan
 from distopt.runtime.ledger import Report
@@ -168,9 +169,9 @@ class Dispatcher:
 
     def _improve(self, key: TrialKey, value: float) -> None:
         name, overall = (key.problem, key.dim), self.progress.best
-        better = min if self._plan.cases[name].record.direction == "minimize" else max
-        self._bests[key[:3]] = better(value, self._bests.get(key[:3], value))
-        if name not in overall or better(value, overall[name]) != overall[name]:
+        direction = self._plan.cases[name].record.direction
+        self._bests[key[:3]] = best(direction, value, self._bests.get(key[:3], value))
+        if name not in overall or best(direction, value, overall[name]) != overall[name]:
             overall.pop(name, None)
             overall[name] = value
 

@@ -7,6 +7,7 @@ from dataclasses import asdict, dataclass, field
 
 import numpy as np
 
+from distopt.direction import best
 from distopt.errors import DistoptError
 from distopt.problems import Problem
 from distopt.problems.user import describe
@@ -150,14 +151,14 @@ class Ledger:
 
     def _settle(self, rows: dict[int, Row | None]) -> None:
         """Take the rows that come next in order, now that their `best` can be known."""
-        better = min if self.problem.direction == "minimize" else max
+        direction = self.problem.direction
         while row := rows.get(self._count + 1):
             self._count += 1
             if (value := row["value"]) is None:
                 self._failures += 1
                 self._last_error = row["error"]
             else:
-                self._best = value if self._best is None else better(self._best, value)
+                self._best = value if self._best is None else best(direction, self._best, value)
             if self._count > len(self.stored.evaluations):
                 self.report.evaluations.append(
                     {**row, "evaluation": self._count, "best": self._best}

@@ -62,6 +62,6 @@ def stage(folder: Path, names: Iterable[str], into: Path) -> tuple[Path, dict[st
     package = shutil.copytree(
         Path(distopt.__file__).parent,
         into / "distopt",
-        ignore=shutil.ignore_patterns("__pycache__"),
+        ignore=shutil.ignore_patterns("__pycache__", "examples"),
     )
     return folder.relative_to(top), {"py_modules": [str(package), str(work.parent)]}

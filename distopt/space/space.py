@@ -98,11 +98,6 @@ class Space:
     def __repr__(self) -> str:
         return f"Space({list(self.variables)!r}, constraints={list(self.constraints)!r})"
 
-    @property
-    def level_counts(self) -> Ints:
-        """How many levels each column has, counted from level 0."""
-        return self.lattice.high + 1
-
     def encode(self, designs: Iterable[Mapping[str, Any]]) -> Floats:
         """Return the `x` of each design, feasible or not."""
         return self.coding.encode(designs)
@@ -119,6 +114,10 @@ class Space:
         """Return the `x` of each row of levels."""
         return self.lattice.values(levels)
 
+    def features_at(self, levels: Ints) -> Floats:
+        """Return the features of each row of levels."""
+        return self.features(self.values(levels))
+
     def sample(self, rng: np.random.Generator, n: int) -> Ints:
         """Draw the levels of `n` feasible designs uniformly."""
         return self.lattice.sample(rng, n)
@@ -134,7 +133,7 @@ class Space:
     def locate(self, x: Floats) -> tuple[Ints, Bools]:
         """Return `nearest(x)`, and which rows of `x` are those very designs."""
         levels = self.nearest(x)
-        gaps = np.abs(self.features(self.values(levels)) - self.features(x))
+        gaps = np.abs(self.features_at(levels) - self.features(x))
         return levels, gaps.max(1) < 2e-7
 
 

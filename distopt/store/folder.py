@@ -12,12 +12,14 @@ from pyarrow import fs
 from distopt.errors import DistoptError, InputError
 from distopt.files import replacing
 
+Location = str | os.PathLike[str]
+
 
 class StoreError(DistoptError):
     """The results cannot be read or written."""
 
 
-def is_uri(location: str | os.PathLike[str]) -> bool:
+def is_uri(location: Location) -> bool:
     return "://" in os.fspath(location)
 
 
@@ -29,7 +31,7 @@ def redacted(location: str) -> str:
 class Folder:
     """A place for results. File names are relative to it, with `/` between their parts."""
 
-    def __init__(self, location: str | os.PathLike[str]) -> None:
+    def __init__(self, location: Location) -> None:
         text = os.fspath(location)
         self._fs: fs.FileSystem
         if is_uri(text):

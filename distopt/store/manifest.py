@@ -3,10 +3,11 @@
 import json
 import uuid
 from collections.abc import Mapping
-from typing import Any, Literal
+from typing import Any
 
 import pydantic
 
+from distopt.direction import Direction, sign
 from distopt.errors import InputError
 
 FILE = "manifest.json"
@@ -28,12 +29,16 @@ class ProblemRecord(pydantic.BaseModel):
 
     name: str
     dim: int
-    direction: Literal["minimize", "maximize"]
+    direction: Direction
     variables: list[Column]
     target: float | None = None
     optimum: float | None = None
     settings: dict[str, Any] = {}
     sources: dict[str, str] = {}  # a digest of each file that the problem is made from
+
+    @property
+    def sign(self) -> int:
+        return sign(self.direction)
 
 
 class MethodRecord(pydantic.BaseModel):

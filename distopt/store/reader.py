@@ -1,6 +1,5 @@
 """Load stored results. Safe while a sweep is still writing them."""
 
-import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -9,11 +8,9 @@ import pyarrow.parquet as pq
 
 from distopt.errors import InputError
 from distopt.store import manifest
-from distopt.store.folder import Folder, StoreError
+from distopt.store.folder import Folder, Location, StoreError
 from distopt.store.manifest import Manifest
 from distopt.store.schema import SCHEMAS
-
-Location = str | os.PathLike[str] | Folder
 
 
 @dataclass(frozen=True)
@@ -29,7 +26,7 @@ class Results:
     trials: pa.Table
 
 
-def load(location: Location) -> Results:
+def load(location: Location | Folder) -> Results:
     """Read the manifest and all three tables."""
     folder = _folder(location)
     read_manifest(folder)
@@ -38,7 +35,7 @@ def load(location: Location) -> Results:
     return Results(read_manifest(folder), evaluations, rounds, trials)
 
 
-def read_manifest(location: Location) -> Manifest:
+def read_manifest(location: Location | Folder) -> Manifest:
     folder = _folder(location)
     data = folder.read(manifest.FILE)
     if data is None:
@@ -49,7 +46,9 @@ def read_manifest(location: Location) -> Manifest:
     return Manifest.from_bytes(data, str(folder))
 
 
-def read_table(location: Location, table: str, columns: Sequence[str] | None = None) -> pa.Table:
+def read_table(
+    location: Location | Folder, table: str, columns: Sequence[str] | None = None
+) -> pa.Table:
     """Read "evaluations", "rounds" or "trials"; with `columns`, only those."""
     empty = SCHEMAS[table].empty_table()
     parts = [part for _, part in read_parts(_folder(location), table, columns)]
@@ -78,5 +77,5 @@ def read_file(folder: Folder, name: str, columns: Sequence[str] | None = None) -
         raise StoreError(f"{folder}: {name} is damaged ({error}). Restore it.") from error
 
 
-def _folder(location: Location) -> Folder:
+def _folder(location: Location | Folder) -> Folder:
     return location if isinstance(location, Folder) else Folder(location)

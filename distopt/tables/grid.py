@@ -27,6 +27,8 @@ Grid = list[tuple[int, list[Cell]]]
 WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
 MAX_BYTES = 200 * 2**20
 """The largest table read; for a workbook, after unpacking."""
+MAX_LINES = 1_100_000
+"""Of a text file: a little more than a spreadsheet holds."""
 
 
 def read_grids(path: Path, sheet: str | None) -> Iterator[tuple[str | None, Grid]]:
@@ -58,6 +60,11 @@ def _delimited(path: Path) -> Grid:
         raise InputError(
             f'{path} is not UTF-8 text. Save it as "CSV UTF-8", or as an .xlsx workbook.'
         ) from error
+    if (lines := text.count("\n")) > MAX_LINES:
+        raise InputError(
+            f"{path} has {lines:,} lines, and the limit is {MAX_LINES:,}. "
+            "Save the samples' rows as a file of their own."
+        )
     hint = re.match(r"sep=(.)\n", text)
     separator = hint[1] if hint else max("\t;,", key=lambda s: _regular_rows(text, s))
     grid: Grid = []

@@ -23,7 +23,7 @@ def write_table(path: Path, names: Sequence[str], rows: Iterable[Sequence[object
     check_format(path)
     with replacing(path) as draft:
         if path.suffix.lower() == ".xlsx":
-            _workbook(draft, [names, *rows])
+            _workbook(draft, names, rows)
         else:
             _delimited(draft, chain([names], rows))
 
@@ -46,22 +46,26 @@ def _defused(text: str) -> str:
     return f"'{text}" if text.lstrip(" ").startswith(FORMULA_STARTS) else text
 
 
-def _workbook(path: Path, rows: list[Sequence[object]]) -> None:
+def _workbook(path: Path, names: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     from openpyxl import Workbook
-    from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE
+    from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE, Cell, WriteOnlyCell
     from openpyxl.styles import Font
     from openpyxl.utils import get_column_letter
 
-    book = Workbook()
-    sheet = book.worksheets[0]
-    for row in rows:
-        sheet.append([ILLEGAL_CHARACTERS_RE.sub(" ", c) if isinstance(c, str) else c for c in row])
-    for cells in sheet.iter_rows():
-        for cell in cells:
-            if isinstance(cell.value, str):
-                cell.data_type = "s"  # openpyxl takes text that starts with "=" for a formula
-    for number, name in enumerate(rows[0], 1):
-        sheet.cell(1, number).font = Font(bold=True)
-        sheet.column_dimensions[get_column_letter(number)].width = max(9, len(str(name)) + 3)
+    book = Workbook(write_only=True)
+    sheet = book.create_sheet()
+
+    def text(value: str) -> Cell:
+        cell = WriteOnlyCell(sheet, ILLEGAL_CHARACTERS_RE.sub(" ", value))
+        cell.data_type = "s"  # openpyxl takes text that starts with "=" for a formula
+        return cell
+
+    header = [text(name) for name in names]
+    for number, (name, cell) in enumerate(zip(names, header, strict=True), 1):
+        cell.font = Font(bold=True)
+        sheet.column_dimensions[get_column_letter(number)].width = max(9, len(name) + 3)
     sheet.freeze_panes = "A2"
+    sheet.append(header)
+    for row in rows:
+        sheet.append([text(value) if isinstance(value, str) else value for value in row])
     book.save(path)

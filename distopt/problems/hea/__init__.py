@@ -15,7 +15,7 @@ __all__ = ["Oracle", "hea_fom", "hea_problem"]
 
 def hea_problem(dim: int, oracle: Oracle | None = None) -> Problem:
     """Return the problem over `dim` elements, judged by the shipped networks or by `oracle`."""
-    elements = _elements(dim)
+    elements = elements_of(dim)
     space = Space([Mixture({name: (0.0, UPPER_LIMITS[name]) for name in elements}, step=STEP)])
 
     def objective(design: Design) -> float:
@@ -28,11 +28,11 @@ def hea_fom(x: ArrayLike, oracle: Oracle | None = None) -> Floats:
     """Return the figure of merit of many alloys, in a problem's columns: (n, dim) -> (n)."""
     given = np.atleast_2d(np.asarray(x, dtype=np.float64))
     fractions = np.zeros((len(given), len(ELEMENTS)))
-    fractions[:, [ELEMENTS.index(name) for name in _elements(given.shape[1])]] = given
+    fractions[:, [ELEMENTS.index(name) for name in elements_of(given.shape[1])]] = given
     return (oracle or shipped_oracle()).fom(fractions)
 
 
-def _elements(dim: int) -> tuple[str, ...]:
+def elements_of(dim: int) -> tuple[str, ...]:
     if dim not in ELEMENTS_BY_SIZE:
         raise InputError(f"Problem 'hea' has no size {dim}. Use 4, 6, 8 or 10 elements.")
     return ELEMENTS_BY_SIZE[dim]
