@@ -10,7 +10,7 @@ from torch import Tensor
 
 from distopt.surrogate.matern import matern
 from distopt.surrogate.options import KernelName
-from distopt.surrogate.structure import term_matrices
+from distopt.surrogate.structure import TERMS, term_matrices
 
 OFFSET_VARIANCE = 1.0
 """Prior variance of the unknown constant mean, which is part of the kernel."""
@@ -22,11 +22,11 @@ Prior = tuple[float, float]
 def _priors(name: KernelName, d: int) -> dict[str, list[Prior]]:
     if name in ("structured", "adaptive"):
         return {
-            "noise": [(1e-3, 2.5)],
-            "variance": [(0.5, 1.5)],
+            "noise": [(5e-3, 2.5)],
+            "variance": [(0.2, 1.5)],
             "length": [(0.3 * d**0.5, 1.0)],
             "stretches": [(1.0, 0.5)] * d,
-            "weights": [(0.02, 2.0)] * 3 + [(0.3, 2.0), (0.3, 2.0), (0.1, 2.5)],
+            "weights": list(TERMS.values()),
             "turn": [(0.5, 1.5)] * (name == "adaptive"),
         }
     # BoTorch's defaults (Hvarfner et al., ICML 2024), as densities of the logarithms.

@@ -12,7 +12,14 @@ from torch.nn.functional import embedding_bag
 from distopt.surrogate.matern import matern
 
 ROUGH_SCALES = (0.03, 0.08, 0.25)
-TERMS = (*(f"rough {scale}" for scale in ROUGH_SCALES), "linear", "square", "pairs")
+TERMS = {
+    **{f"rough {scale}": (0.02, 2.0) for scale in ROUGH_SCALES},
+    "linear": (0.6, 2.0),
+    "square": (0.1, 2.0),  # each variable's own curvature
+    "bowl": (1.0, 1.5),  # the curvature that all share, which a few designs can show
+    "pairs": (0.3, 2.5),
+}
+"""Each term's prior: the median of its weight, and the standard deviation of the logarithm."""
 _KNOTS = 101
 
 
@@ -48,16 +55,16 @@ class Structure:
         self.table = table.transpose(1, 2).contiguous().view(-1, n)
 
     def _trend_features(self, centred: Tensor) -> Tensor:
-        linear, square, _ = self._trend
-        squares = (2 * centred.square() - 1) * (square / self._d) ** 0.5
-        return torch.cat([centred * (linear / self._d) ** 0.5, squares], 1)
+        linear, square, bowl, _ = ((weight / self._d) ** 0.5 for weight in self._trend)
+        squares = 2 * centred.square() - 1
+        return torch.cat([linear * centred, square * squares, bowl * squares.sum(1, True)], 1)
 
     def add_trend(self, base: Tensor, x: Tensor, scale: float = 1.0) -> Tensor:
         """Return `scale * base` plus the polynomial terms: (m, n), (m, d) -> (m, n)."""
         centred = 2 * x - 1
         products = centred @ self._anchors.T
         total = torch.addmm(base, self._trend_features(centred), self._powers, beta=scale)
-        return total.addcmul_(products, products, value=self._trend[2] / self._d**2)
+        return total.addcmul_(products, products, value=self._trend[-1] / self._d**2)
 
     def rough(self, x: Tensor, table: Tensor) -> Tensor:
         """Look up the one-variable terms in `self.table`, or in its product with a matrix."""
@@ -73,7 +80,7 @@ class Structure:
         share, centred = _cells(x)[1], 2 * x - 1
         same, adjacent = self._profile[0, :2].tolist()
         rough: Tensor = (same - 2 * (same - adjacent) * share * (1 - share)).sum(1)
-        pairs: Tensor = self._trend[2] * centred.square().mean(1).square()
+        pairs: Tensor = self._trend[-1] * centred.square().mean(1).square()
         return rough + self._trend_features(centred).square().sum(1) + pairs
 
 
