@@ -85,9 +85,10 @@ def cluster(tmp_path_factory):
     def listed(kind):
         return json.loads(get(f"/api/v0/{kind}?limit=5000"))["data"]["result"]["result"]
 
-    # One CPU a node, so that an evaluation is waiting for one when the driver is killed.
+    # Two CPUs a node, so that no evaluation is queued when the driver is killed: Ray can then
+    # lose a CPU (see "Faults" in docs/cluster.md).
     ports = ("--port", 0, "--dashboard-port", dashboard, "--metrics-port", metrics)
-    script("start", 2, *ports)
+    script("start", 2, "--cpus", 2, *ports)
     keeper = next(each for each in psutil.process_iter(["cmdline"]) if _serves(each, folder))
     yield SimpleNamespace(
         job=job, listed=listed, metrics=lambda: get("/metrics", metrics), pid=keeper.pid
