@@ -8,14 +8,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import distopt
-from benchmarks.arena import batches, harness, record, runs, score
-from benchmarks.arena.cases import PEERS, TABLES, case, ranked_case
+from benchmarks.arena import ablation, batches, harness, record, runs, score
+from benchmarks.arena.cases import PEERS, TABLES, case, function_case, ranked_case
 from benchmarks.arena.peers.cube import Cube, unseen
 from benchmarks.arena.runs import Run
 from benchmarks.arena.standings import Standings, evaluations_to, speed_up
 from distopt import Choice, InputError, Mixture, Range, Space
 from distopt.job import Job
-from distopt.problems import Problem
+from distopt.problems import Problem, build
 from distopt.settings import load_object
 
 SPACE = Space(
@@ -47,7 +47,6 @@ def no_versions(monkeypatch):
     """Store runs of our random search under a peer's name, whichever packages are installed."""
     monkeypatch.setattr(runs, "version", lambda library: "1.0")
     monkeypatch.setitem(PEERS, "cma-es", "random")
-    monkeypatch.setattr(record, "load_object", lambda reference: None)
 
 
 @given(st.integers(0, 2**32))
@@ -211,3 +210,34 @@ def test_a_job_file_holds_its_group_and_its_planned_peers(group):
     assert tuple(problem.name for problem in job.problems) == names
     planned = {peer: PEERS[peer] for peer, name, _ in record.plan() if name in names}
     assert {method["label"]: method["name"] for method in job.methods[1:]} == planned
+
+
+def test_batching_optunas_line_search_changes_no_proposal():
+    space = Space([Range(f"x{i}", -5, 5, step=0.2) for i in range(3)])
+    peer("optuna-gp", space)  # skips if Optuna is absent
+    from benchmarks.arena.peers.optuna_lines import whole_lines
+
+    def designs():
+        def ripples(design):
+            return sum((x - 1) ** 2 + math.cos(5 * x) for x in design.values())
+
+        return distopt.optimize(ripples, space, 15, PEERS["optuna-gp"], initial=12).history.x
+
+    stock = designs()
+    with whole_lines():
+        np.testing.assert_array_equal(designs(), stock)
+
+
+def test_each_removal_in_the_ablation_changes_the_search(monkeypatch):
+    def short(name, seed):
+        return replace(function_case(build("rastrigin-rotated", 4, seed), 36), initial=8)
+
+    def designs(case, method, seed, stop_early):
+        problem = case.problem
+        study = distopt.optimize(problem.objective, problem.space, case.budget, method, initial=8)
+        return study.history.x.tobytes()
+
+    monkeypatch.setattr(ablation, "case", short)
+    monkeypatch.setattr(ablation, "play", designs)
+    whole, *others = (ablation.play_without(part, "", 0) for part in ablation.PARTS)
+    assert whole not in others

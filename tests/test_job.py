@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from processes import finish, start
 
 from distopt import DistoptError, InputError
 from distopt.job import Job, Plan
@@ -211,3 +212,10 @@ def test_placement_of_four_trials(setting, method, large, cpus, expected):
     plan = Plan(Job(budget=9, placement=setting, methods=[method], problems=[problem]))
     [case], [contender] = plan.cases.values(), plan.contenders.values()
     assert placement.place(plan.job, case, contender, cpus, 4) == placement.Placement(*expected)
+
+
+def test_the_examples_are_copied_whole_and_never_over_a_folder(tmp_path):
+    assert "quickstart.toml" in finish(start("examples", tmp_path / "mine"))
+    assert len(Plan(Job.read(tmp_path / "mine" / "emt" / "job.toml"))) > 0
+    assert (tmp_path / "mine" / "emt" / "alloy.py").is_file()
+    assert "Name another folder" in finish(start("examples", tmp_path / "mine"), 2)

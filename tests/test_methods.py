@@ -2,9 +2,12 @@
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 import distopt
 from distopt import Choice, Constraint, InputError, Mixture, Range, Space, SpaceExhausted, Study
+from distopt.acquisition.cloud import cloud
 from distopt.methods import METHODS, resolve
 from distopt.team import InlineTeam
 
@@ -207,3 +210,40 @@ def test_resolved_settings_resolve_to_themselves(name):
 def test_bad_settings_are_refused(spec, message):
     with pytest.raises(InputError, match=message):
         resolve(spec)
+
+
+@given(st.sampled_from(list(SPACES)), st.integers(1, 5000))
+def test_a_cloud_holds_only_feasible_designs(kind, told):
+    space, rng = SPACES[kind], np.random.default_rng(told)
+    drawn = cloud(space.lattice, space.sample(rng, 1)[0], told, rng)
+    assert space.contains(space.values(drawn)).all()
+
+
+def test_a_cloud_moves_many_variables_at_once_and_shrinks():
+    lattice = Space([Range(f"x{i}", 0, 100, step=1) for i in range(10)]).lattice
+    early, late = (
+        cloud(lattice, np.full(10, 50), told, np.random.default_rng(0)) - 50 for told in (50, 200)
+    )
+    assert (late != 0).sum(1).mean() > 7
+    assert early.std() / late.std() == pytest.approx(4, rel=0.1)
+
+
+def test_the_default_finds_the_bottom_of_a_bowl_before_a_quadratic_is_determined():
+    space = Space([Range(f"x{i}", 0, 50, step=1) for i in range(10)])
+
+    def distance(design):
+        return sum((value - 3 * i - 9) ** 2 for i, value in enumerate(design.values()))
+
+    ours, plain = (
+        distopt.optimize(distance, space, 24, method, initial=12).best.value
+        for method in ("auto", {"name": "auto", "kernel": "matern"})
+    )
+    assert 10 * ours < plain
+
+
+def test_gradients_stay_finite_where_a_component_is_absent():
+    method = {"name": "bo-logei", "kernel": "adaptive", "steps": 5}
+    study = Study(SPACES["mixed"], method, initial=6)
+    rounds = list(study.rounds(lambda designs: list(map(bowl, designs)), 9))
+    assert [each.diagnostics.fallback for each in rounds] == [None] * len(rounds)
+    assert np.isfinite(rounds[-1].diagnostics.log_ei)

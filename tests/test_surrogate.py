@@ -8,6 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
+from distopt import Choice, Mixture, Range, Space
+from distopt.surrogate.frame import Frame
 from distopt.surrogate.improvement import folded, log_chance, log_ei
 from distopt.surrogate.matern import matern
 from distopt.surrogate.model import Kernel, log_density
@@ -16,6 +18,7 @@ from distopt.surrogate.warp import Warp
 
 pytestmark = pytest.mark.filterwarnings("ignore::botorch.exceptions.InputDataWarning")
 KERNELS = ["isotropic", "matern", "structured", "adaptive"]
+HEAT = Range("K", 0, 900, step=25)
 
 
 def data(name, n=25, d=3):
@@ -125,3 +128,16 @@ def test_log_ei_stays_finite_and_ordered_far_into_both_tails():
     assert scores.isfinite().all()
     assert (scores.diff() > 0).all()
     assert scores[-1].exp().item() == pytest.approx(1e9)
+
+
+@given(st.integers(0, 2**32))
+def test_the_frame_stretches_traces_of_components_and_nothing_else(seed):
+    space = Space(
+        [Choice("gas", ["Ar", "N2", "air"]), Mixture({"B": (0, 0.5), "Fe": (0.5, 1)}), HEAT]
+    )
+    features = space.features_at(space.sample(np.random.default_rng(seed), 20))
+    features = features[np.argsort(features[:, 3])]
+    seen = Frame.around(features, space.coding.amounts)(torch.tensor(features)).numpy()
+    np.testing.assert_allclose(np.delete(seen, 3, 1), np.delete(features, 3, 1))
+    assert (np.diff(seen[:, 3]) >= 0).all()
+    assert (seen[:, 3] > features[:, 3])[(features[:, 3] > 0) & (features[:, 3] < 0.9)].all()

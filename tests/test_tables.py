@@ -126,8 +126,11 @@ def test_files_that_are_not_tables_are_refused(tmp_path, monkeypatch):
     (tmp_path / "broken.xlsx").write_text("a,b\n1,2\n")
     with zipfile.ZipFile(tmp_path / "packed.xlsx", "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("xl/worksheets/sheet1.xml", " " * 2**21)
+    (tmp_path / "long.csv").write_text("a,b\n" + "1,2\n" * 11)
     monkeypatch.setattr(grid, "MAX_BYTES", 2**20)
+    monkeypatch.setattr(grid, "MAX_LINES", 10)
     for name, message in {
+        "long.csv": "12 lines, and the limit is 10",
         "old.csv": "CSV UTF-8",
         "broken.xlsx": "cannot be read as a workbook",
         "packed.xlsx": "2 MiB, and the limit is 1 MiB",

@@ -6,13 +6,15 @@ python -m benchmarks.arena.score auto --problems main bbob-8 --first-seed 1000 -
 
 import os
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 
 import numpy as np
 
 from benchmarks.arena import harness
-from benchmarks.arena.cases import MAIN, OTHERS, PEERS, TABLES
+from benchmarks.arena.cases import BUDGET, MAIN, OTHERS, PEERS, TABLES
 from benchmarks.arena.runs import Run
 from benchmarks.arena.standings import Standings, evaluations_to, median_curve, speed_up
+from distopt.report.canvas import Canvas, journal_style, logarithmic
 
 Runs = Mapping[str, Sequence[Run]]
 
@@ -49,6 +51,22 @@ def tables_table(ours: Runs, peers: Standings) -> str:
         *("Best one's rank, median / mean: botorch-logei", "ours"),
     ]
     return f"{harness.markdown(header, rows)}\n\n{_summary('ratio', ratios, len(ours))}"
+
+
+def figure(ours: Runs, peers: Standings, label: str) -> bytes:
+    """Draw every optimiser's median curve, a panel for each function, as a PNG."""
+    with journal_style():
+        canvas = Canvas(list(ours), height=1.9)
+        for panel, (name, own) in zip(canvas.panels, ours.items(), strict=True):
+            for who, some in {**peers.runs[name], label: own}.items():
+                number = [label, *PEERS].index(who)
+                look = {"color": f"C{number}", "linewidth": 1.0 if number else 2.0}
+                panel.plot(range(20, BUDGET + 1), abs(median_curve(some))[19:], **look)
+                canvas.key(who, look)
+            if name.startswith("rosenbrock"):
+                logarithmic(panel)
+            panel.set(xlabel="Evaluations", ylabel="FOM" if name == "hea" else "Regret")
+        return canvas.finish("arena", "", "").files["png"]
 
 
 def _final(some: Sequence[Run]) -> str:
@@ -89,6 +107,7 @@ def main() -> None:
         metavar="NAME",
         help="problems, or the groups main, others and tables (default: all)",
     )
+    parser.add_argument("--figure", type=Path, help="draw the main problems into this PNG file")
     arguments = parser.parse_args()
     names, seeds = harness.expand(arguments.problems), harness.seeds(arguments)
     if "DISTOPT_DATA" not in os.environ and set(names) & set(TABLES):
@@ -111,6 +130,8 @@ def main() -> None:
                 chosen, arguments.method, seeds, arguments.batch, arguments.processes
             )
             print(f"### {title}\n\n{table(ours, peers)}\n", flush=True)
+            if arguments.figure and group is MAIN:
+                arguments.figure.write_bytes(figure(ours, peers, harness.label(arguments.method)))
     print(peers.gaps())
 
 

@@ -14,9 +14,9 @@ from distopt.team import Team
 class Modelled(ABC):
     def __init__(self, name: str, options: SurrogateOptions, context: Context, team: Team) -> None:
         self._name, self._space, self._seed, self._team = name, context.space, context.seed, team
-        width = int(context.space.coding.edges[-1])
+        amounts = context.space.coding.amounts
         self._surrogate = team.hire(
-            "surrogate", Surrogate, options, context.goals, width, self._seed, context.cautious
+            "surrogate", Surrogate, options, context.goals, amounts, self._seed, context.cautious
         )
 
     def propose(self, history: History, n: int) -> Proposal:

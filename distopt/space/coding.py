@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from distopt.arrays import Floats
+from distopt.arrays import Bools, Floats
 from distopt.errors import InputError, unknown
 from distopt.space.variables import Choice, Mixture, Range, Variable, is_number
 
@@ -103,6 +103,10 @@ class Coding:
         self._lows, self._spans = np.array(
             [(c.low, c.span) if c else (0, 1) for c in plain], float
         ).T
+        mixtures = [each.components for each in variables if isinstance(each, Mixture)]
+        optional = [name for each in mixtures for name, (low, _) in each.items() if low == 0]
+        self.amounts: Bools = np.isin(self.names, optional)[self._sources]
+        """Which features are amounts of a mixture's component, counted from none."""
 
     def encode(self, designs: Iterable[Mapping[str, Any]]) -> Floats:
         rows = []

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from scipy.special import ndtr, ndtri
 
-from distopt.arrays import Floats
+from distopt.arrays import Bools, Floats
 from distopt.errors import DistoptError
 from distopt.history import History
 from distopt.surrogate.options import SurrogateOptions
@@ -55,14 +55,14 @@ class Forecaster:
     """A structured GP for each goal, whichever method proposes the designs."""
 
     def __init__(self, history: History) -> None:
-        self._history = history
+        self._history, amounts = history, history.space.coding.amounts
         self._models: dict[str, tuple[Fit, bool]] = {}
         for name, values in zip(history.goals.names, history.y.T, strict=True):
             rows = ~np.isnan(values)
             if rows.sum() < 2:
                 raise DistoptError(f"predicting {name!r} takes at least two measurements of it")
             with single_threaded():
-                self._models[name] = _model(history.features[rows], values[rows])
+                self._models[name] = _model(history.features[rows], values[rows], amounts)
 
     def predict(self, features: Floats) -> dict[str, Prediction]:
         """Return a prediction for each goal."""
@@ -94,10 +94,10 @@ class Forecaster:
         return values, _in_units(fit, mean, variance, log)
 
 
-def _model(features: Floats, values: Floats) -> tuple[Fit, bool]:
+def _model(features: Floats, values: Floats, amounts: Bools) -> tuple[Fit, bool]:
     """Fit the values, or their logarithms if that explains them clearly better."""
-    options, width = SurrogateOptions(warp=False), features.shape[1]
-    plain, logarithmic = Regression(options, width), Regression(options, width)
+    options = SurrogateOptions(warp=False)
+    plain, logarithmic = Regression(options, amounts), Regression(options, amounts)
     fit = plain.fit(features, values)
     if values.min() > 0 and np.ptp(logs := np.log(values)) > 0:
         handicap = logs.mean() + _CLEARLY

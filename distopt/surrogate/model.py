@@ -64,10 +64,10 @@ class Kernel(gpytorch.kernels.Kernel):  # type: ignore[misc]
         super().__init__()
         priors = _priors(name, d)
         self._sizes = [len(each) for each in priors.values()]
-        self._structured = bool(priors["weights"])
+        self.structured = bool(priors["weights"])
         flat = torch.tensor([p for each in priors.values() for p in each], dtype=torch.float64)
         self._centre, self._spread = flat[:, 0].log(), flat[:, 1]
-        self._noise_floor = 1e-6 if self._structured else 1e-4
+        self._noise_floor = 1e-6 if self.structured else 1e-4
         self.adaptive = name == "adaptive"
         self.directions: Tensor | None = None
         """Columns along which distance counts for more; the fit decides how much more."""
@@ -83,7 +83,7 @@ class Kernel(gpytorch.kernels.Kernel):  # type: ignore[misc]
 
     def terms(self, a: Tensor, b: Tensor) -> Tensor | None:
         """Return the part of the work that no hyperparameter changes."""
-        return term_matrices(a, b).flatten(1) if self._structured else None
+        return term_matrices(a, b).flatten(1) if self.structured else None
 
     def covariance(self, a: Tensor, b: Tensor, terms: Tensor | None) -> tuple[Tensor, Tensor]:
         """Return the kernel matrix, and the noise variance."""

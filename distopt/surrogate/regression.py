@@ -8,7 +8,8 @@ import torch
 from scipy.optimize import minimize
 from torch import Tensor
 
-from distopt.arrays import Floats
+from distopt.arrays import Bools, Floats
+from distopt.surrogate.frame import Frame
 from distopt.surrogate.model import Kernel, log_density
 from distopt.surrogate.options import SurrogateOptions
 from distopt.surrogate.posterior import Posterior
@@ -29,29 +30,26 @@ class Fit:
 
     posterior: Posterior
     warp: Warp
-    origin: Tensor
-    extent: Tensor
-    """The box around both the space and the data, which the model sees as the unit cube."""
+    frame: Frame
     fallback: str | None = None
 
-    def inputs(self, features: Tensor) -> Tensor:
-        return (features - self.origin) / self.extent
-
     def mean(self, features: Tensor) -> Tensor:
-        return self.posterior.mean(self.inputs(features))
+        return self.posterior.mean(self.frame(features))
 
     def moments(self, features: Tensor) -> tuple[Tensor, Tensor]:
-        return self.posterior.moments(self.inputs(features))
+        return self.posterior.moments(self.frame(features))
 
     def assuming(self, features: Tensor) -> "Fit":
-        return replace(self, posterior=self.posterior.assuming(self.inputs(features)))
+        return replace(self, posterior=self.posterior.assuming(self.frame(features)))
 
 
 class Regression:
     """Maximises the posterior density of the hyperparameters, starting from the last fit."""
 
-    def __init__(self, options: SurrogateOptions, width: int) -> None:
-        self._options, self._kernel = options, Kernel(options.kernel, width)
+    def __init__(self, options: SurrogateOptions, amounts: Bools) -> None:
+        """`amounts` says of each feature whether it is a mixture's component that may be absent."""
+        self._options, self._kernel = options, Kernel(options.kernel, len(amounts))
+        self._amounts = amounts & self._kernel.structured
         self._raw = np.zeros(len(self._kernel.raw) + 1)  # The last entry gives the warp's power.
         self._fitted_at = self._restarted_at = 0
         self._last: Posterior | None = None
@@ -61,20 +59,19 @@ class Regression:
     def fit(self, features: Floats, values: Floats) -> Fit:
         """Model `values`, for which smaller is better. A numerical failure is survived."""
         values = values.clip(-_LARGEST, _LARGEST)
-        origin = torch.tensor(np.minimum(features.min(0), 0))
-        extent = torch.tensor(np.maximum(features.max(0), 1)) - origin
-        x, fallback = (torch.tensor(features) - origin) / extent, None
+        frame = Frame.around(features, self._amounts)
+        x, fallback = frame(torch.tensor(features)), None
         if len(x) > self._fitted_at * (1 + self._options.refit_growth) or self._is_upset(values):
             try:
                 self._tune(x, values)
             except FloatingPointError as error:
                 fallback = f"kept the last hyperparameters, because the GP fit failed: {error}"
         try:
-            return Fit(*self._condition(x, values), origin, extent, fallback)
+            return Fit(*self._condition(x, values), frame, fallback)
         except FloatingPointError as error:
             self._raw = np.zeros_like(self._raw)
             fallback = f"reset the GP's hyperparameters, because {error}"
-            return Fit(*self._condition(x, values), origin, extent, fallback)
+            return Fit(*self._condition(x, values), frame, fallback)
 
     def _is_upset(self, values: Floats) -> bool:
         """Whether a new value dwarfs those that the hyperparameters were fitted to."""

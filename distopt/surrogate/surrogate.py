@@ -3,7 +3,7 @@
 import numpy as np
 import torch
 
-from distopt.arrays import Floats
+from distopt.arrays import Bools, Floats
 from distopt.goals import Goals
 from distopt.randomness import Role, stream
 from distopt.surrogate.belief import Aim, Belief, aim_at
@@ -18,16 +18,16 @@ class Surrogate:
     """Holds the hyperparameters from round to round."""
 
     def __init__(
-        self, options: SurrogateOptions, goals: Goals, width: int, seed: int, cautious: bool
+        self, options: SurrogateOptions, goals: Goals, amounts: Bools, seed: int, cautious: bool
     ) -> None:
         self._goals, self._seed, self._cautious = goals, seed, cautious
         # A warp keeps the order of values but not their distances, which sums and targets need.
         plain = options.model_copy(update={"warp": False})
         self._regressions = [
-            Regression(options if goals.objectives == [j] and goal.direction else plain, width)
+            Regression(options if goals.objectives == [j] and goal.direction else plain, amounts)
             for j, goal in enumerate(goals)
         ]
-        self._failures = Regression(plain, width)
+        self._failures = Regression(plain, amounts)
 
     def fit(self, features: Floats, y: Floats, pending: Floats) -> Belief:
         """Model the told designs; failed and pending ones count as already explored."""
