@@ -177,7 +177,7 @@ def test_training_without_the_extra_says_how_to_install_it(tmp_path, monkeypatch
     monkeypatch.setitem(sys.modules, "mendeleev", None)
     with pytest.raises(SystemExit, match="2"):
         main(["oracle", "train", "alloys.csv", "--out", str(tmp_path)])
-    assert 'pip install ".[oracle]"' in capsys.readouterr().err
+    assert "pip install mendeleev scikit-learn" in capsys.readouterr().err
 
 
 def test_the_model_cards_example_runs():

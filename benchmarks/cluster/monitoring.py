@@ -42,8 +42,8 @@ def free_port() -> int:
 def look(url: str, token: str, screenshot: str) -> None:
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-        page = browser.new_page(viewport={"width": 1500, "height": 1000})
-        page.set_default_timeout(90_000)
+        page = browser.new_page(viewport={"width": 1500, "height": 2150})
+        page.set_default_timeout(40_000)
         page.route(lambda address: "//127.0.0.1:" not in address, lambda route: route.abort())
         page.goto(url)
         page.get_by_role("dialog").locator("input").fill(token)
@@ -53,8 +53,12 @@ def look(url: str, token: str, screenshot: str) -> None:
                 page.get_by_text(table).click()
             page.get_by_text("/learner").first.wait_for()
             page.get_by_text("hea/10d/dqn/seed").first.wait_for()
+            for section in ("Task Table", "Task Timeline", "Cluster status", "Ray Core Overview"):
+                page.get_by_text(section).first.click()  # folds it away
+            page.mouse.wheel(0, -10_000)
+            page.wait_for_timeout(1000)
         finally:
-            page.screenshot(path=screenshot, full_page=True)
+            page.screenshot(path=screenshot)
         browser.close()
 
 
@@ -68,24 +72,14 @@ def main() -> None:
         scrape = (CLUSTER / "monitoring/prometheus.yml").read_text()
         (folder / "prometheus.yml").write_text(scrape.replace(":8080", f":{metrics}"))
         local = [sys.executable, CLUSTER / "local.py", "--dir", folder / "cluster"]
-        sh(
-            *local,
-            "start",
-            1,
-            "--port",
-            0,
-            "--dashboard-port",
-            dashboard,
-            "--metrics-port",
-            metrics,
-        )
+        ports = "--port", 0, "--dashboard-port", dashboard, "--metrics-port", metrics
+        sh(*local, "start", 1, *ports)
         stack.callback(sh, *local, "stop")
         submit = [sys.executable, "-m", "distopt", "job", "submit", folder / "alloys.toml"]
-        url = sh(*submit, "--out", folder / "out", "--address", f"127.0.0.1:{dashboard}").split()[
-            -1
-        ]
+        said = sh(*submit, "--out", folder / "out", "--address", f"127.0.0.1:{dashboard}")
+        own = ["--config.file=prometheus.yml", "--storage.tsdb.path=data"]  # Debian's lie elsewhere
         server = subprocess.Popen(
-            ["prometheus", f"--web.listen-address=127.0.0.1:{prometheus}"],
+            ["prometheus", *own, f"--web.listen-address=127.0.0.1:{prometheus}"],
             cwd=folder,
             stderr=subprocess.DEVNULL,
         )
@@ -101,8 +95,8 @@ def main() -> None:
 
         for panel in json.loads((CLUSTER / "monitoring/grafana.json").read_text())["panels"]:
             query = panel["targets"][0]["expr"].replace("$problem", ".*")
-            print(f"{panel['title']}:", *wait_for(lambda: answer(query), 300), flush=True)  # noqa: B023
-        look(url, token, sys.argv[1])
+            print(f"{panel['title']}:", *wait_for(lambda: answer(query), 120), flush=True)  # noqa: B023
+        look(said.split()[-1], token, sys.argv[1])
 
 
 if __name__ == "__main__":

@@ -37,7 +37,7 @@ def train(
     if not (find_spec("mendeleev") and find_spec("sklearn")):
         raise DistoptError(
             "training needs mendeleev and scikit-learn. "
-            'In the project\'s folder, run: pip install ".[oracle]"'
+            "Run: pip install mendeleev scikit-learn"
         )
     from distopt.problems.hea.measurements import read_alloys
     from distopt.problems.hea.oracle import SHIPPED_WEIGHTS, write_weights
