@@ -33,6 +33,7 @@ from processes import (
 )
 
 from distopt import Range, Space, optimize
+from distopt.runtime.machine import JOB_CONFIG
 from distopt.store import load
 
 CLUSTER = Path(__file__).parents[1] / "cluster"
@@ -182,6 +183,11 @@ def test_an_evaluation_that_fits_no_node_is_an_error_not_a_hang(cluster, tmp_pat
 
 def test_a_relative_folder_is_refused_before_any_cluster_is_asked(tmp_path):
     assert "absolute folder" in finish(start("job", "submit", "job.toml", "--out", "results"), 2)
+
+
+def test_rays_own_client_is_refused_a_relative_folder_too():
+    submitted = {JOB_CONFIG: json.dumps({"runtime_env": {"working_dir": "gcs://package.zip"}})}
+    assert "absolute folder" in finish(start("run", "job.toml", "--out", "out", **submitted), 2)
 
 
 def test_the_launcher_file_meets_rays_schema():

@@ -36,8 +36,7 @@ def train(
     """Train the yield strength, tensile strength and elongation networks."""
     if not (find_spec("mendeleev") and find_spec("sklearn")):
         raise DistoptError(
-            "training needs mendeleev and scikit-learn. "
-            "Run: pip install mendeleev scikit-learn"
+            "training needs mendeleev and scikit-learn. Run: pip install mendeleev scikit-learn"
         )
     from distopt.problems.hea.measurements import read_alloys
     from distopt.problems.hea.oracle import SHIPPED_WEIGHTS, write_weights

@@ -43,6 +43,8 @@ def run(
         accept_edits: Go on although a file that the job names was edited since the last run.
         watcher: Hears of the progress.
     """
+    if machine.submitted_environment().get("working_dir"):
+        machine.check_lasting(out)
     plan = Plan(job if isinstance(job, Job) else Job.read(job))
     target = machine.choose(address, cpus, dashboard)
     if target.embedded:

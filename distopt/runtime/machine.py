@@ -1,11 +1,14 @@
 """Decide where a sweep runs, without loading Ray."""
 
+import json
 import os
 import sys
 from dataclasses import dataclass
+from typing import Any
 
 from distopt.errors import InputError
 from distopt.job import Plan
+from distopt.store.folder import Location, is_uri
 
 # Ray sets this for the entry point of a submitted job.
 JOB_CONFIG = "RAY_JOB_CONFIG_JSON_ENV_VAR"
@@ -40,6 +43,20 @@ def choose(address: str | None, cpus: int | None, dashboard: bool) -> Target:
     if cpus is not None:
         raise InputError("--cpus is for a run on this machine. A cluster has its own; remove it.")
     return Target(address, connected)
+
+
+def submitted_environment() -> dict[str, Any]:
+    """Return the runtime environment of the submitted job that this process is, if it is one."""
+    return dict(json.loads(os.environ.get(JOB_CONFIG, "{}")).get("runtime_env") or {})
+
+
+def check_lasting(out: Location) -> None:
+    """Refuse a place for a submitted job's results that Ray would delete."""
+    if not (is_uri(out) or os.path.isabs(out)):
+        raise InputError(
+            f"--out {os.fspath(out)!r} is relative, and would land in a temporary folder on the "
+            "cluster. Give an absolute folder on the head node, or a URI such as s3://bucket/results."
+        )
 
 
 def allotted_cpus() -> int:

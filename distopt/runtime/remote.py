@@ -21,9 +21,9 @@ from ray.job_submission import JobSubmissionClient
 from distopt.errors import DistoptError, InputError, unknown
 from distopt.job import Job, Plan
 from distopt.runtime import shipping
+from distopt.runtime.machine import check_lasting
 from distopt.runtime.session import environment
 from distopt.store import Folder, transfer
-from distopt.store.folder import is_uri
 
 DEFAULT_ADDRESS = "http://127.0.0.1:8265"
 _OUT = "distopt_out"
@@ -161,11 +161,7 @@ class Cluster:
 
 def prepare(job: Path, out: str) -> Plan:
     """Check a job, and where its results are to go, before any cluster is contacted."""
-    if not (is_uri(out) or out.startswith("/")):
-        raise InputError(
-            f"--out {out!r} is relative, and would land in a temporary folder on the cluster. "
-            "Give an absolute folder on the head node, or a URI such as s3://bucket/results."
-        )
+    check_lasting(out)
     return Plan(Job.read(job))
 
 

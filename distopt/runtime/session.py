@@ -1,6 +1,5 @@
 """Start a private Ray that talks to nothing outside this machine, or join a cluster."""
 
-import json
 import logging
 import os
 import site
@@ -22,7 +21,7 @@ from ray._raylet import GcsClient  # type: ignore[attr-defined]
 from distopt.errors import DistoptError
 from distopt.job import Plan
 from distopt.runtime import shipping
-from distopt.runtime.machine import JOB_CONFIG, Target, allotted_cpus
+from distopt.runtime.machine import Target, allotted_cpus, submitted_environment
 
 _OFFLINE = {
     "RAY_USAGE_STATS_ENABLED": "0",
@@ -115,7 +114,7 @@ def _start_private(scratch: Path, target: Target) -> str | None:
 
 
 def _join(address: str, plan: Plan, scratch: Path) -> tuple[Path, str | None]:
-    given = json.loads(os.environ.get(JOB_CONFIG, "{}")).get("runtime_env") or {}
+    given = submitted_environment()
     folder = plan.job.folder
     runtime_env: dict[str, Any] = {}
     if not given.get("py_modules") and not given.get("working_dir"):
