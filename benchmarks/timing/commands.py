@@ -110,8 +110,10 @@ def refusals(scratch: Path) -> str:
 
     cases: dict[str, Callable[[], list[str]]] = {
         "5,000 variables": lambda: own(Input("ranges", variables=5000).declaration()),
-        "A billion levels": lambda: own(Input("ranges", levels=10**9).declaration()),
-        "A mixture of a billion steps": lambda: own(Input("mixture", levels=10**8).declaration()),
+        "A billion levels": lambda: own(Input("ranges").declaration().replace("30", "1e9")),
+        "A mixture of a billion steps": lambda: own(
+            'variables = [{ type = "mixture", step = 1e-9, components = {a = [0, 1], b = [0, 1]} }]'
+        ),
         "A budget of 50,000 for `auto`": lambda: job(f"budget = 50_000\n{PROBLEM}"),
         "A billion seeds": lambda: job(f"budget = 9\nseeds = {10**9}\n{PROBLEM}"),
         "A campaign of 50,000 rows": lambda: campaign(50_000),

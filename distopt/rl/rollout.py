@@ -42,8 +42,11 @@ class Rollout:
     ) -> Transitions:
         """Play against the surrogate, which scores all the states in one call."""
         played = self._play(weights, starts, epsilon, rng)
-        flat = played.features.reshape(-1, self._task.width)
-        rewards = step_rewards(belief.loss(flat).reshape(len(starts), -1))
+        # Many steps leave their variable as it was, and with it the prediction.
+        changed = np.ones(played.features.shape[:2], bool)
+        changed[:, 1:] = (played.features[:, 1:] != played.features[:, :-1]).any(2)
+        predicted = belief.loss(played.features[changed])[changed.cumsum() - 1]
+        rewards = step_rewards(predicted.reshape(changed.shape))
         return self._task.transitions(played.features, played.actions, rewards, played.allowed)
 
     def build(

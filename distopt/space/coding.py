@@ -96,10 +96,13 @@ class Coding:
         self.names = tuple(column.name for column in self.columns)
         self.edges = np.cumsum([0] + [column.width for column in self.columns])
         """Column j owns the features from `edges[j]` up to `edges[j + 1]`."""
-        # Features are on every hot path, so those of plain numbers are computed all at once.
+        # Features are on every hot path, so plain numbers and labels are each coded all at once.
         plain = [c if isinstance(c, Scale) and not c.log else None for c in self.columns]
-        self._others = [j for j, column in enumerate(plain) if column is None]
-        self._sources = np.repeat(np.arange(len(plain)), np.diff(self.edges))
+        widths = np.diff(self.edges)
+        self._others = [j for j, column in enumerate(plain) if column is None and widths[j] == 1]
+        self._sources = np.repeat(np.arange(len(plain)), widths)
+        self._one_hot = widths[self._sources] > 1
+        self._places = np.arange(self.edges[-1]) - self.edges[self._sources]
         self._lows, self._spans = np.array(
             [(c.low, c.span) if c else (0, 1) for c in plain], float
         ).T
@@ -136,6 +139,8 @@ class Coding:
 
     def features(self, x: Floats) -> Floats:
         features: Floats = ((x - self._lows) / self._spans).take(self._sources, axis=1)
+        if self._one_hot.any():
+            np.copyto(features, features == self._places, where=self._one_hot)
         for j in self._others:
             features[:, self.edges[j] : self.edges[j + 1]] = self.columns[j].features(x[:, j])
         return features

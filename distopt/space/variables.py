@@ -15,7 +15,9 @@ MAX_LEVELS = 1_000_001
 
 def is_number(value: object) -> bool:
     """Tell a finite number from text, a truth value or NaN."""
-    return isinstance(value, Real) and not isinstance(value, bool) and math.isfinite(value)
+    # The plain types come first, since a test against an abstract class is ten times as slow.
+    real = isinstance(value, (float, int, Real))
+    return real and not isinstance(value, bool) and math.isfinite(value)  # type: ignore[arg-type]
 
 
 class Declared:

@@ -118,6 +118,8 @@ def _choose_sheet(
             any(len(_filled(row)) > 1 for row in top),
         )
 
+    if len(sheets) == 1:
+        return sheets[0]
     scores = [likeness(grid) for _, grid in sheets]
     best = [sheet for sheet, score in zip(sheets, scores, strict=True) if score == max(scores)]
     if len(best) > 1 and any(max(scores)):
