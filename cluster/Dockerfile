@@ -1,4 +1,4 @@
-# From the project's folder: docker build -f cluster/Dockerfile -t distopt:0.1.0 .
+# From the project's folder: docker build -f cluster/Dockerfile -t distopt:0.2.0 .
 # Add what your objective needs. `distopt job submit` ships your own code with each job.
 FROM python:3.11-slim
 
