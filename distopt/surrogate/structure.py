@@ -3,7 +3,8 @@
 Each term has a fixed shape and a learned weight, so a fit computes their matrices only once.
 """
 
-from functools import cache
+from functools import cache, cached_property
+from itertools import islice
 
 import torch
 from torch import Tensor
@@ -45,14 +46,18 @@ class Structure:
     """
 
     def __init__(self, anchors: Tensor, weights: Tensor) -> None:
-        n, self._d = anchors.shape
+        self._d, self._cells = anchors.shape[1], _cells(anchors.T)
         rough, self._trend = weights[: len(ROUGH_SCALES)], weights[len(ROUGH_SCALES) :].tolist()
         self._anchors = 2 * anchors - 1
         self._powers = self._trend_features(self._anchors).T
         self._profile = torch.tensordot(rough, _rough_kernels(), 1) / self._d
-        below, share = _cells(anchors.T)
-        table = self._profile[below].lerp_(self._profile[below + 1], share[..., None])
-        self.table = table.transpose(1, 2).contiguous().view(-1, n)
+
+    @cached_property
+    def table(self) -> Tensor:
+        """The one-variable terms, a row for each knot and variable: (knots × d, n)."""
+        below, share = (each.flatten() for each in self._cells)
+        low, high = (self._profile.T.contiguous().index_select(1, at) for at in (below, below + 1))
+        return low.lerp_(high, share).view(_KNOTS * self._d, -1)
 
     def _trend_features(self, centred: Tensor) -> Tensor:
         linear, square, bowl, _ = ((weight / self._d) ** 0.5 for weight in self._trend)
@@ -69,10 +74,10 @@ class Structure:
     def rough(self, x: Tensor, table: Tensor) -> Tensor:
         """Look up the one-variable terms in `self.table`, or in its product with a matrix."""
         below, share = _cells(x)
-        rows = below + _KNOTS * torch.arange(self._d)
+        rows = below * self._d + torch.arange(self._d)
         shares = torch.cat([1 - share, share], 1)
         return embedding_bag(
-            torch.cat([rows, rows + 1], 1), table, per_sample_weights=shares, mode="sum"
+            torch.cat([rows, rows + self._d], 1), table, per_sample_weights=shares, mode="sum"
         )
 
     def variance(self, x: Tensor) -> Tensor:
@@ -88,4 +93,5 @@ def term_matrices(a: Tensor, b: Tensor) -> Tensor:
     """Return each term at unit weight: (m, d), (n, d) -> (terms, m, n)."""
     zeros = a.new_zeros(len(a), len(b))
     terms = (Structure(b, unit) for unit in torch.eye(len(TERMS), dtype=a.dtype))
-    return torch.stack([each.add_trend(zeros, a) + each.rough(a, each.table) for each in terms])
+    rough = [each.rough(a, each.table) for each in islice(terms, len(ROUGH_SCALES))]
+    return torch.stack([*rough, *(each.add_trend(zeros, a) for each in terms)])
