@@ -32,6 +32,7 @@ def _without_terms(word: str) -> AbstractContextManager[Any]:
 # Each part's removal: other settings, or a patch where users have no reason to want a setting.
 PARTS: dict[str, dict[str, Any] | AbstractContextManager[Any]] = {
     "nothing": {},
+    "nothing, as a control": {"turns": ["near", "far", "exploit"]},  # other luck, same parts
     "one-variable terms": _without_terms("rough"),
     "shared curvature": _without_terms("bowl"),
     "pairwise terms": _without_terms("pairs"),

@@ -16,7 +16,7 @@ from distopt import optimize
 from distopt.problems import build
 from distopt.store import load, read_table
 
-PROBLEM, DIM, BUDGET, BATCH = "rastrigin-shifted", 10, 52, 4  # a `dqn` trial of about 2 s
+PROBLEM, DIM, BUDGET, BATCH = "rastrigin-shifted", 10, 76, 4  # a `dqn` trial of about 2 s
 JOB = f"""
 budget = {{budget}}
 batch = {BATCH}
