@@ -39,7 +39,7 @@ def main() -> None:
             ray.init("local", include_dashboard=False, _temp_dir=scratch, logging_level="error")
         team = RayTeam(2)
         print("Variables  Inline  One worker  Two workers  Inline / two")
-        for dim in map(int, sys.argv[1:] or (4, 10, 20, 40, 80)):
+        for dim in map(int, sys.argv[1:] or (10, 20, 40, 80, 160)):
             found = [round_seconds(dim, None)]
             for team.rollout_workers in (1, 2):
                 found.append(round_seconds(dim, team))

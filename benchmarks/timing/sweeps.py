@@ -59,7 +59,7 @@ def table(scratch: Path) -> str:
         cost = of_command(scratch, "run", job, "--out", name, "--cpus", 1, "--no-dashboard")
         return [of_function(in_python, job).seconds, cost.seconds, cost.mib]
 
-    start = run("start", problems["ranges"], ["bo-logei"], 2, 1)[1]
+    start = min(run(f"start{n}", problems["ranges"], ["bo-logei"], 2, 1)[1] for n in range(2))
     rows = []
     for kind, problem in problems.items():
         plain, whole, mib = run(kind, problem, list(METHODS), BUDGET, 2)

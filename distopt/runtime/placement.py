@@ -8,7 +8,7 @@ from distopt.job import Case, Contender, Job
 Resources = dict[str, float]
 
 # With placement = "auto", problems with fewer variables run inline: their rollouts are short beside
-# the actors' calls. Extrapolated from benchmarks/cluster/rollout_workers.py: see docs/cluster.md.
+# the actors' calls. Measured by benchmarks/cluster/rollout_workers.py: see docs/cluster.md.
 MIN_DIM_FOR_ACTORS = 160
 
 # A trial that waits for the user's objective holds no CPU, which the objective needs. Ray wants
