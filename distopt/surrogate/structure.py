@@ -57,7 +57,8 @@ class Structure:
         """The one-variable terms, a row for each knot and variable: (knots × d, n)."""
         below, share = (each.flatten() for each in self._cells)
         low, high = (self._profile.T.contiguous().index_select(1, at) for at in (below, below + 1))
-        return low.lerp_(high, share).view(_KNOTS * self._d, -1)
+        table: Tensor = low.lerp_(high, share)
+        return table.view(_KNOTS * self._d, -1)
 
     def _trend_features(self, centred: Tensor) -> Tensor:
         linear, square, bowl, _ = ((weight / self._d) ** 0.5 for weight in self._trend)
