@@ -14,7 +14,6 @@ from benchmarks.arena import harness
 from benchmarks.arena.cases import BUDGET, MAIN, OTHERS, PEERS, TABLES
 from benchmarks.arena.runs import Run
 from benchmarks.arena.standings import Standings, evaluations_to, median_curve, speed_up
-from distopt.report.canvas import Canvas, journal_style, logarithmic
 
 Runs = Mapping[str, Sequence[Run]]
 
@@ -55,6 +54,9 @@ def tables_table(ours: Runs, peers: Standings) -> str:
 
 def figure(ours: Runs, peers: Standings, label: str) -> bytes:
     """Draw every optimiser's median curve, a panel for each function, as a PNG."""
+    # Every process of the pool imports this module, and none of them draws.
+    from distopt.report.canvas import Canvas, journal_style, logarithmic
+
     with journal_style():
         canvas = Canvas(list(ours), height=1.9)
         for panel, (name, own) in zip(canvas.panels, ours.items(), strict=True):

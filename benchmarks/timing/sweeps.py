@@ -10,7 +10,7 @@ from benchmarks.timing.inputs import Input, landscape, toml, write_designs
 from distopt import optimize
 from distopt.job import Job, Plan
 from distopt.methods import METHODS
-from distopt.space import Design
+from distopt.settings import load_object
 
 BUDGET, BATCH = 60, 4
 BUILT_IN = {
@@ -20,12 +20,8 @@ BUILT_IN = {
 }
 
 
-def bowl(design: Design) -> float:
-    return float(sum((value - 11) ** 2 for value in design.values()))
-
-
 def in_python(job: Path) -> Callable[[], object]:
-    plan = Plan(Job.read(job))
+    plan, bowl = Plan(Job.read(job)), load_object(f"{job.parent}/own.py:bowl")
 
     def work() -> None:
         for key in plan:

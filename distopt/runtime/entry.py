@@ -8,6 +8,7 @@ from distopt.job.admission import admit
 from distopt.runtime import machine
 from distopt.runtime.progress import Watcher
 from distopt.store import Folder, TrialKey
+from distopt.store.folder import Location
 from distopt.store.writer import writing
 
 
@@ -21,7 +22,7 @@ class Summary:
 
 def run(
     job: Job | str | os.PathLike[str],
-    out: str | os.PathLike[str],
+    out: Location,
     address: str | None = None,
     *,
     cpus: int | None = None,

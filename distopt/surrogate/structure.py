@@ -4,7 +4,6 @@ Each term has a fixed shape and a learned weight, so a fit computes their matric
 """
 
 from functools import cache, cached_property
-from itertools import islice
 
 import torch
 from torch import Tensor
@@ -56,8 +55,9 @@ class Structure:
     def table(self) -> Tensor:
         """The one-variable terms, a row for each knot and variable: (knots × d, n)."""
         below, share = (each.flatten() for each in self._cells)
-        low, high = (self._profile.T.contiguous().index_select(1, at) for at in (below, below + 1))
-        table: Tensor = low.lerp_(high, share)
+        profile = self._profile.T.contiguous()
+        table: Tensor = profile.index_select(1, below)
+        table.lerp_(profile.index_select(1, below + 1), share)
         return table.view(_KNOTS * self._d, -1)
 
     def _trend_features(self, centred: Tensor) -> Tensor:
@@ -93,6 +93,10 @@ class Structure:
 def term_matrices(a: Tensor, b: Tensor) -> Tensor:
     """Return each term at unit weight: (m, d), (n, d) -> (terms, m, n)."""
     zeros = a.new_zeros(len(a), len(b))
-    terms = (Structure(b, unit) for unit in torch.eye(len(TERMS), dtype=a.dtype))
-    rough = [each.rough(a, each.table) for each in islice(terms, len(ROUGH_SCALES))]
-    return torch.stack([*rough, *(each.add_trend(zeros, a) for each in terms)])
+
+    def matrix(number: int, unit: Tensor) -> Tensor:
+        term = Structure(b, unit)
+        return term.rough(a, term.table) if number < len(ROUGH_SCALES) else term.add_trend(zeros, a)
+
+    units = torch.eye(len(TERMS), dtype=a.dtype)
+    return torch.stack([matrix(number, unit) for number, unit in enumerate(units)])
