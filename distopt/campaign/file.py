@@ -7,10 +7,10 @@ from typing import Any
 
 from pydantic import Field
 
-from distopt.campaign.designs import read_designs, with_retired
 from distopt.errors import InputError
 from distopt.goals import Goal, Goals
 from distopt.methods import resolve
+from distopt.problems.designs import read_designs, with_retired
 from distopt.settings import Settings, parse, read_toml
 from distopt.space import Constraint, Design, Space, Variable
 from distopt.study import Study

@@ -7,10 +7,10 @@ from pathlib import Path
 import numpy as np
 
 from distopt.arrays import Bools, Floats, Ints
-from distopt.campaign.designs import read_designs
 from distopt.campaign.file import Campaign
 from distopt.campaign.words import count
 from distopt.errors import InputError
+from distopt.problems.designs import read_designs
 from distopt.space import Design
 from distopt.study import Study
 from distopt.tables import Table, read_table
