@@ -7,9 +7,9 @@ from distopt.campaign.figures import draw
 from distopt.campaign.file import Campaign
 from distopt.campaign.status import Status
 from distopt.campaign.trust import UNCHECKED
-from distopt.campaign.words import show, wish
 from distopt.files import replacing
 from distopt.report.templates import page_environment
+from distopt.words import show, wish
 
 GENERATOR = "distopt campaign status"
 

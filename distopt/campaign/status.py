@@ -10,8 +10,8 @@ from distopt.campaign.file import Campaign
 from distopt.campaign.pending import Ledger, Suggestion, fits
 from distopt.campaign.record import Record
 from distopt.campaign.trust import FOLDS, UNCHECKED, Trust, cross_validate
-from distopt.campaign.words import count, describe, show, wish
 from distopt.space import Design
+from distopt.words import count, describe, show, wish
 
 LEADERS = 5
 SHOWN = 12

@@ -8,9 +8,9 @@ import numpy as np
 from distopt.arrays import Bools, Floats, Ints
 from distopt.campaign.forecast import can_predict
 from distopt.campaign.record import Record
-from distopt.campaign.words import show
 from distopt.space import Mixture, Space
 from distopt.study import MAX_OBSERVATIONS, Study
+from distopt.words import show
 
 FOLDS = 5
 ENOUGH = 10
