@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+from benchmarks.arena import suite
 from benchmarks.arena.peers.cube import listed
 from distopt import InputError, problems
 from distopt.direction import Direction, sign
@@ -32,13 +33,19 @@ MAIN = (
     "rosenbrock-shifted",
     "hea",
 )
-# The other sixteen BBOB functions are held out, so that nothing is tuned on them.
 OTHERS = (
     *(f"bbob-{number}" for number in (1, 3, 7, 8, 11, 15, 17, 21)),
     "ackley-noisy",
     "rosenbrock-mixed",
     "rastrigin-continuous",
 )
+SUITE = {
+    "bbob": suite.names("bbob", [DIM], "plain"),
+    "sizes": suite.names("bbob", [3, 5, 20], "plain"),
+    **{form: suite.names("bbob", [10, 3, 20, 5], form) for form in suite.FORMS[1:]},
+    "affine": suite.names("affine", [DIM], "plain"),
+}
+"""The groups of 24 functions. `affine` is for tuning alone."""
 # Each table's direction, and its columns if it has no header. Its file is $DISTOPT_DATA/NAME.csv.
 TABLES: dict[str, tuple[Direction, list[str] | None]] = {
     "oer_plate_3496": ("minimize", ["Ni", "Fe", "Co", "Mn", "Ce", "La", "overpotential"]),
@@ -67,6 +74,10 @@ def case(name: str, seed: int) -> Case:
     """Return the arena's problem `name` for a seed."""
     if name in TABLES:
         return _table_case(name)
+    if "/" in name:
+        problem = suite.build(name, seed)
+        size = min(problem.dim, DIM)
+        return replace(function_case(problem, BUDGET * size // DIM), initial=2 * size)
     if name not in MAIN + OTHERS:
         known = ", ".join((*MAIN, *OTHERS, *TABLES))
         raise InputError(f"{name!r} is not in the arena. Choose from: {known}.")

@@ -10,6 +10,7 @@ from multiprocessing import get_context
 from typing import Any, TypeVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from benchmarks.arena.cases import MAIN, OTHERS, TABLES, case
 from benchmarks.arena.runs import Method, Run, play
@@ -97,6 +98,17 @@ def peak_mib() -> float:
 def geometric_mean(ratios: Sequence[float]) -> float:
     """Return the geometric mean, which is 0 if any ratio is."""
     return float(np.prod(ratios) ** (1 / len(ratios)))
+
+
+def ratio(changes: ArrayLike) -> str:
+    """Spell paired differences of logarithms as a ratio, with its 95 % bootstrap interval.
+
+    Each entry is one pair of runs, and the pairs are resampled.
+    """
+    pairs = np.ravel(changes)
+    drawn = np.random.default_rng(0).choice(pairs, (4000, len(pairs))).mean(1)
+    low, high = np.exp(np.quantile(drawn, [0.025, 0.975]))
+    return f"{np.exp(pairs.mean()):.2f} ({low:.2f} to {high:.2f})"
 
 
 def markdown(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:

@@ -87,7 +87,7 @@ def _rotation(rng: np.random.Generator, dim: int) -> Floats:
     return np.asarray(q * np.sign(np.diag(r)), dtype=np.float64)
 
 
-def _hidden_coordinates(rng: np.random.Generator, best: float) -> dict[str, float]:
+def hidden_coordinates(rng: np.random.Generator, best: float) -> dict[str, float]:
     """Put the labels 2 apart across the range, one of them at `best`, in a random order."""
     spread = (best + BOUND) % 2 - BOUND + 2.0 * np.arange(len(_LABELS))
     spread[np.abs(spread - best).argmin()] = best
@@ -111,7 +111,7 @@ def function_problem(name: str, dim: int, seed: int, step: float = STEP) -> Prob
     hidden = {}
     if variant == "mixed":
         for i in range(1, dim, 2):
-            hidden[variables[i].name] = _hidden_coordinates(rng, centre[i])
+            hidden[variables[i].name] = hidden_coordinates(rng, centre[i])
             variables[i] = Choice(variables[i].name, _LABELS)
 
     space = Space(variables)
