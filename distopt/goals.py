@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Annotated, Any
 
 import numpy as np
-from pydantic import Field
+from pydantic import AliasChoices, Field
 
 from distopt.arrays import Bools, Floats, Ints
 from distopt.direction import Direction, sign
@@ -13,6 +13,8 @@ from distopt.errors import InputError, unknown
 from distopt.space.variables import Declared, is_number
 
 MAX_PARETO_GOALS = 4
+_ROUNDING = 1e-12
+"""A mean of replicates that equals a limit may miss it by this share."""
 
 
 @dataclass(frozen=True)
@@ -24,7 +26,8 @@ class Goal(Declared):
     deviation of its measurements). Several without weights ask for the Pareto front.
     """
 
-    name: Annotated[str, Field(validation_alias="column")]  # its key in a campaign file
+    # A campaign file may call it by the table's word.
+    name: Annotated[str, Field(validation_alias=AliasChoices("name", "column"))]
     direction: Direction | None = None
     target: float | None = None
     at_least: float | None = None
@@ -137,6 +140,7 @@ class Goals(tuple[Goal, ...]):
         for goal, values in zip(self, y.T, strict=True):
             if goal.is_limited:
                 gap = np.abs(values - np.clip(values, *goal.limits))
+                gap[gap <= _ROUNDING * np.abs(values)] = 0
                 total += np.nan_to_num(gap / _spread(values), nan=np.inf)
         return total
 

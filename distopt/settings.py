@@ -131,10 +131,10 @@ def _tables(annotation: Any) -> Iterator[dict[Any, Any]]:
 
 def _fields(cls: Any) -> dict[Any, Any]:
     if dataclasses.is_dataclass(cls):
-        return {_key(field): field.type for field in dataclasses.fields(cls)}
+        return {key: field.type for field in dataclasses.fields(cls) for key in _aliases(field)}
     return {name: field.annotation for name, field in getattr(cls, "model_fields", {}).items()}
 
 
-def _key(field: dataclasses.Field[Any]) -> str:
+def _aliases(field: dataclasses.Field[Any]) -> list[str]:
     aliases = (getattr(each, "validation_alias", None) for each in get_args(field.type))
-    return next(filter(None, aliases), field.name)
+    return next((list(each.choices) for each in aliases if each), [field.name])

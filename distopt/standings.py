@@ -1,0 +1,85 @@
+"""The one rule for which design is best, which meet the limits, and which form the front."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from distopt.arrays import Bools, Floats, Ints
+from distopt.goals import Goals
+from distopt.space import Choice, Variable
+
+
+@dataclass(frozen=True)
+class Standings:
+    """The distinct designs that have a measurement, each judged by the mean of its replicates.
+
+    `ranking` and `front` index those designs. Neither holds one at a retired level, which cannot
+    be made again.
+    """
+
+    goals: Goals
+    rows: list[list[int]]
+    """The positions of each design's measurements among those given."""
+    y: Floats
+    """Each goal's mean over the rows that measured it, or NaN: (designs, goals)."""
+    retired: Bools
+
+    @classmethod
+    def of(
+        cls,
+        goals: Goals,
+        variables: Iterable[Variable],
+        designs: Sequence[Mapping[str, Any]],
+        y: Floats,
+    ) -> "Standings":
+        """Group `designs`, whose outcomes `y` are (rows, goals) with NaN where not measured."""
+        variables = list(variables)
+        names = [name for variable in variables for name in variable.names]
+        measured = ~np.isnan(y)
+        replicates: dict[tuple[object, ...], list[int]] = {}
+        for row in np.flatnonzero(measured.any(1)).tolist():
+            key = tuple([_setting(designs[row][name]) for name in names])
+            replicates.setdefault(key, []).append(row)
+        rows = list(replicates.values())
+        order = np.array([row for each in rows for row in each], np.int64)
+        starts = np.cumsum([0, *map(len, rows)])[:-1]
+        sums = np.add.reduceat(np.where(measured, y, 0.0)[order], starts)
+        counts = np.add.reduceat(measured[order].astype(float), starts)
+        choices = [each for each in variables if isinstance(each, Choice) and each.retired]
+        retired = [any(designs[own[0]][c.name] in c.retired for c in choices) for own in rows]
+        return cls(goals, rows, sums / np.where(counts, counts, np.nan), np.array(retired, bool))
+
+    @cached_property
+    def values(self) -> Floats:
+        """Each design's one objective, or else its figure of merit."""
+        return self.goals.values(self.y)
+
+    @cached_property
+    def meets_limits(self) -> Bools:
+        return np.asarray(self.goals.shortfall(self.y) == 0)
+
+    @cached_property
+    def ranking(self) -> Ints:
+        """The designs that have every objective: by distance from the limits, then by merit."""
+        order = self.goals.ranking(self.y)
+        return order[~self.retired[order]]
+
+    @cached_property
+    def front(self) -> Ints:
+        """The designs that meet the limits and that no other beats in every objective."""
+        losses, left = self.goals.losses(self.y), self.ranking[self.meets_limits[self.ranking]]
+        kept = []
+        while len(left):  # The best by any positive weighting is never dominated.
+            best, left = left[0], left[1:]
+            kept.append(best)
+            others = losses[left]
+            left = left[~((losses[best] <= others).all(1) & (losses[best] < others).any(1))]
+        return np.array(kept, np.int64)
+
+
+def _setting(value: object) -> object:
+    """Make 0.3 and 0.1 + 0.2 one setting."""
+    return float(f"{value:.13g}") if isinstance(value, float) else value
