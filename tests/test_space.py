@@ -1,13 +1,20 @@
 import itertools
+import json
+import pickle
 from collections import Counter
+from dataclasses import asdict
 
 import numpy as np
+import pandas as pd
+import pyarrow as pa
 import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
+from pydantic import TypeAdapter
 from scipy import stats
 
 from distopt import Choice, Constraint, InputError, Mixture, Range, Space
+from distopt.space import Variable
 
 
 def rng():
@@ -155,6 +162,138 @@ def test_designs_survive_coding():
     np.testing.assert_array_equal(space.nearest(space.encode(designs)), levels)
     features = space.features(space.encode(designs))
     np.testing.assert_array_equal(space.nearest(space.coding.invert(features)), levels)
+
+
+def test_an_unlisted_number_is_kept_and_leaves_the_space_as_it_was():
+    space, fresh = (Space([Choice("n", [8, 1, 2.5], retired=[16])]) for _ in range(2))
+    before = pickle.dumps(space)
+    x = space.encode([{"n": 8.0}, {"n": 3.25}, {"n": 16}])
+    assert x[:, 0].tolist() == [8, 3.25, 16]
+    assert pickle.dumps(space) == before
+    assert repr(fresh.decode(x)) == repr([{"n": 8}, {"n": 3.25}, {"n": 16}])
+    assert fresh.contains(x).tolist() == [True, False, False]
+
+
+def test_whole_numbers_too_long_for_a_float_stay_apart():
+    designs = [{"id": 2**60}, {"id": 2**60 + 1}]
+    assert Space.from_candidates(designs).plain(designs) == designs
+
+
+PLAIN = [
+    {"t": 300, "dose": 0.1, "x": 0.7, "gas": "Ar", "dry": True},
+    {"t": 350, "dose": 0.3, "x": 0.2, "gas": "N2", "dry": False},
+]
+FRAME = pd.DataFrame(PLAIN, index=[7, 3]).astype({"dose": "float32", "x": "float32"})
+FORMS = {
+    "frame": FRAME,
+    "nullable frame": FRAME.convert_dtypes(),
+    "categorical frame": FRAME.astype("category"),
+    "arrow": pa.Table.from_pandas(FRAME, preserve_index=False),
+    "structured": FRAME.to_records(index=False),
+    "series": [FRAME.iloc[0], FRAME.iloc[1]],
+    "series of dictionaries": pd.Series(PLAIN),
+    "named tuples": list(pd.DataFrame(PLAIN).itertuples(index=False)),
+    "0-d arrays": [{np.str_(k): np.array(v) for k, v in row.items()} for row in PLAIN],
+    "scalars": [{k: np.array(v)[()] for k, v in row.items()} for row in PLAIN],
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_numpy_and_pandas_designs_are_pythons(form):
+    variables = [Range("t", 300, 400, 10), Choice("dose", [0.1, 0.3]), Range("x", 0, 1)]
+    variables += [Choice("gas", ["Ar", "N2"]), Choice("dry", [False, True])]
+    assert repr(Space(variables).plain(FORMS[form])) == repr(PLAIN)
+    assert repr(Space(variables, candidates=FORMS[form]).candidates) == repr(PLAIN)
+    assert repr(Space.from_candidates(FORMS[form])) == repr(Space.from_candidates(PLAIN))
+
+
+def test_a_level_widened_from_single_precision_is_that_level():
+    row = pd.DataFrame({"n": [3], "dose": np.float32([0.1])}).iloc[0]
+    space = Space([Choice("n", [1, 3]), Choice("dose", [0.1, 0.2])])
+    assert repr(space.plain(row)) == repr([{"n": 3, "dose": 0.1}])
+
+
+@pytest.mark.parametrize("missing", [pd.NA, pd.NaT, None, np.nan, np.ma.masked])
+@pytest.mark.parametrize("name", PLAIN[0])
+def test_a_missing_value_is_refused_with_its_place(name, missing):
+    designs = [PLAIN[0], {**PLAIN[1], name: missing}]
+    for read in (Space.from_candidates(PLAIN).encode, Space.from_candidates):
+        with pytest.raises(InputError, match=f"design 2: .*'{name}'"):
+            read(designs)
+
+
+def test_a_space_declared_with_arrays_is_plain_and_survives_json():
+    bounds = np.float32([0, 0.6])
+    space = Space(
+        [
+            Range(np.str_("t"), *np.array([1, 9, 2]), log=np.False_),
+            Range("x", *np.float32([0.1, 0.7, 0.1])),
+            Choice("dose", pd.Series([0.1, 0.3], dtype="float32"), retired=np.array([5])),
+            Choice("gas", pd.Series(["Ar", "N2", "Ar"]).unique()),
+            Mixture(
+                pd.Series({"a": bounds, "b": bounds}), np.float32(0.1), max_components=np.int8(2)
+            ),
+        ],
+        [Constraint(pd.Series({"a": 0.1, "t": 1}, dtype="float32"), at_most=np.array(8))],
+        [{"t": t, "x": 0.2, "dose": 0.1, "gas": "Ar", "a": 0.5, "b": 0.5} for t in np.arange(11)],
+    )
+    declared = [[asdict(each) for each in part] for part in (space.variables, space.constraints)]
+    variables, constraints, candidates = json.loads(json.dumps([*declared, space.candidates]))
+    assert (variables[1]["high"], variables[2]["levels"]) == (0.7, [0.1, 0.3])
+    assert variables[4]["components"]["a"] == [0, 0.6]
+    variables = TypeAdapter(list[Variable]).validate_python(variables)
+    constraints = [Constraint(**each) for each in constraints]
+    assert Space(variables, constraints, candidates) == space
+    assert Space(variables, constraints, candidates[1:]) != space
+
+
+def test_dropped_candidates_are_counted_by_cause():
+    variables = [Range("p", 1e-12, 1, log=True), Choice("n", [1, 2], retired=[3])]
+    variables += [Choice("gas", ["Ar"], retired=["H2"])]
+    variables += [Mixture(dict.fromkeys("abc", (0, 1)), max_components=2, min_amount=0.2)]
+    good = {"p": 0.1, "n": 1, "gas": "Ar", "a": 0.5, "b": 0.5, "c": 0}
+    faults = [{"p": 0}, {"p": 2, "n": 3}, {"n": 3}, {"n": 1.5}, {"gas": "H2"}, {"c": 0.3}]
+    faults += [{"a": 0.1, "b": 0.9}, {"a": 0.8, "b": 0.2}, {}]
+    limit = Constraint({"a": 1, "b": -2}, at_most=0)
+    space = Space(variables, [limit], [good | each for each in faults])
+    assert space.dropped == {
+        "with 'p' outside 1e-12 to 1": 2,
+        "with a retired level of 'n'": 1,
+        "with an unlisted level of 'n'": 1,
+        "with a retired level of 'gas'": 1,
+        "with more than 2 components (max_components) in the mixture of a, b, c": 1,
+        "with an amount below 0.2 (min_amount) in the mixture of a, b, c": 1,
+        "breaking a - 2 b <= 0": 1,
+    }
+    assert space.decode(space.values(space.lattice.listing(9))) == [good]
+
+
+@pytest.mark.parametrize(
+    "levels",
+    [
+        [1e-5, 1e-4, 1e-3, 1e-2, 0.1, 1],
+        [0, 1e-5, 1e-4, 1e-3, 1e-2, 0.1, 1],
+        [90, 99, 99.9, 99.99],
+        [-100, -10, -1, 0, 1, 10, 100],
+        [1, 2, 3, 4, 500],
+        [0, *np.geomspace(1e-9, 1, 40)],
+    ],
+)
+def test_uneven_numbers_are_modelled_evenly(levels):
+    designs = [{"dose": level} for level in levels]
+    for space in (Space([Choice("dose", levels[::-1])]), Space.from_candidates(designs)):
+        x = space.encode(designs)
+        np.testing.assert_allclose(space.features(x)[:, 0], np.linspace(0, 1, len(x)), atol=1e-9)
+        np.testing.assert_array_equal(space.coding.invert(space.features(x)), x)
+        told = np.sort([*(x[1:] + x[:-1])[:, 0] / 2, x.min() - 1, x.max() + 1, x.max() * 1e6])
+        features = space.features(told[:, None])[:, 0]
+        assert (np.diff(features) > 0).all()
+        assert np.abs(features).max() < 20
+
+
+def test_even_numbers_are_modelled_by_size():
+    space = Space([Choice("t", [20, 30, 60, 100])])
+    assert space.features(np.array([[30.0], [120]]))[:, 0].tolist() == [0.125, 1.25]
 
 
 def test_candidates_are_filtered_by_the_declared_space():

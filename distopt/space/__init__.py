@@ -1,7 +1,19 @@
 """Spaces of designs: declared in the user's units, searched as integer levels."""
 
 from distopt.space.coding import Design
+from distopt.space.plain import is_design, plain_list, plain_value
 from distopt.space.space import Space
 from distopt.space.variables import Choice, Constraint, Mixture, Range, Variable
 
-__all__ = ["Choice", "Constraint", "Design", "Mixture", "Range", "Space", "Variable"]
+__all__ = [
+    "Choice",
+    "Constraint",
+    "Design",
+    "Mixture",
+    "Range",
+    "Space",
+    "Variable",
+    "is_design",
+    "plain_list",
+    "plain_value",
+]

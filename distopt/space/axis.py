@@ -6,7 +6,7 @@ from decimal import Decimal
 import numpy as np
 
 from distopt.arrays import Bools, Floats, Ints
-from distopt.space.coding import Levels, Scale
+from distopt.space.coding import Labels, Ordinal, Scale, closest
 from distopt.space.variables import Choice, Range
 
 ALL_NEIGHBOURS_UP_TO = 64
@@ -18,13 +18,6 @@ def decimals(*numbers: float) -> int:
     return max(0, *(-int(Decimal(repr(float(each))).as_tuple().exponent) for each in numbers))
 
 
-def closest(grid: Floats | Ints, x: Floats | Ints) -> Ints:
-    """Return the index of the entry of the sorted `grid` that is closest to each `x`."""
-    above = np.minimum(np.searchsorted(grid, x), len(grid) - 1)
-    below = np.maximum(above - 1, 0)
-    return np.where(x - grid[below] <= grid[above] - x, below, above)
-
-
 class Axis:
     """One column whose level is a position in a list of values, sorted where they have an order.
 
@@ -34,25 +27,24 @@ class Axis:
     width = 1
     decisions = 1
 
-    def __init__(self, variable: Range | Choice, column: Scale | Levels) -> None:
+    def __init__(self, variable: Range | Choice, column: Scale | Labels) -> None:
         self._column = column
         self._log = isinstance(variable, Range) and variable.log
-        self._ordered = isinstance(variable, Range) or variable.ordered
-        x = (
-            _grid(variable)
-            if isinstance(variable, Range)
-            else np.arange(len(variable.levels), dtype=float)
-        )
-        self._x = x[np.argsort(column.numbers(x))]
-        self.numbers = column.numbers(self._x)
-        self.size = len(x)
+        self._ordered = isinstance(column, Scale)
+        if isinstance(variable, Range):
+            self.numbers = _grid(variable)
+        elif isinstance(column, Ordinal):
+            self.numbers = column.levels
+        else:
+            self.numbers = np.arange(len(variable.levels), dtype=float)
+        self.size = len(self.numbers)
         self.low, self.high = np.array([0]), np.array([self.size - 1])
 
     def values(self, levels: Ints) -> Floats:
-        return self._x[levels]
+        return self.numbers[levels]
 
     def nearest(self, x: Floats) -> Ints:
-        return closest(self.numbers, self._column.numbers(x))
+        return closest(self.numbers, x)
 
     def contains(self, levels: Ints) -> Bools:
         return (levels[:, 0] >= 0) & (levels[:, 0] < self.size)

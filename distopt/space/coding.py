@@ -1,15 +1,48 @@
 """One design in three forms: the user's dictionary, a row of numbers `x`, and model features."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal
 
 import numpy as np
 
-from distopt.arrays import Bools, Floats
+from distopt.arrays import Bools, Floats, Ints
 from distopt.errors import InputError, unknown
-from distopt.space.variables import Choice, Mixture, Range, Variable, is_number
+from distopt.space.plain import is_number, plain_value, rows_of
+from distopt.space.variables import Choice, Mixture, Range, Variable
 
 Design = dict[str, Any]
+
+_EVEN_UP_TO = 5
+"""Levels are evenly spaced while their widest gap is at most this many times their narrowest."""
+_LOG_GAIN = 3
+"""How many times more even the logarithms of levels must be, to be modelled in their place."""
+_FEW_LEVELS = 12
+
+
+def closest(grid: Floats | Ints, x: Floats | Ints) -> Ints:
+    """Return the index of the entry of the sorted `grid` that is closest to each `x`."""
+    above = np.minimum(np.searchsorted(grid, x), len(grid) - 1)
+    below = np.maximum(above - 1, 0)
+    return np.where(x - grid[below] <= grid[above] - x, below, above)
+
+
+def spacing(levels: Floats) -> Literal["linear", "log", "rank"]:
+    """Return the scale on which sorted, distinct numbers lie about evenly.
+
+    On a linear scale, doses of 0, 1e-5, 1e-4, ..., 1 would look alike to a model, but for the last
+    two. Many levels are judged by their quartiles, since some always lie close by chance.
+    """
+    if len(levels) < 3:
+        return "linear"
+    if len(levels) > _FEW_LEVELS:
+        levels = np.quantile(levels, np.linspace(0, 1, 5))
+    gaps = np.diff(levels)
+    unevenness = gaps.max() / gaps.min()
+    if levels[0] > 0:
+        gaps = np.log1p(gaps / levels[:-1])
+        if gaps.max() / gaps.min() <= min(unevenness / _LOG_GAIN, _EVEN_UP_TO):
+            return "log"
+    return "linear" if unevenness <= _EVEN_UP_TO else "rank"
 
 
 class Scale:
@@ -19,6 +52,7 @@ class Scale:
 
     def __init__(self, name: str, low: float, high: float, log: bool, whole: bool) -> None:
         self.name, self.low, self.high, self.log, self._whole = name, low, high, log, whole
+        self.linear = not log
         self._origin = float(self._bend(np.array(low)))
         # A fixed variable still needs a scale, since earlier measurements may have varied it.
         self.span = float(self._bend(np.array(high))) - self._origin or max(abs(self._origin), 1.0)
@@ -35,9 +69,6 @@ class Scale:
     def decode(self, x: float) -> Any:
         return int(x) if self._whole and x.is_integer() else x
 
-    def numbers(self, x: Floats) -> Floats:
-        return x
-
     def features(self, x: Floats) -> Floats:
         return ((self._bend(x) - self._origin) / self.span)[:, None]
 
@@ -46,25 +77,59 @@ class Scale:
         return np.exp(bent) if self.log else bent
 
 
-class Levels:
-    """Codes a choice: `x` is the level's index; features are its size, or one for each level.
+class Ordinal(Scale):
+    """Codes a choice of numbers: `x` is the number, listed or not.
 
-    An ordered choice accepts a measured number between or beyond its levels. Its `x` is then
-    `len(levels) + k` for the k-th such number met, so the number itself is kept.
+    Its feature follows the number, its logarithm or its rank among the levels: see `spacing`.
     """
 
     def __init__(self, choice: Choice) -> None:
-        self.name, self.ordered, self.count = choice.name, choice.ordered, len(choice.levels)
-        self._levels = [*choice.levels, *choice.retired]
+        self.levels: Floats = np.sort(np.array(choice.levels, float))
+        self._declared = {float(level): level for level in choice.every_level}
+        # A level that passed through single precision, as in a table of mixed types, is that level.
+        with np.errstate(over="ignore"):
+            singles = np.array(list(self._declared), np.float32).tolist()
+        self._widened = {
+            single: level
+            for single, level in zip(singles, self._declared, strict=True)
+            if single not in self._declared and not single.is_integer()
+        }
+        scale = spacing(self.levels)
+        self._ranked = scale == "rank"
+        low, high = self.levels[[0, -1]].tolist()
+        whole = all(isinstance(level, int) for level in choice.levels)
+        super().__init__(choice.name, low, high, scale == "log", whole)
+        self.linear = scale == "linear"
+
+    def _bend(self, x: Floats) -> Floats:
+        if not self._ranked:
+            return super()._bend(x)
+        levels = self.levels
+        below = np.maximum(levels[0] - x, 0) / (levels[1] - levels[0])
+        above = np.maximum(x - levels[-1], 0) / (levels[-1] - levels[-2])
+        # Beyond the levels a number counts in their outermost gap, and far ones by their logarithm.
+        return np.asarray(np.interp(x, levels, np.arange(len(levels))) + np.arcsinh(above - below))
+
+    def encode(self, value: object) -> float:
+        number = super().encode(int(value) if isinstance(value, bool) else value)
+        return self._widened.get(number, number)
+
+    def decode(self, x: float) -> Any:
+        return self._declared[x] if x in self._declared else super().decode(x)
+
+    def invert(self, features: Floats) -> Floats:
+        return self.levels[closest(self.features(self.levels)[:, 0], features[:, 0])]
+
+
+class Labels:
+    """Codes an unordered choice: `x` is the level's index, and each level has a feature."""
+
+    def __init__(self, choice: Choice) -> None:
+        self.name, self.count, self._levels = choice.name, len(choice.levels), choice.every_level
         self._index = {level: index for index, level in enumerate(self._levels)}
-        self.width = 1 if self.ordered or len(self._levels) <= 2 else len(self._levels)
-        if self.ordered:
-            self._scale = Scale(self.name, min(choice.levels), max(choice.levels), False, False)
+        self.width = 1 if len(self._levels) <= 2 else len(self._levels)
 
     def encode(self, value: Any) -> float:
-        if self.ordered and is_number(value) and value not in self._index:
-            self._index[value] = len(self._levels)
-            self._levels.append(value)
         try:
             return float(self._index[value])
         except (KeyError, TypeError):
@@ -73,19 +138,13 @@ class Levels:
     def decode(self, x: float) -> Any:
         return self._levels[round(x)]
 
-    def numbers(self, x: Floats) -> Floats:
-        """Return the levels' own numbers; for an unordered choice, their indices."""
-        return np.array(self._levels, float)[np.rint(x).astype(int)] if self.ordered else x
-
     def features(self, x: Floats) -> Floats:
-        if self.ordered:
-            return self._scale.features(self.numbers(x))
         return x[:, None] if self.width == 1 else 1.0 * (x[:, None] == np.arange(self.width))
 
     def invert(self, features: Floats) -> Floats:
         own = self.features(np.arange(self.count, dtype=float))
-        closest: Floats = ((own**2).sum(1) - 2 * features @ own.T).argmin(1).astype(float)
-        return closest
+        nearest: Floats = ((own**2).sum(1) - 2 * features @ own.T).argmin(1).astype(float)
+        return nearest
 
 
 class Coding:
@@ -97,7 +156,7 @@ class Coding:
         self.edges = np.cumsum([0] + [column.width for column in self.columns])
         """Column j owns the features from `edges[j]` up to `edges[j + 1]`."""
         # Features are on every hot path, so plain numbers and labels are each coded all at once.
-        plain = [c if isinstance(c, Scale) and not c.log else None for c in self.columns]
+        plain = [c if isinstance(c, Scale) and c.linear else None for c in self.columns]
         widths = np.diff(self.edges)
         self._others = [j for j, column in enumerate(plain) if column is None and widths[j] == 1]
         self._sources = np.repeat(np.arange(len(plain)), widths)
@@ -111,9 +170,9 @@ class Coding:
         self.amounts: Bools = np.isin(self.names, optional)[self._sources]
         """Which features are amounts of a mixture's component, counted from none."""
 
-    def encode(self, designs: Iterable[Mapping[str, Any]]) -> Floats:
+    def encode(self, designs: Any) -> Floats:
         rows = []
-        for number, design in enumerate(designs, 1):
+        for number, design in enumerate(rows_of(designs), 1):
             try:
                 rows.append(self._encode(design))
             except InputError as error:
@@ -121,15 +180,13 @@ class Coding:
         return np.array(rows, float).reshape(-1, len(self.columns))
 
     def _encode(self, design: Mapping[str, Any]) -> list[float]:
-        if not isinstance(design, Mapping):
-            raise InputError(f"expected a dictionary of {{name: value}}; found {design!r:.80}")
         if extra := design.keys() - self.names:
             raise unknown("variable", min(extra, key=str), self.names)
         if len(design) < len(self.names):
             raise InputError(
                 f"no value for {[n for n in self.names if n not in design]}. Add them."
             )
-        return [column.encode(design[column.name]) for column in self.columns]
+        return [column.encode(plain_value(design[column.name])) for column in self.columns]
 
     def decode(self, x: Floats) -> list[Design]:
         return [
@@ -151,12 +208,12 @@ class Coding:
         return np.column_stack([c.invert(p) for c, p in zip(self.columns, parts, strict=True)])
 
 
-def _columns(variable: Variable) -> list[Scale | Levels]:
+def _columns(variable: Variable) -> list[Scale | Labels]:
     match variable:
         case Range():
             return [Scale(variable.name, variable.low, variable.high, variable.log, variable.whole)]
         case Choice():
-            return [Levels(variable)]
+            return [Ordinal(variable) if variable.ordered else Labels(variable)]
         case Mixture():
             return [
                 Scale(name, low, min(high, variable.total), log=False, whole=False)

@@ -3,8 +3,7 @@
 import numpy as np
 
 from distopt.arrays import Floats, Ints
-from distopt.space.axis import closest
-from distopt.space.coding import Coding
+from distopt.space.coding import Coding, closest
 
 MAX_CANDIDATES = 1_000_000
 _MAX_NEIGHBOURS = 4096

@@ -2,19 +2,21 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, Final
 
 import numpy as np
 
 from distopt.arrays import Bools, Floats, Ints
 from distopt.errors import InputError
-from distopt.space.coding import Coding, Design, Scale
+from distopt.space.candidates import admit, describe
+from distopt.space.coding import Coding, Design
 from distopt.space.constrained import Constrained
 from distopt.space.lattice import Lattice
 from distopt.space.limits import Limits
+from distopt.space.plain import rows_of
 from distopt.space.pool import MAX_CANDIDATES, Pool
 from distopt.space.product import Product
-from distopt.space.variables import Choice, Constraint, Mixture, Range, Variable, is_number
+from distopt.space.variables import Choice, Constraint, Mixture, Range, Variable
 
 MAX_FEATURES = 500
 """Limit on the variables of a space; an unordered choice counts once for each level."""
@@ -24,81 +26,79 @@ class Space:
     """Every design that may be tried: `variables` in any combination that meets `constraints`.
 
     With `candidates`, only those of them that lie within the bounds and meet the constraints;
-    they need not lie on the steps.
+    they need not lie on the steps. Wherever designs are taken, they may be dictionaries, Series, a
+    data frame or a structured array. A space never changes once it is built.
 
     Inside, a design is a row of integer `levels` on the `lattice`, and `x` is the same row in the
-    user's units, with a choice as its level's index.
+    user's units, with an unordered choice as its level's index.
     """
 
     def __init__(
         self,
         variables: Iterable[Variable],
         constraints: Iterable[Constraint] = (),
-        candidates: Iterable[Mapping[str, Any]] | None = None,
+        candidates: Iterable[Any] | None = None,
     ) -> None:
-        self.variables, self.constraints = tuple(variables), tuple(constraints)
+        self.variables: Final = tuple(variables)
+        self.constraints: Final = tuple(constraints)
         _check(self.variables, self.constraints)
-        self.coding = Coding(self.variables)
-        self.names = self.coding.names
+        self.coding: Final = Coding(self.variables)
+        self.names: Final = self.coding.names
         if self.coding.edges[-1] > MAX_FEATURES:
             raise InputError(
                 f"the space has {self.coding.edges[-1]:,} variables, counting each level of an "
                 f"unordered choice; the limit is {MAX_FEATURES}. Fix or merge some of them."
             )
-        limits = Limits(self.constraints, self.coding)
         self.candidates_only = candidates is not None
+        self._candidates: Floats = np.empty((0, len(self.names)))
+        self._dropped: dict[str, int] = {}
         self.lattice: Lattice
         if candidates is not None:
-            self.lattice = Pool(self._admit(candidates, limits), self.coding)
+            self._candidates = self.encode(_candidate_rows(candidates))
+            kept, self._dropped = admit(
+                self._candidates, self.variables, self.constraints, self.coding
+            )
+            self.lattice = Pool(self._candidates[kept], self.coding)
         else:
             product = Product(self.variables, self.coding)
+            limits = Limits(self.constraints, self.coding)
             self.lattice = Constrained(product, limits) if self.constraints else product
 
     @classmethod
-    def from_candidates(cls, candidates: Iterable[Mapping[str, Any]]) -> "Space":
+    def from_candidates(cls, candidates: Iterable[Any]) -> "Space":
         """Return the space of only these designs; columns of numbers are ordered, others not."""
-        rows = list(candidates)
-        if not rows or not all(isinstance(row, Mapping) for row in rows):
-            raise InputError("give the candidates as a list of one or more {name: value}")
-        variables: list[Variable] = []
-        for name in rows[0]:
-            values = [row[name] for row in rows if name in row]
-            if any(isinstance(value, str | bool) for value in values):
-                variables.append(Choice(name, list(dict.fromkeys(values))))
-                continue
-            numbers = [value for value in values if is_number(value)] or [0]
-            low, high = min(numbers), max(numbers)
-            whole = all(isinstance(each, int) for each in numbers) and high - low < 1e6
-            variables.append(Range(name, low, high, step=1 if whole else None))
-        return cls(variables, candidates=rows)
+        rows = _candidate_rows(candidates)
+        return cls(describe(rows), candidates=rows)
 
-    def _admit(self, candidates: Iterable[Mapping[str, Any]], limits: Limits) -> Floats:
-        rows = list(candidates)
-        if len(rows) > MAX_CANDIDATES:
-            raise InputError(f"{len(rows):,} candidates is past the limit of {MAX_CANDIDATES:,}")
-        x = self.encode(rows)
-        kept = limits.hold(x)
-        for column, values in zip(self.coding.columns, x.T, strict=True):
-            if isinstance(column, Scale):
-                slack = 1e-9 * (column.high - column.low)
-                kept &= (values >= column.low - slack) & (values <= column.high + slack)
-            else:
-                kept &= values < column.count
-        for mixture in (each for each in self.variables if isinstance(each, Mixture)):
-            amounts = x[:, [self.names.index(name) for name in mixture.names]]
-            kept &= (amounts > 0).sum(1) <= (mixture.max_components or amounts.shape[1])
-            kept &= ((amounts == 0) | (amounts >= (mixture.min_amount or 0))).all(1)
-        if not kept.any():
-            raise InputError(
-                "the space is empty: no candidate lies within the bounds and meets the "
-                "constraints. Add candidates, or loosen these."
-            )
-        return x[kept]
+    @property
+    def candidates(self) -> list[Design] | None:
+        """The candidates as they were given, the dropped ones included; None without any."""
+        return self.decode(self._candidates) if self.candidates_only else None
+
+    @property
+    def dropped(self) -> dict[str, int]:
+        """How many candidates are left out, by cause. Each counts once, under its first cause."""
+        return dict(self._dropped)
+
+    def __eq__(self, other: object) -> bool:
+        return (
+            isinstance(other, Space)
+            and (self.names, self.variables) == (other.names, other.variables)
+            and self.constraints == other.constraints
+            and np.array_equal(self._candidates, other._candidates)
+        )
+
+    def __hash__(self) -> int:
+        return hash(self.names)
 
     def __repr__(self) -> str:
         return f"Space({list(self.variables)!r}, constraints={list(self.constraints)!r})"
 
-    def encode(self, designs: Iterable[Mapping[str, Any]]) -> Floats:
+    def plain(self, designs: Iterable[Any]) -> list[Design]:
+        """Check designs, feasible or not, and return them as dictionaries of Python's values."""
+        return self.decode(self.encode(designs))
+
+    def encode(self, designs: Iterable[Any]) -> Floats:
         """Return the `x` of each design, feasible or not."""
         return self.coding.encode(designs)
 
@@ -135,6 +135,15 @@ class Space:
         levels = self.nearest(x)
         gaps = np.abs(self.features_at(levels) - self.features(x))
         return levels, gaps.max(1) < 2e-7
+
+
+def _candidate_rows(candidates: Iterable[Any]) -> list[Mapping[str, Any]]:
+    rows = rows_of(candidates)
+    if not rows:
+        raise InputError("the space is empty: give the candidates as one or more {name: value}")
+    if len(rows) > MAX_CANDIDATES:
+        raise InputError(f"{len(rows):,} candidates is past the limit of {MAX_CANDIDATES:,}")
+    return rows
 
 
 def _check(variables: Sequence[object], constraints: Sequence[object]) -> None:

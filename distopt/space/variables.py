@@ -2,28 +2,28 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from numbers import Integral, Real
+from dataclasses import dataclass, field, fields
+from numbers import Integral
 from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import ConfigDict, Field
 
 from distopt.errors import InputError
+from distopt.space.plain import as_mapping, plain_list, plain_value
+from distopt.space.plain import is_number as is_number
 
 MAX_LEVELS = 1_000_001
-
-
-def is_number(value: object) -> bool:
-    """Tell a finite number from text, a truth value or NaN."""
-    # The plain types come first, since a test against an abstract class is ten times as slow.
-    real = isinstance(value, (float, int, Real))
-    return real and not isinstance(value, bool) and math.isfinite(value)  # type: ignore[arg-type]
 
 
 class Declared:
     """Lets pydantic read a dataclass from a TOML table, refusing unknown keys."""
 
     __pydantic_config__: ClassVar = ConfigDict(extra="forbid")
+
+
+def _make_plain(declared: Any) -> None:
+    for each in fields(declared):
+        object.__setattr__(declared, each.name, plain_value(getattr(declared, each.name)))
 
 
 def _require_numbers(what: str, **values: object) -> None:
@@ -49,6 +49,7 @@ class Range(Declared):
     type: Literal["range"] = field(default="range", repr=False, kw_only=True)
 
     def __post_init__(self) -> None:
+        _make_plain(self)
         what = f"range {self.name!r}"
         _require_numbers(what, low=self.low, high=self.high, step=self.step)
         if self.low > self.high:
@@ -94,11 +95,14 @@ class Choice(Declared):
     type: Literal["choice"] = field(default="choice", repr=False, kw_only=True)
 
     def __post_init__(self) -> None:
+        _make_plain(self)
         what = f"choice {self.name!r}"
-        if isinstance(self.levels, str) or len(self.levels) == 0:
+        listed, retired = plain_list(self.levels), plain_list(self.retired)
+        if not listed:
             raise InputError(f"{what} is empty: give levels as a list of one or more values")
-        count, given = len(self.levels), (*self.levels, *self.retired)
-        levels = tuple(each.item() if hasattr(each, "item") else each for each in given)
+        if retired is None:
+            raise InputError(f"{what}: give retired as a list of levels; found {self.retired!r}")
+        count, levels = len(listed), (*listed, *retired)
         for level in levels:
             if not (isinstance(level, str | bool) or is_number(level)):
                 raise InputError(f"{what}: a level must be text or a number; found {level!r}")
@@ -113,7 +117,13 @@ class Choice(Declared):
 
     @property
     def ordered(self) -> bool:
-        return all(is_number(level) for level in (*self.levels, *self.retired))
+        """Whether the levels are numbers, and none so long that a float confuses it."""
+        return all(is_number(each) and float(each) == each for each in self.every_level)
+
+    @property
+    def every_level(self) -> tuple[Any, ...]:
+        """The levels, and then the retired ones."""
+        return (*self.levels, *self.retired)
 
 
 @dataclass(frozen=True)
@@ -133,18 +143,20 @@ class Mixture(Declared):
     type: Literal["mixture"] = field(default="mixture", repr=False, kw_only=True)
 
     def __post_init__(self) -> None:
-        if not isinstance(self.components, Mapping) or not self.components:
+        _make_plain(self)
+        if not (given := as_mapping(self.components)):
             raise InputError("a mixture is empty: give components as {name: (low, high)}")
+        copy: dict[str, tuple[float, float]] = {}
+        object.__setattr__(self, "components", given)
         what = self.label
         _require_numbers(what, step=self.step, total=self.total, min_amount=self.min_amount)
-        for name, bounds in self.components.items():
-            if not (
-                hasattr(bounds, "__len__") and len(bounds) == 2 and all(map(is_number, bounds))
-            ):
-                raise InputError(f"{what}: {name!r} needs bounds (low, high); found {bounds!r}")
+        for name, pair in given.items():
+            bounds = plain_list(pair) or []
+            if len(bounds) != 2 or not all(map(is_number, bounds)):
+                raise InputError(f"{what}: {name!r} needs bounds (low, high); found {pair!r}")
             if not 0 <= bounds[0] <= bounds[1]:
-                raise InputError(f"{what}: {name!r} needs 0 <= low <= high; found {bounds!r}")
-        copy = {name: (float(low), float(high)) for name, (low, high) in self.components.items()}
+                raise InputError(f"{what}: {name!r} needs 0 <= low <= high; found {pair!r}")
+            copy[plain_value(name)] = (float(bounds[0]), float(bounds[1]))
         object.__setattr__(self, "components", copy)
         if self.total <= 0 or (self.step is not None and self.step <= 0):
             raise InputError(f"{what}: total and step must be above 0")
@@ -194,14 +206,29 @@ class Constraint(Declared):
     at_least: float | None = None
 
     def __post_init__(self) -> None:
-        if not isinstance(self.weights, Mapping) or not self.weights:
+        _make_plain(self)
+        if not (given := as_mapping(self.weights)):
             raise InputError("a constraint needs weights, as {variable: weight}")
+        weights = {plain_value(name): plain_value(weight) for name, weight in given.items()}
+        object.__setattr__(self, "weights", weights)
         what = f"constraint on {', '.join(map(str, self.weights))}"
         _require_numbers(what, at_most=self.at_most, at_least=self.at_least)
         _require_numbers(what, **{f"the weight of {n}": w for n, w in self.weights.items()})
         if self.at_most is None and self.at_least is None:
             raise InputError(f"{what}: give at_most, at_least or both")
-        object.__setattr__(self, "weights", dict(self.weights))
+
+    @property
+    def label(self) -> str:
+        """The constraint as a formula, such as `a + 2 b <= 5`."""
+        terms = [name if w == 1 else f"{w:.12g} {name}" for name, w in self.weights.items()]
+        total = " + ".join(terms).replace("+ -", "- ")
+        if self.at_least is None:
+            return f"{total} <= {self.at_most:.12g}"
+        if self.at_most is None:
+            return f"{total} >= {self.at_least:.12g}"
+        if self.at_least == self.at_most:
+            return f"{total} = {self.at_most:.12g}"
+        return f"{self.at_least:.12g} <= {total} <= {self.at_most:.12g}"
 
 
 Variable = Annotated[Range | Choice | Mixture, Field(discriminator="type")]
