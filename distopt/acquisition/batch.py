@@ -22,7 +22,7 @@ class Batch:
     @property
     def belief(self) -> Belief:
         if self._assumed < len(self):
-            self._belief = self._belief.assuming(
+            self._belief = self._belief.with_pending(
                 self._space.features_at(self.levels[self._assumed :])
             )
             self._assumed = len(self)
@@ -48,5 +48,5 @@ class Batch:
         """Add the new candidate with the greatest expected improvement, if any is new."""
         candidates = candidates[self.is_new(candidates)]
         if len(candidates):
-            self.add(candidates[self.belief.promise(self._space.features_at(candidates)).argmax()])
+            self.add(candidates[self.belief.log_ei(self._space.features_at(candidates)).argmax()])
         return len(candidates) > 0

@@ -3,9 +3,7 @@
 from collections.abc import Callable
 
 import numpy as np
-import torch
 from botorch.optim.batched_lbfgs_b import fmin_l_bfgs_b_batched
-from torch import Tensor
 
 from distopt.arrays import Floats
 from distopt.space.relaxation import Relaxation
@@ -14,23 +12,19 @@ _NUDGE = 1e-7
 
 
 def ascend(
-    score: Callable[[Tensor], Tensor], relaxation: Relaxation, starts: Floats, steps: int
+    score: Callable[[Floats], tuple[Floats, Floats]],
+    relaxation: Relaxation,
+    starts: Floats,
+    steps: int,
 ) -> Floats:
     """Climb from each of `starts` at once, and return the summits, best first; all as points."""
 
     def descent(points: Floats) -> tuple[Floats, Floats]:
         features, jacobian = _linearise(relaxation, points)
-        x = torch.tensor(features, requires_grad=True)
-        with torch.enable_grad():
-            values = score(x)
-            slopes = (
-                torch.autograd.grad(values, x, torch.ones_like(values))[0]
-                .nan_to_num(0, 0, 0)
-                .numpy()
-            )
+        values, slopes = score(features)
         if jacobian is not None:
             slopes = np.einsum("npf,nf->np", jacobian, slopes)
-        return -values.detach().numpy(), -slopes
+        return -values, -slopes
 
     bounds = [(0.0, 1.0)] * starts.shape[1]
     summits, depths, _ = fmin_l_bfgs_b_batched(descent, starts, bounds, maxiter=steps, factr=1e10)

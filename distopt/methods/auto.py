@@ -52,7 +52,7 @@ class Auto(Modelled):
     def _search(self, batch: Batch, leaders: Ints, turn: str, rng: np.random.Generator) -> Ints:
         def score(levels: Ints) -> Floats:
             features, belief = self._space.features_at(levels), batch.belief
-            return -belief.loss(features) if turn == "exploit" else belief.promise(features)
+            return -belief.loss(features) if turn == "exploit" else belief.log_ei(features)
 
         if turn in _DRAWS:
             leaders = np.vstack([leaders, self._space.sample(rng, _DRAWS[turn])])

@@ -1,12 +1,10 @@
 """Bayesian optimisation: EI or log EI, maximised by L-BFGS-B and moved onto the lattice."""
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from distopt.acquisition.batch import Batch
 from distopt.acquisition.gradient import ascend
-from distopt.arrays import Ints
+from distopt.arrays import Floats, Ints
 from distopt.history import Diagnostics, History
 from distopt.methods.base import Context
 from distopt.methods.modelled import Modelled
@@ -31,11 +29,14 @@ class Bo(Modelled):
         """The rounded local optima of the acquisition, and the neighbours of the highest."""
         settings, belief = self._settings, batch.belief
 
-        def score(x: Tensor) -> Tensor:
-            return belief.log_ei(x).exp() if settings.name == "bo-ei" else belief.log_ei(x)
+        def score(features: Floats) -> tuple[Floats, Floats]:
+            log_ei, slopes = belief.log_ei_gradient(features)
+            if settings.name == "bo-logei":
+                return log_ei, slopes
+            return np.exp(log_ei), np.exp(log_ei)[:, None] * slopes
 
         drawn = self._space.features_at(self._space.sample(rng, settings.raw_samples))
-        order = np.argsort(-score(torch.tensor(drawn)).numpy(), kind="stable")
+        order = np.argsort(-belief.log_ei(drawn), kind="stable")
         starts = self._relaxation.points(
             np.vstack([drawn[order[: settings.restarts - 1]], self._space.features_at(best[None])])
         )

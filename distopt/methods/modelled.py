@@ -32,7 +32,7 @@ class Modelled(ABC):
         diagnostics.fallback = batch.prior.fallback
         if len(batch) == 0:
             return Proposal(batch.levels, diagnostics)
-        diagnostics.log_ei = float(batch.prior.promise(features[:1])[0])
+        diagnostics.log_ei = float(batch.prior.log_ei(features[:1])[0])
         diagnostics.ei = math.exp(diagnostics.log_ei)
         return Proposal(batch.levels, diagnostics, batch.prior.forecast(features))
 

@@ -57,7 +57,7 @@ class Belief:
         fit = self._aims[0].fit
         return self._sign * fit.warp.inverse(fit.mean(torch.tensor(features)).numpy())
 
-    def log_ei(self, x: Tensor) -> Tensor:
+    def _log_ei(self, x: Tensor) -> Tensor:
         """Return log(expected improvement × chance of meeting the limits), differentiable."""
         means, variances = [], []
         score = -self._reach.penalty(x) if self._reach else x.new_zeros(())
@@ -82,11 +82,19 @@ class Belief:
             )
         return score + log_ei(gap, variance.sqrt())
 
-    def promise(self, features: Floats) -> Floats:
-        """`log_ei` for arrays."""
-        return self.log_ei(torch.tensor(features)).numpy()
+    def log_ei(self, features: Floats) -> Floats:
+        """Return log(expected improvement × chance of meeting the limits)."""
+        return self._log_ei(torch.tensor(features)).numpy()
 
-    def assuming(self, features: Floats) -> "Belief":
+    def log_ei_gradient(self, features: Floats) -> tuple[Floats, Floats]:
+        """Return `log_ei` and its gradient: (m, d) -> (m,), (m, d)."""
+        x = torch.tensor(features, requires_grad=True)
+        with torch.enable_grad():
+            values = self._log_ei(x)
+            slopes = torch.autograd.grad(values.sum(), x)[0]
+        return values.detach().numpy(), slopes.nan_to_num(0, 0, 0).numpy()
+
+    def with_pending(self, features: Floats) -> "Belief":
         """Return the belief once pending designs have turned out as predicted."""
         if len(features) == 0:
             return self

@@ -51,6 +51,16 @@ class Prediction:
         return np.asarray(upper - lower)
 
 
+@dataclass(frozen=True)
+class Suspect:
+    """A measurement that the others contradict. `row` counts the results in the order told."""
+
+    row: int
+    goal: str
+    measured: float
+    expected: float
+
+
 class Forecaster:
     """A structured GP for each goal, whichever method proposes the designs."""
 
@@ -75,6 +85,19 @@ class Forecaster:
                 fit, mean.numpy(), variance.numpy() + fit.posterior.noise, log
             )
         return predictions
+
+    def suspects(self) -> list[Suspect]:
+        """Return the measurements that the others contradict, in the order told."""
+        found = []
+        for name, values in zip(self._history.goals.names, self._history.y.T, strict=True):
+            rows = np.flatnonzero(~np.isnan(values))
+            measured, held_out = self.held_out(name)
+            low, high = held_out.interval(1 - 1e-4)
+            for i in np.flatnonzero((measured < low) | (measured > high)):
+                found.append(
+                    Suspect(int(rows[i]), name, float(measured[i]), float(held_out.mean[i]))
+                )
+        return sorted(found, key=lambda suspect: suspect.row)
 
     def held_out(self, name: str) -> tuple[Floats, Prediction]:
         """Return a goal's measurements, and the prediction of each from all other designs.

@@ -64,4 +64,4 @@ class Surrogate:
             )
         reach = Reach.of(x[~failed]) if self._cautious else None
         belief = Belief(aims, self._goals, torch.stack(told, 1), reach)
-        return belief.assuming(np.vstack([pending, features[failed]]))
+        return belief.with_pending(np.vstack([pending, features[failed]]))
