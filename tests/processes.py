@@ -61,7 +61,8 @@ def free_port():
 
 
 def stored(folder):
-    return read_table(folder, "evaluations", ["evaluation"]).num_rows
+    begun = (folder / "manifest.json").exists()
+    return begun and read_table(folder, "evaluations", ["evaluation"]).num_rows
 
 
 def designs_and_values(folder, problem, method, seed):

@@ -7,9 +7,19 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from distopt.errors import DistoptError, InputError
-from distopt.store import Folder, Manifest, StoreError, TrialKey, load, read_table, transfer, writer
+from distopt.errors import InputError
+from distopt.store import (
+    Folder,
+    Manifest,
+    ProblemRecord,
+    StoreError,
+    TrialKey,
+    load,
+    read_table,
+    writer,
+)
 from distopt.store.lock import lease
+from distopt.store.schema import SCHEMAS
 from distopt.store.writer import writing
 
 A, B = TrialKey("p", 2, "a/b=16", 0), TrialKey("p", 2, "007", 1)
@@ -66,17 +76,73 @@ def test_many_small_writes_make_one_file_and_a_large_table_several(tmp_path, mon
     assert plainly(tmp_path / "large") == plainly(tmp_path / "small")
 
 
-def test_an_evaluation_that_finishes_early_is_kept_until_its_turn(tmp_path):
-    fill(tmp_path, 1)
+def test_an_evaluation_that_finishes_early_is_visible_at_once(tmp_path):
+    def bests(table):
+        return table.sort_by("evaluation")["best"].to_pylist()
+
+    problem = ProblemRecord(name="p", dim=2, direction="minimize", variables=[])
     with writing(Folder(tmp_path)) as store:
-        store.add_early(rows(A, [3]))
+        store.save_manifest(Manifest(problems=[problem]))
+        store.add_evaluations(rows(A, [3], 2.0) + rows(A, [4], 7.0))
         store.flush()
+    assert bests(load(tmp_path).evaluations) == [2.0, 2.0]
     with writing(Folder(tmp_path)) as store:
-        assert [row["evaluation"] for row in store.recall(A).early] == [3]
-        store.add_evaluations(rows(A, [2, 3]))
+        store.add_evaluations(rows(A, [2], 1.0) + rows(A, [1], 5.0))
+        store.add_trial(trial(A))
         store.flush()
-    assert not (tmp_path / "early.parquet").exists()
-    assert [n for _, n in plainly(tmp_path)] == [1, 2, 3]
+    assert bests(pyarrow.dataset.dataset(tmp_path / "evaluations").to_table()) == [5, 1, 1, 1]
+
+
+@pytest.mark.parametrize("table", ["evaluations", "trials"])
+def test_a_deleted_part_is_noticed(tmp_path, table):
+    for key in (A, B):
+        with writing(Folder(tmp_path)) as store:
+            store.add_evaluations(rows(key, [1, 2]))
+            store.add_trial(trial(key, "failed"))
+            store.flush()
+    max((tmp_path / table).iterdir()).unlink()
+    for use in (load, lambda folder: writing(Folder(folder)).__enter__()):
+        with pytest.raises(StoreError, match=f"{table}/part-000002.* is missing"):
+            use(tmp_path)
+
+
+def test_a_part_put_back_from_an_older_copy_is_noticed(tmp_path):
+    with writing(Folder(tmp_path)) as store:
+        store.add_evaluations(rows(A, [1]))
+        store.flush()
+        [part] = (tmp_path / "evaluations").iterdir()
+        older = part.read_bytes()
+        store.add_evaluations(rows(A, [2]))
+        store.add_trial({**trial(A), "evaluations": 2})
+        store.flush()
+    part.write_bytes(older)
+    with pytest.raises(StoreError, match="2 evaluations, and only 1 are stored"):
+        load(tmp_path)
+
+
+def test_no_flipped_bit_changes_what_is_read(tmp_path):
+    fill(tmp_path, 20)
+    [part] = (tmp_path / "evaluations").iterdir()
+    whole, data, refused = read_table(tmp_path, "evaluations"), part.read_bytes(), 0
+    places = range(0, len(data), 7)
+    for place in places:
+        part.write_bytes(data[:place] + bytes([data[place] ^ 1 << place % 8]) + data[place + 1 :])
+        try:
+            assert read_table(tmp_path, "evaluations") == whole
+        except StoreError:
+            refused += 1
+    assert refused >= len(places) - 3  # all but those in the checksum's own label
+
+
+def test_a_table_may_gain_a_column(tmp_path, monkeypatch):
+    fill(tmp_path, 2)
+    wider = SCHEMAS["evaluations"].append(pyarrow.field("cost", pyarrow.float64()))
+    monkeypatch.setitem(SCHEMAS, "evaluations", wider)
+    with writing(Folder(tmp_path)) as store:
+        assert len(store.recall(A).evaluations) == 2
+        store.add_evaluations([{**rows(A, [3])[0], "cost": 0.5}])
+        store.flush()
+    assert load(tmp_path).evaluations["cost"].to_pylist() == [None, None, 0.5]
 
 
 def test_a_failed_trial_is_reopened_with_its_evaluations_unless_all_failed(tmp_path):
@@ -148,8 +214,8 @@ def test_newer_damaged_or_absent_results_are_refused(tmp_path):
     next((tmp_path / "evaluations").iterdir()).write_bytes(b"not Parquet")
     with pytest.raises(StoreError, match="parquet is damaged"):
         load(tmp_path)
-    (tmp_path / "manifest.json").write_text(json.dumps({"format_version": 2}))
-    with pytest.raises(InputError, match="format 2"):
+    (tmp_path / "manifest.json").write_text(json.dumps({"format_version": 3}))
+    with pytest.raises(InputError, match="format 3"):
         load(tmp_path)
 
 
@@ -158,37 +224,3 @@ def test_keys_in_a_uri_are_never_shown():
         Folder("nosuch://me:secret@bucket/results?token=secret")
     assert "nosuch://bucket/results" in str(refusal.value)
     assert "secret" not in str(refusal.value)
-
-
-def pages(source, spoil=lambda text: text):
-    return lambda after: spoil("noise\n" + "\n".join(transfer.page(Folder(source), after, size=1)))
-
-
-def test_a_transfer_copies_page_by_page_and_updates_its_copy(tmp_path):
-    for count in (2, 5):
-        fill(tmp_path / "there", count)
-        transfer.receive(pages(tmp_path / "there"), Folder(tmp_path / "here"))
-        assert load(tmp_path / "here") == load(tmp_path / "there")
-
-
-@pytest.mark.parametrize(
-    "spoil",
-    [
-        lambda text: text[:-40],
-        lambda text: text.replace("UEFS", "UEFT"),
-        lambda text: text.replace("evaluations/", "../"),
-    ],
-)
-def test_a_spoilt_transfer_writes_nothing(tmp_path, spoil):
-    fill(tmp_path / "there")
-    with pytest.raises(DistoptError, match="did not arrive whole"):
-        transfer.receive(pages(tmp_path / "there", spoil), Folder(tmp_path / "here"))
-    assert not (tmp_path / "here/manifest.json").exists()
-
-
-def test_a_transfer_does_not_overwrite_other_results(tmp_path):
-    fill(tmp_path / "there")
-    fill(tmp_path / "here", 1)
-    with pytest.raises(InputError, match="other results"):
-        transfer.receive(pages(tmp_path / "there"), Folder(tmp_path / "here"))
-    assert len(plainly(tmp_path / "here")) == 1

@@ -32,14 +32,14 @@ def admit(plan: Plan, writer: Writer, accept_edits: bool = False) -> list[TrialK
         if old is None:
             return
         before, after = (
-            json.loads(each.model_dump_json(exclude={"sources", "optimum"})) for each in (old, new)
+            json.loads(each.model_dump_json(exclude={"sources", "optimum", "given", "initial_design"})) for each in (old, new)
         )
         changed = differences(before.pop("settings"), after.pop("settings"))
         changed += differences(before, after)
         edited = [name for name in new.sources | old.sources if _edited(old, new, name)]
         if not changed and (accept_edits or not edited):
             return
-        if not any(map(has, writer.fruitful)):
+        if not any(map(has, writer.successful)):
             stale.update(filter(has, writer.started))
             return
         start = f"{plan.job.where}: {writer.folder} holds results of {what} under other settings"

@@ -88,7 +88,7 @@ class Dispatcher:
 
     def receive(self, key: TrialKey, report: Report) -> None:
         writer, progress = self._writer, self.progress
-        writer.add_early(report.early)
+        writer.add_evaluations(report.early)
         writer.add_evaluations(report.evaluations)
         writer.add_rounds(report.rounds)
         if self._plan.cases[key.problem, key.dim].user_objective:

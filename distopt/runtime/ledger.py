@@ -70,7 +70,7 @@ class Ledger:
     def __post_init__(self) -> None:
         self.report = Report()
         self._known = {
-            row["evaluation"]: row for row in self.stored.early + self.stored.evaluations
+            row["evaluation"]: row for row in self.stored.evaluations
         }
         self._resumed = len(self._known)
         self._count = self._failures = self._round = 0
@@ -180,7 +180,7 @@ class Ledger:
         """
         rows = list(self.stored.evaluations)
         taken = {tuple(row["x"]) for row in rows}
-        early = sorted(self.stored.early, key=lambda row: row["evaluation"])
+        early = sorted(self.report.early, key=lambda row: row["evaluation"])
         rows += [row for row in early if tuple(row["x"]) not in taken]
         self._known, self._diverged = {}, True
         self._round = rows[-1]["round"] + 1

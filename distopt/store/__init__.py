@@ -1,4 +1,4 @@
-"""A sweep's results: three Parquet tables and a manifest, in a folder or at a `pyarrow.fs` URI."""
+"""A sweep's results: Parquet tables and a manifest, in a folder or at a `pyarrow.fs` URI."""
 
 from distopt.store.folder import Folder, StoreError
 from distopt.store.manifest import Column, Manifest, MethodRecord, ProblemRecord

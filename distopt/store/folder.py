@@ -88,12 +88,15 @@ class Folder:
 
     def names(self, under: str) -> list[str]:
         """List a subfolder's files in order, leaving out hidden ones as `pyarrow.dataset` does."""
+        hidden = (f"{under}/.", f"{under}/_")
+        return [name for name in self.walk(under, recursive=False) if not name.startswith(hidden)]
+
+    def walk(self, under: str, recursive: bool = True) -> list[str]:
+        """List in order every file in a subfolder and below it."""
+        selector = fs.FileSelector(f"{self._root}/{under}", True, recursive)
         with self._reporting("list", under):
-            found = self._fs.get_file_info(
-                fs.FileSelector(f"{self._root}/{under}", allow_not_found=True)
-            )
-        names = (info.base_name for info in found if info.is_file)
-        return sorted(f"{under}/{name}" for name in names if not name.startswith((".", "_")))
+            found = self._fs.get_file_info(selector)
+        return sorted(info.path[len(self._root) + 1 :] for info in found if info.is_file)
 
     @contextmanager
     def _reporting(self, verb: str, name: str) -> Iterator[None]:

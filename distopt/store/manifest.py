@@ -2,16 +2,21 @@
 
 import json
 import uuid
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal, Self
 
+import numpy as np
 import pydantic
 
+from distopt.arrays import Floats
 from distopt.direction import Direction, sign
 from distopt.errors import InputError
+from distopt.goals import Goal
+from distopt.space import Choice, Constraint, Design, Range, Space, Variable
+from distopt.store.migration import upgrade_manifest
 
 FILE = "manifest.json"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 class Column(pydantic.BaseModel):
@@ -24,21 +29,88 @@ class Column(pydantic.BaseModel):
     levels: list[Any] | None = None
 
 
+class _Declared(pydantic.BaseModel, defer_build=True):
+    """The space among the settings of the user's own problem."""
+
+    variables: list[Variable] = []
+    constraints: list[Constraint] = []
+
+
 class ProblemRecord(pydantic.BaseModel):
-    """A problem at one size. `optimum` is given only where every seed has the same."""
+    """A problem at one size. `optimum` is given only where every seed has the same.
+
+    The stored `value` is the outcome of the `leading` goal, and `direction` is that goal's.
+    """
 
     name: str
     dim: int
     direction: Direction
     variables: list[Column]
+    goals: list[Goal] = []
+    default_initial: int = 20
+    """How many initial designs a method gets that does not say."""
     target: float | None = None
     optimum: float | None = None
     settings: dict[str, Any] = {}
     sources: dict[str, str] = {}  # a digest of each file that the problem is made from
 
+    @pydantic.model_validator(mode="after")
+    def _one_goal_by_default(self) -> Self:
+        self.goals = self.goals or [Goal("value", self.direction)]
+        return self
+
     @property
     def sign(self) -> int:
         return sign(self.direction)
+
+    @property
+    def leading(self) -> Goal:
+        """The first objective or, where there are only limits, the first goal."""
+        return next((goal for goal in self.goals if goal.is_objective), self.goals[0])
+
+    def is_better(self, value: float, than: float | None) -> bool:
+        """Compare two outcomes of the leading goal."""
+        goal = self.leading
+        if than is None or goal.target is None:
+            return than is None or goal.sign * value < goal.sign * than
+        return abs(value - goal.target) < abs(than - goal.target)
+
+    @property
+    def is_own(self) -> bool:
+        """Whether the user's function or command evaluates it."""
+        return bool(self.settings.get("objective") or self.settings.get("command"))
+
+    def space(self) -> Space:
+        """Return the declared space; of a table or a built-in problem, the box around it."""
+        if "variables" in self.settings:
+            declared = _Declared.model_validate(self.settings)
+            return Space(declared.variables, declared.constraints)
+        return Space(
+            Choice(each.name, each.levels)
+            if each.levels
+            else Range(each.name, each.low or 0.0, each.high or 0.0, log=each.log)
+            for each in self.variables
+        )
+
+    def designs(self, x: Floats | Sequence[Sequence[float]]) -> list[Design]:
+        """Return stored rows of `x` in the user's values."""
+        declared = _Declared.model_validate(self.settings).variables
+        whole = {each.name for each in declared if isinstance(each, Range) and each.whole}
+        names = [each.name for each in self.variables]
+        columns = []
+        for each, values in zip(self.variables, np.reshape(x, (-1, len(names))).T, strict=True):
+            if each.levels:
+                columns.append([each.levels[index] for index in values.astype(int).tolist()])
+            else:
+                columns.append(values.astype(int if each.name in whole else float).tolist())
+        return [dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)]
+
+    def x(self, design: Design) -> list[float]:
+        """Return a design as it is stored."""
+        return [
+            float(each.levels.index(design[each.name]) if each.levels else design[each.name])
+            for each in self.variables
+        ]
 
 
 class MethodRecord(pydantic.BaseModel):
@@ -48,9 +120,17 @@ class MethodRecord(pydantic.BaseModel):
     name: str
     budget: int
     batch: int
-    initial: int
+    parallel: int | Literal["auto"] | None = None
+    initial: int | None
+    initial_design: Literal["space-filling", "random"] = "space-filling"
     settings: dict[str, Any] = {}
+    given: dict[str, Any] = {}
+    """The settings that the job spelled out. The others follow each release's defaults."""
     sources: dict[str, str] = {}
+
+    def initial_on(self, problem: ProblemRecord) -> int:
+        """Return how many initial designs it has on a problem."""
+        return problem.default_initial if self.initial is None else self.initial
 
 
 class Manifest(pydantic.BaseModel):
@@ -62,6 +142,10 @@ class Manifest(pydantic.BaseModel):
     methods: list[MethodRecord] = []
     seeds: list[int] = []
     libraries: dict[str, str] = {}  # of the latest run
+    defaults: dict[str, Any] = {}
+    """Job keys whose default was another when the folder was begun, so that its runs stay alike."""
+    parts: list[str] = []
+    """The files of the tables. Each is listed once it has been written, and never removed."""
 
     def problem(self, name: str, dim: int) -> ProblemRecord:
         return {(record.name, record.dim): record for record in self.problems}[name, dim]
@@ -78,8 +162,8 @@ class Manifest(pydantic.BaseModel):
             content = json.loads(data)
             version = int(content["format_version"])
             if version <= FORMAT_VERSION:
-                return cls.model_validate(content)
-        except (ValueError, KeyError, TypeError) as error:
+                return cls.model_validate(upgrade_manifest(content) if version == 1 else content)
+        except (ValueError, KeyError, TypeError, AttributeError) as error:
             raise InputError(
                 f"{where}/{FILE} is damaged, or is not distopt's. Restore it or use another folder."
             ) from error

@@ -1,8 +1,10 @@
 """The columns of the stored tables. `docs/results.md` describes each."""
 
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 Row = dict[str, Any]
 
@@ -32,18 +34,25 @@ _KEY = [
     ("method", pa.string()),
     ("seed", pa.int64()),
 ]
+_OUTCOMES = pa.map_(pa.string(), pa.float64())
 _PHASES = [(name, pa.float64()) for name in PHASES]
 
 EVALUATIONS = pa.schema(
     [
         *_KEY,
-        ("evaluation", pa.int32()),  # from 1, without gaps
+        ("evaluation", pa.int32()),  # from 1, in the order asked
         ("round", pa.int32()),
         ("x", pa.list_(pa.float64())),
-        ("value", pa.float64()),  # null where the evaluation failed
-        ("best", pa.float64()),  # null until one has succeeded
+        ("value", pa.float64()),  # of the first objective; null where it was not measured
+        ("best", pa.float64()),  # null until one has met the limits, and behind a gap
         ("status", pa.string()),  # "ok" or "failed"
         ("error", pa.string()),
+        ("outcomes", _OUTCOMES),  # null where the one goal is "value"
+        ("extras", pa.string()),  # JSON
+        ("started", pa.timestamp("us", "UTC")),
+        ("finished", pa.timestamp("us", "UTC")),
+        ("node", pa.string()),
+        ("files", pa.string()),  # a folder, relative to the results
     ]
 )
 
@@ -83,7 +92,21 @@ TRIALS = pa.schema(
         ("cpu_seconds", pa.float64()),
         ("wall_seconds", pa.float64()),
         *_PHASES,
+        ("stopped", pa.string()),  # "budget", "target", "exhausted" or "time_limit"
     ]
 )
 
-SCHEMAS = {"evaluations": EVALUATIONS, "rounds": ROUNDS, "trials": TRIALS}
+EARLIER = pa.schema(
+    [*_KEY[:2], ("source", pa.string()), ("design", pa.string()), ("outcomes", _OUTCOMES)]
+)
+
+SCHEMAS = {"earlier": EARLIER, "evaluations": EVALUATIONS, "rounds": ROUNDS, "trials": TRIALS}
+"""In the order of writing."""
+TRIAL_TABLES = ("evaluations", "rounds", "trials")
+
+
+def belonging(table: pa.Table, keys: Iterable[TrialKey]) -> pa.ChunkedArray:
+    """Mark the rows of these trials."""
+    labels = pa.array(["\0".join(map(str, key)) for key in keys], pa.string())
+    parts = [table[name].cast(pa.string()) for name in KEYS]
+    return pc.is_in(pc.binary_join_element_wise(*parts, "\0"), labels)

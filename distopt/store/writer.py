@@ -6,28 +6,27 @@ another. So files are few, and at no moment does a reader meet half a file or a 
 
 import uuid
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
 from distopt.errors import InputError
-from distopt.store import manifest
+from distopt.store import migration
+from distopt.store.best import with_best
 from distopt.store.folder import Folder
 from distopt.store.lock import Check, exclusive
-from distopt.store.manifest import Manifest
-from distopt.store.reader import read_file, read_parts, read_table
-from distopt.store.schema import EVALUATIONS, KEYS, SCHEMAS, Row, TrialKey
-
-# Evaluations that finished before an earlier one of their batch wait here, as `best` is not known.
-EARLY = "early.parquet"
+from distopt.store.manifest import FILE, FORMAT_VERSION, Manifest
+from distopt.store.parts import read_part, write_part
+from distopt.store.reader import check_counts, gather, read_parts
+from distopt.store.schema import KEYS, SCHEMAS, TRIAL_TABLES, Row, TrialKey, belonging
 
 # A file is left once it is this large, or once rewriting it has cost this much in all.
 _FILE_BYTES = 4 << 20
 _REWRITTEN_BYTES = 128 << 20
+_EARLIER = "earlier/part-000001.parquet"
 
 
 @dataclass
@@ -35,40 +34,31 @@ class Stored:
     """What the store holds of a trial that has not finished."""
 
     evaluations: list[Row] = field(default_factory=list)
-    early: list[Row] = field(default_factory=list)
+    rounds: set[int] = field(default_factory=set)
 
 
 @dataclass
 class _Open:
-    evaluations: int = 0
-    rounds: int = 0
-    files: set[str] = field(default_factory=set)
-    early: dict[int, Row] = field(default_factory=dict)
+    evaluations: set[int] = field(default_factory=set)
+    rounds: set[int] = field(default_factory=set)
+    parts: set[str] = field(default_factory=set)
+    lacks_best: bool = False
+
+    def add(self, row: Row, part: str) -> None:
+        self.evaluations.add(row["evaluation"])
+        self.parts.add(part)
+        self.lacks_best |= row.get("best") is None
 
 
-class _Appender:
-    def __init__(self, folder: Folder, table: str) -> None:
-        self._folder, self._table = folder, table
+class _Newest:
+    """The file that a table's new rows go to."""
+
+    def __init__(self, table: str, number: int) -> None:
+        self.number = number
+        self.name = f"{table}/part-{number:06d}-{uuid.uuid4().hex[:6]}.parquet"
+        self.rows = SCHEMAS[table].empty_table()
         self.waiting: list[Row] = []
-        self._number = len(folder.names(table))
-        self._start_file()
-
-    def _start_file(self) -> None:
-        self._number += 1
-        self.name = f"{self._table}/part-{self._number:06d}-{uuid.uuid4().hex[:6]}.parquet"
-        self._rows = SCHEMAS[self._table].empty_table()
-        self._rewritten = 0
-
-    def flush(self) -> None:
-        if not self.waiting:
-            return
-        new = pa.Table.from_pylist(self.waiting, SCHEMAS[self._table])
-        rows = pa.concat_tables([self._rows, new]).combine_chunks()
-        _write(self._folder, self.name, rows)
-        self._rows, self.waiting = rows, []
-        self._rewritten += rows.nbytes
-        if rows.nbytes > _FILE_BYTES or self._rewritten > _REWRITTEN_BYTES:
-            self._start_file()
+        self.rewritten = 0
 
 
 class Writer:
@@ -76,44 +66,39 @@ class Writer:
 
     def __init__(self, folder: Folder, check: Check) -> None:
         self.folder, self._check = folder, check
-        data = folder.read(manifest.FILE)
+        data = folder.read(FILE)
         if data is None and any(folder.names(table) for table in SCHEMAS):
             raise InputError(
-                f"{folder} holds tables but no {manifest.FILE}, so their settings are unknown. "
+                f"{folder} holds tables but no {FILE}, so their settings are unknown. "
                 "Choose another folder."
             )
         self.manifest = Manifest() if data is None else Manifest.from_bytes(data, str(folder))
-        self._tables = {table: _Appender(folder, table) for table in SCHEMAS}
+        self._newest = {t: _Newest(t, len(folder.names(t)) + 1) for t in TRIAL_TABLES}
         self._open: defaultdict[TrialKey, _Open] = defaultdict(_Open)
-        self._early_changed = False
-        self.finished: set[TrialKey] = set()
-        self.failed: set[TrialKey] = set()
-        for row in read_table(folder, "trials", [*KEYS, "status"]).to_pylist():
-            (self.finished if row["status"] == "ok" else self.failed).add(TrialKey.of(row))
-        # Trials with at least one evaluation that succeeded.
-        self.fruitful = set(self.finished)
+        columns = [*KEYS, "status", "evaluations", "stopped"]
+        trials = gather(folder, self.manifest, "trials", columns).to_pylist()
+        check_counts(folder, gather(folder, self.manifest, "evaluations", KEYS), trials)
+        self.finished = {TrialKey.of(row): row for row in trials if row["status"] == "ok"}
+        self.failed = {TrialKey.of(row) for row in trials if row["status"] != "ok"}
+        self.successful = {key for key, row in self.finished.items() if row["evaluations"] != 0}
+        """The trials with at least one evaluation that succeeded."""
         self._scan()
 
     def _scan(self) -> None:
-        done = _labels(self.finished)
-        for name, part in read_parts(self.folder, "evaluations", [*KEYS, "evaluation", "value"]):
-            for row in part.filter(pc.invert(_among(part, done))).to_pylist():
-                trial = self._open[key := TrialKey.of(row)]
-                trial.evaluations = max(trial.evaluations, row["evaluation"])
-                trial.files.add(name)
-                if row["value"] is not None:
-                    self.fruitful.add(key)
-        for _, part in read_parts(self.folder, "rounds", [*KEYS, "round"]):
-            for row in part.filter(pc.invert(_among(part, done))).to_pylist():
-                trial = self._open[TrialKey.of(row)]
-                trial.rounds = max(trial.rounds, row["round"] + 1)
-        early = read_file(self.folder, EARLY)
-        self._early_changed = early is not None
-        for row in [] if early is None else early.to_pylist():
-            if TrialKey.of(row) not in self.finished:
-                self.add_early([row])
-                if row["value"] is not None:
-                    self.fruitful.add(TrialKey.of(row))
+        """Learn what is stored of the trials that have not finished."""
+
+        def unfinished(table: str, *columns: str) -> Iterator[tuple[str, TrialKey, Row]]:
+            for name, part in read_parts(self.folder, self.manifest, table, [*KEYS, *columns]):
+                for row in part.filter(pc.invert(belonging(part, self.finished))).to_pylist():
+                    yield name, TrialKey.of(row), row
+
+        self._open.clear()
+        for name, key, row in unfinished("evaluations", "evaluation", "value", "best", "status"):
+            self._open[key].add(row, name)
+            if row["value"] is not None or row["status"] == "ok":
+                self.successful.add(key)
+        for _, key, row in unfinished("rounds", "round"):
+            self._open[key].rounds.add(row["round"])
 
     @property
     def started(self) -> set[TrialKey]:
@@ -122,104 +107,158 @@ class Writer:
 
     def count(self, key: TrialKey) -> int:
         """Return how many evaluations an unfinished trial has so far."""
-        return self._open[key].evaluations if key in self._open else 0
+        return len(self._open[key].evaluations) if key in self._open else 0
 
     def save_manifest(self, new: Manifest) -> None:
+        """Replace the manifest, having brought the tables of an older format up to date."""
+        if self.manifest.format_version < FORMAT_VERSION:
+            self._migrate()
+        self._save(new, self.manifest.parts)
+
+    def _save(self, manifest: Manifest, parts: Iterable[str]) -> None:
+        update = {"parts": sorted(parts), "format_version": FORMAT_VERSION}
         self._check()
-        self.folder.write(manifest.FILE, new.to_bytes())
+        self.folder.write(FILE, (new := manifest.model_copy(update=update)).to_bytes())
         self.manifest = new
 
-    def reopen(self, keys: Collection[TrialKey]) -> None:
-        """Ready trials to run again; call it before adding rows.
+    def _migrate(self) -> None:
+        """Every step can be repeated, and leaves a folder that reads the same."""
+        for table in TRIAL_TABLES:
+            for name, part in read_parts(self.folder, self.manifest, table):
+                if name == migration.EARLY:
+                    name = self._newest[table].name
+                    self._newest[table] = _Newest(table, self._newest[table].number + 1)
+                self._check()
+                write_part(self.folder, name, part)
+        self.folder.delete(migration.EARLY)
+        self._save(self.manifest, [n for table in TRIAL_TABLES for n in self.folder.names(table)])
+        self._scan()
 
-        A failed one loses its row in `trials`. If none of its evaluations succeeded it starts
-        afresh, as the cause may have been mended; otherwise it keeps them.
+    def save_earlier(self, problems: Collection[tuple[str, int]], rows: list[Row]) -> None:
+        """Replace the rows that these problems start from."""
+        held = gather(self.folder, self.manifest, "earlier", SCHEMAS["earlier"].names).to_pylist()
+        rows = [row for row in held if (row["problem"], row["dim"]) not in problems] + rows
+        table = pa.Table.from_pylist(rows, SCHEMAS["earlier"])
+        if table.to_pylist() != held:
+            self._write(_EARLIER, table)
+
+    def reopen(self, keys: Collection[TrialKey]) -> None:
+        """Ready trials to run again, or to go on; call it before adding rows.
+
+        Each loses its row in `trials`. One that failed with no successful evaluation starts
+        afresh, as the cause may have been mended; any other keeps its evaluations.
         """
-        self.discard([key for key in keys if key in self.failed and key not in self.fruitful])
-        self._remove("trials", self.failed.intersection(keys))
-        self.failed.difference_update(keys)
+        self.discard([key for key in keys if key in self.failed and key not in self.successful])
+        ended = [key for key in keys if key in self.failed or key in self.finished]
+        self._remove("trials", ended)
+        self._forget(ended)
 
     def discard(self, keys: Collection[TrialKey]) -> None:
-        """Remove every row of trials that have not finished; call it before adding rows."""
+        """Remove all that is stored of trials with no result; call it before adding rows."""
+        if keys:
+            table = gather(self.folder, self.manifest, "evaluations", [*KEYS, "files"])
+            for place in table.filter(belonging(table, keys))["files"].drop_null().to_pylist():
+                for name in self.folder.walk(place):
+                    self.folder.delete(name)
         # The row in `trials` goes last: while it stays, the next run repeats the removal.
-        for table in SCHEMAS:
-            self._remove(table, keys)
+        for name in TRIAL_TABLES:
+            self._remove(name, keys)
+        self._forget(keys)
+
+    def _forget(self, keys: Collection[TrialKey]) -> None:
+        if keys:
+            self.failed.difference_update(keys)
             for key in keys:
-                self._early_changed |= bool(self._open.pop(key, _Open()).early)
-            self.flush()
-        self.failed.difference_update(keys)
+                self.finished.pop(key, None)
+            self._scan()
 
     def _remove(self, table: str, keys: Collection[TrialKey]) -> None:
-        if not keys:
-            return
-        labels = _labels(keys)
-        for name, part in read_parts(self.folder, table):
-            kept = part.filter(pc.invert(_among(part, labels)))
+        for name, part in read_parts(self.folder, self.manifest, table) if keys else ():
+            kept = part.filter(pc.invert(belonging(part, keys)))
             if kept.num_rows < part.num_rows:
-                self._check()
-                _write(self.folder, name, kept)
+                self._write(name, kept)
 
     def recall(self, key: TrialKey) -> Stored:
         """Return what a trial needs to go on from where it was."""
         if key not in self._open:
             return Stored()
         self.flush()
-        trial, label = self._open[key], _labels([key])
-        rows: list[Row] = []
-        for name in trial.files:
-            if (part := read_file(self.folder, name)) is not None:
-                rows += part.filter(_among(part, label)).to_pylist()
-        rows.sort(key=lambda row: row["evaluation"])
-        return Stored(rows, list(trial.early.values()))
+        parts = self._parts_of(key).values()
+        rows = [row for part in parts for row in part.filter(belonging(part, [key])).to_pylist()]
+        return Stored(sorted(rows, key=lambda row: row["evaluation"]), set(self._open[key].rounds))
+
+    def _parts_of(self, key: TrialKey) -> dict[str, pa.Table]:
+        found = {name: read_part(self.folder, name) for name in sorted(self._open[key].parts)}
+        schema = SCHEMAS["evaluations"]
+        return {name: migration.conform(part, schema) for name, part in found.items() if part}
 
     def add_evaluations(self, rows: Iterable[Row]) -> None:
-        """Add rows in each trial's order. One that is already stored is ignored."""
-        table = self._tables["evaluations"]
+        """Add rows in any order. One that is already stored is ignored."""
+        newest = self._newest["evaluations"]
         for row in rows:
             trial = self._open[TrialKey.of(row)]
-            if row["evaluation"] == trial.evaluations + 1:
-                trial.evaluations += 1
-                trial.files.add(table.name)
-                table.waiting.append(row)
-                self._early_changed |= trial.early.pop(row["evaluation"], None) is not None
+            if row["evaluation"] not in trial.evaluations:
+                trial.add(row, newest.name)
+                newest.waiting.append(row)
 
-    def add_early(self, rows: Iterable[Row]) -> None:
-        for row in rows:
-            trial = self._open[TrialKey.of(row)]
-            if row["evaluation"] > trial.evaluations:
-                trial.early[row["evaluation"]] = row
-                self._early_changed = True
+    def add_files(self, files: Mapping[str, bytes]) -> None:
+        """Write evaluations' own files at once; call it before adding the rows that name them."""
+        for name, data in files.items():
+            self._check()
+            self.folder.write(name, data)
 
     def add_rounds(self, rows: Iterable[Row]) -> None:
         for row in rows:
             trial = self._open[TrialKey.of(row)]
-            if row["round"] >= trial.rounds:
-                trial.rounds = row["round"] + 1
-                self._tables["rounds"].waiting.append(row)
+            if row["round"] not in trial.rounds:
+                trial.rounds.add(row["round"])
+                self._newest["rounds"].waiting.append(row)
 
     def add_trial(self, row: Row) -> None:
         """Close a trial, as "ok" or "failed"."""
         key = TrialKey.of(row)
-        self._tables["trials"].waiting.append(row)
+        if self._open[key].lacks_best:
+            self._fill_best(key)
+        self._newest["trials"].waiting.append(row)
         if row["status"] == "ok":
-            self._early_changed |= bool(self._open.pop(key, _Open()).early)
+            del self._open[key]
         else:
             self.failed.add(key)
+
+    def _fill_best(self, key: TrialKey) -> None:
+        """Store the `best` of evaluations that finished before an earlier one."""
+        self.flush(evaluations_only=True)
+        parts = self._parts_of(key)
+        whole = pa.concat_tables(parts.values())
+        whole, start = with_best(whole, self.manifest, only=key), 0
+        for name, part in parts.items():
+            filled = whole.slice(start, len(part))
+            start += len(part)
+            if not filled["best"].equals(part["best"]):
+                self._write(name, filled)
 
     def flush(self, evaluations_only: bool = False) -> None:
         """Write what is buffered. A trial's own row goes last, and marks it complete."""
         self._check()
-        self._tables["evaluations"].flush()
-        if self._early_changed:
-            rows = [row for trial in self._open.values() for row in trial.early.values()]
-            if rows:
-                _write(self.folder, EARLY, pa.Table.from_pylist(rows, EVALUATIONS))
-            else:
-                self.folder.delete(EARLY)
-            self._early_changed = False
-        if not evaluations_only:
-            self._tables["rounds"].flush()
-            self._tables["trials"].flush()
+        for table in TRIAL_TABLES[: 1 if evaluations_only else None]:
+            newest = self._newest[table]
+            if not newest.waiting:
+                continue
+            new = pa.Table.from_pylist(newest.waiting, SCHEMAS[table])
+            self._write(newest.name, pa.concat_tables([newest.rows, new]).combine_chunks())
+            newest.waiting = []
+            newest.rewritten += newest.rows.nbytes
+            if newest.rows.nbytes > _FILE_BYTES or newest.rewritten > _REWRITTEN_BYTES:
+                self._newest[table] = _Newest(table, newest.number + 1)
+
+    def _write(self, name: str, rows: pa.Table) -> None:
+        self._check()
+        write_part(self.folder, name, rows)
+        if name not in self.manifest.parts:
+            self._save(self.manifest, [*self.manifest.parts, name])
+        for newest in self._newest.values():
+            if newest.name == name:
+                newest.rows = rows
 
 
 @contextmanager
@@ -227,18 +266,3 @@ def writing(folder: Folder) -> Iterator[Writer]:
     """Hold a folder and yield its writer."""
     with exclusive(folder) as check:
         yield Writer(folder, check)
-
-
-def _write(folder: Folder, name: str, table: pa.Table) -> None:
-    buffer = pa.BufferOutputStream()
-    pq.write_table(table, buffer, compression="zstd")
-    folder.write(name, buffer.getvalue().to_pybytes())
-
-
-def _labels(keys: Iterable[TrialKey]) -> pa.Array:
-    return pa.array(["\0".join(map(str, key)) for key in keys], pa.string())
-
-
-def _among(table: pa.Table, labels: pa.Array) -> pa.ChunkedArray:
-    parts = [table[name].cast(pa.string()) for name in KEYS]
-    return pc.is_in(pc.binary_join_element_wise(*parts, "\0"), labels)
