@@ -62,3 +62,14 @@ def digest(path: Path) -> str:
         raise InputError(
             f"{path}: {error.strerror}. Paths are relative to the job file's folder."
         ) from None
+
+
+def of_objective(
+    folder: Path,
+    objective: str | None,
+    command: Sequence[str],
+    keep: Sequence[str] = (),
+    env: Mapping[str, str] | None = None,
+) -> list[str]:
+    """Return the files that an objective needs, as far as its code shows."""
+    return of_reference(folder, objective) if objective else of_command(folder, command)

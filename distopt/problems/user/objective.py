@@ -1,0 +1,255 @@
+"""Evaluate a function or a command, always in a process and a folder of its own.
+
+That is what lets limits be enforced, and tells a crash of the objective, which is a result, from
+the loss of the machine under it, which is not.
+"""
+
+import json
+import math
+import os
+import re
+import shutil
+import signal
+import sys
+import time
+import uuid
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+import distopt
+from distopt.errors import DistoptError, InputError
+from distopt.problems.user import capture, environment, outputs
+from distopt.problems.user.outputs import Evaluation, EvaluationFailed
+from distopt.problems.user.sandbox import Sandbox, borrowed
+from distopt.problems.user.secrets import Secrets
+from distopt.problems.user.supervisor import Message
+from distopt.space import Design
+
+IMPORT_SECONDS = 600.0
+_LOGGED_BYTES = 1 << 16
+_LAST_LINES = 10
+_LAST_CHARACTERS = 500
+_REASON_CHARACTERS = 1000
+_SERVER = (
+    "import sys; sys.path.append(sys.argv[1]); "
+    "from distopt.problems.user.server import serve; serve()"
+)
+
+
+@dataclass(frozen=True)
+class UserObjective:
+    """Evaluates `function`, or else `command`. The fields are a job file's keys."""
+
+    function: str | None = None
+    command: Sequence[str] = ()
+    cpus: float = 1.0
+    gpus: float = 0.0
+    timeout: float | None = None
+    files: Sequence[str] = ()
+    """What each evaluation's folder starts with, relative to the job's folder."""
+    keep: Sequence[str] = ()
+    env: Mapping[str, str] = field(default_factory=dict)
+    secrets: Sequence[str] = ()
+    """Names of variables. Their values are read now, and travel with this object."""
+    memory: int | None = None
+    """In bytes."""
+    id: str = field(default_factory=lambda: uuid.uuid4().hex, repr=False)
+    """Copies of this object share a process. A new one imports the function afresh."""
+    _secrets: Secrets = field(init=False, repr=False, compare=False)
+
+    def __post_init__(self) -> None:
+        for pattern in self.keep:
+            path = PurePosixPath(pattern)
+            if not pattern or "\0" in pattern or path.is_absolute() or ".." in path.parts:
+                raise InputError(
+                    f"keep: {pattern!r} is not within the evaluation's folder. "
+                    'Give a relative name or a wildcard, such as "OUTCAR" or "*.xyz".'
+                )
+        for name, value in self.env.items():
+            if not re.fullmatch(r"[^=\0]+", name) or "\0" in value:
+                raise InputError(f"env: {name!r} cannot be an environment variable. Correct it.")
+            if name in self.secrets:
+                raise InputError(f"{name} is under both `env` and `secrets`. Remove it from `env`.")
+        object.__setattr__(self, "_secrets", Secrets(self.secrets))
+
+    def __call__(self, design: Design) -> float:
+        done = self.evaluate(design, Path.cwd(), 0, "")
+        value = done.outputs.get("value")
+        if done.error or not isinstance(value, int | float) or not math.isfinite(value):
+            raise EvaluationFailed(done.error or f"returned {value!r:.200}, not a finite number")
+        return value
+
+    def evaluate(self, design: Design, folder: Path, number: int, trial: str) -> Evaluation:
+        """Run one evaluation, on copies of the files in `folder`, the job's folder on this node.
+
+        A fault of the objective is the result's `error`. Only a node that cannot give it a folder
+        raises `DistoptError`.
+        """
+        folder = Path(os.path.abspath(folder))
+        identity = {"DISTOPT_EVALUATION": str(number), "DISTOPT_TRIAL": trial}
+        try:
+            with borrowed((self.id, folder), partial(self._sandbox, folder)) as sandbox:
+                workspace = sandbox.workspace
+                workspace.fill()
+                if self.function is not None and (failure := self._import(sandbox)):
+                    return failure
+                with workspace.named(f"evaluation-{number}-{uuid.uuid4().hex[:6]}"):
+                    reply = self._run(sandbox, outputs.plain(design), folder, identity)
+                    evaluation = self._conclude(sandbox, reply, self.timeout)
+                if self.function is not None and self.gpus:
+                    sandbox.reusable = False  # the GPU's next evaluation may be another process's
+                try:
+                    workspace.clear()
+                except OSError:
+                    sandbox.reusable = False
+                return evaluation
+        except OSError as error:
+            raise _no_folder(error) from error
+
+    def check(self) -> None:
+        """Raise `InputError` if the objective cannot be started from the current folder."""
+        if self.function is None:
+            if not shutil.which(self.command[0], path=environment.inherited(self.env)["PATH"]):
+                raise InputError(
+                    f"cannot run {self.command[0]!r}. Name a program on the PATH, or an executable "
+                    "file as ./name."
+                )
+            return
+        try:
+            with borrowed(None, partial(self._sandbox, Path.cwd())) as sandbox:
+                sandbox.reusable = False
+                sandbox.workspace.fill()
+                failure = self._import(sandbox)
+        except OSError as error:
+            raise _no_folder(error) from error
+        if failure:
+            raise InputError(f"{failure.error}. Correct `objective`, or the code it names.")
+
+    def _sandbox(self, folder: Path) -> Sandbox:
+        files = self.files or [each.name for each in folder.iterdir() if each.is_file()]
+        sandbox = Sandbox(folder, files, self.env.get("TMPDIR"))
+        path = environment.inherited(self.env)["PATH"]
+        named = [shutil.which(word, path=path) or word for word in self.command[:1]]
+        scripts = [folder / name for name in (*self.files, *named, *self.command[1:])]
+        sandbox.variables = environment.for_threads(
+            self.cpus, self.env, self.command, scripts, sandbox.scratch / "bin"
+        )
+        return sandbox
+
+    def _import(self, sandbox: Sandbox) -> Evaluation | None:
+        """Have the function's process running, or return why it is not."""
+        if sandbox.ask({}).get("running"):
+            return None
+        root = str(Path(distopt.__file__).parents[1])
+        command = [sys.executable, "-P", "-u", "-c", _SERVER, root, str(self.function)]
+        reply = self._start(sandbox, command, {}, IMPORT_SECONDS)
+        if reply.get("answer") == {}:
+            sandbox.workspace.adopt()
+            return None
+        sandbox.reusable = False
+        return self._conclude(sandbox, reply, IMPORT_SECONDS)
+
+    def _run(
+        self, sandbox: Sandbox, design: Design, job: Path, identity: dict[str, str]
+    ) -> Message:
+        here = sandbox.workspace.folder
+        if self.function is not None:
+            variables = identity | {"PWD": str(here)}
+            message = {"design": design, "folder": str(here), "environment": variables}
+            return sandbox.ask({"message": message, **self._limits(self.timeout)})
+        sandbox.stdin.write_text(json.dumps(design) + "\n")
+        program, *arguments = self._secrets.fill(self.command)
+        if os.sep in program and not os.path.exists(here / program):
+            program = str(job / program)  # installed near the job, as in ../venv/bin
+        return self._start(sandbox, [program, *arguments], identity, self.timeout)
+
+    def _start(
+        self, sandbox: Sandbox, command: list[str], identity: dict[str, str], timeout: float | None
+    ) -> Message:
+        here = str(sandbox.workspace.folder)
+        variables = environment.inherited(self.env) | sandbox.variables | self._secrets.values
+        start = {
+            "command": command,
+            "environment": variables | identity | {"PWD": here},
+            "folder": here,
+            "serves": self.function is not None,
+        }
+        return sandbox.ask({"start": start, **self._limits(timeout)})
+
+    def _limits(self, timeout: float | None) -> Message:
+        return {"timeout": timeout, "memory": self.memory, "cpus": self.cpus}
+
+    def _conclude(self, sandbox: Sandbox, reply: Message, timeout: float | None) -> Evaluation:
+        """Gather all that the evaluation left, with the secrets masked before anything is cut."""
+        secrets, found, error = self._secrets, {}, None
+        try:
+            found = secrets.mask(self._outputs(sandbox, reply, timeout))
+        except EvaluationFailed as failure:
+            error = outputs.plain(secrets.mask(str(failure)))[:_REASON_CHARACTERS]
+        stdout, stderr = (capture.drain(path, secrets) for path in (sandbox.stdout, sandbox.stderr))
+        if error is not None:
+            error += _last_lines(stderr, ": ") + _last_lines(stdout, "\nits output ended: ")
+            error += sandbox.workspace.advice(error)
+        stderr += secrets.mask(
+            reply.get("answer", {}).get("traceback", "").encode(errors="replace")
+        )
+        with suppress(OSError, UnicodeError):  # for the worker's log
+            sys.stderr.write((stdout + stderr)[-_LOGGED_BYTES:].decode(errors="replace"))
+        files, left_out = capture.kept(sandbox.workspace, self.keep, secrets)
+        note = "".join(f"{name}: {reason}\n" for name, reason in left_out.items())
+        capture.add(files, "stdout.txt", stdout)
+        capture.add(files, "stderr.txt", stderr)
+        capture.add(files, capture.NOTE, note.encode())
+        return Evaluation(found, error, files, tuple(left_out))
+
+    def _outputs(self, sandbox: Sandbox, reply: Message, timeout: float | None) -> dict[str, Any]:
+        match reply:
+            case {"answer": {"outputs": found}}:
+                return dict(found)
+            case {"code": 0} if self.function is None:
+                return outputs.of_last_line(capture.tail(sandbox.stdout, outputs.MAX_LINE_BYTES))
+            case {"answer": {"error": reason}}:
+                pass
+            case {"unstarted": cause}:
+                reason = f"cannot run {(self.command or [sys.executable])[0]!r}: {cause}"
+            case {"stopped": "timeout"}:
+                reason = f"timed out: stopped at the time limit of {timeout:g} s"
+            case {"stopped": "memory", "held": held}:
+                reason = f"out of memory: it held {_mib(held)}, and `memory` is {_mib(self.memory)}"
+            case {"stopped": "machine", "held": held, "total": total}:
+                reason = f"out of memory: it held {_mib(held)} as the node's {_mib(total)} ran out"
+            case _:
+                reason = _exit_reason(reply["code"], reply["peak"])
+        raise EvaluationFailed(reason)
+
+
+def _exit_reason(code: int, peak: int) -> str:
+    if -code in (signal.SIGKILL, signal.SIGTERM):
+        time.sleep(
+            1
+        )  # if the whole node is being shut down, go with it rather than blame the design
+    how = f"exit code {code}" if code >= 0 else f"signal {-code} ({signal.strsignal(-code)})"
+    if code in (-signal.SIGKILL, 128 + signal.SIGKILL):  # the second is how a shell reports it
+        how += f", as when the system runs out of memory; it held up to {_mib(peak)}"
+    return f"ended with {how}"
+
+
+def _last_lines(output: bytes, lead: str) -> str:
+    text = output.rstrip()[-4 * _LAST_CHARACTERS :].decode(errors="replace").replace("\0", "")
+    lines = "\n".join(text.splitlines()[-_LAST_LINES:])[-_LAST_CHARACTERS:].strip()
+    return lead + lines if lines else ""
+
+
+def _mib(size: int | None) -> str:
+    return f"{(size or 0) / (1 << 20):,.0f} MiB"
+
+
+def _no_folder(error: OSError) -> DistoptError:
+    return DistoptError(
+        f"cannot prepare a folder for an evaluation: {error}. Check that the job's files are in "
+        "place, and that the temporary folder has room. TMPDIR under `env` chooses another."
+    )
