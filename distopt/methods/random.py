@@ -1,11 +1,12 @@
-"""Uniform random designs: a method, and every study's initial designs."""
+"""Uniform random designs: a method, initial designs, and the top-up of a short batch."""
 
+from collections.abc import Collection
 from typing import Literal
 
 import numpy as np
 
 from distopt.arrays import Ints
-from distopt.history import Diagnostics, History, distinct
+from distopt.history import Diagnostics, History, distinct, keys
 from distopt.methods.base import Context, Method, MethodSettings, Proposal
 from distopt.randomness import Role, stream
 from distopt.space import Space
@@ -25,22 +26,40 @@ class RandomSearch:
 
     def propose(self, history: History, n: int) -> Proposal:
         """Return fewer than `n` designs only where no more are left."""
-        queue, misses = self._queue[history.is_new(self._queue)], 0
-        while len(queue) < n and misses < _PATIENCE:
+        return Proposal(self.draw(history, n), Diagnostics("random"))
+
+    def draw(self, history: History, n: int, taken: Collection[bytes] = ()) -> Ints:
+        """Return up to `n` designs that are neither in `history` nor among the keys `taken`."""
+        seen, misses = set(taken), 0
+        found = [self._take(history, n, seen)]
+        n -= len(found[0])
+        while n > 0 and misses < _PATIENCE:
             rng = stream(self._seed, self._role, chunk=self._blocks)
             self._blocks += 1
             every = self._space.lattice.listing(_LIST_UP_TO) if misses else None
             if every is not None:
-                drawn, misses = rng.permutation(every), _PATIENCE
+                self._queue, misses = rng.permutation(every), _PATIENCE
             else:
-                drawn = self._space.sample(rng, _BLOCK + misses * len(history))
-            longer = distinct(np.vstack([queue, drawn[history.is_new(drawn)]]))
+                self._queue = distinct(self._space.sample(rng, _BLOCK + misses * len(history)))
+            found.append(self._take(history, n, seen))
+            n -= len(found[-1])
             # A block with nothing new means that few designs are left, unless the history is
             # long enough to hold this very sequence, as it does in a study that was reloaded.
-            misses += len(longer) == len(queue) and self._blocks * _BLOCK > len(history)
-            queue = longer
-        self._queue = queue[n:]
-        return Proposal(queue[:n], Diagnostics("random"))
+            misses += len(found[-1]) == 0 and self._blocks * _BLOCK > len(history)
+        return np.vstack(found)
+
+    def _take(self, history: History, n: int, seen: set[bytes]) -> Ints:
+        """Pop up to `n` new designs, looking no further than that: the queue may be a long list."""
+        found = [self._queue[:0]]
+        while n > 0 and len(self._queue):
+            head = self._queue[: max(n, _BLOCK)]
+            names = keys(head)
+            new = [i for i in np.flatnonzero(history.is_new(head)) if names[i] not in seen][:n]
+            seen.update(names[i] for i in new)
+            found.append(head[new])
+            n -= len(new)
+            self._queue = self._queue[len(head) if n else new[-1] + 1 :]
+        return np.vstack(found)
 
 
 class RandomSettings(MethodSettings):

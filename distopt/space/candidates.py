@@ -37,22 +37,27 @@ def describe(rows: Sequence[Mapping[str, Any]]) -> list[Variable]:
     return variables
 
 
-def admit(
+def breaches(
     x: Floats, variables: Sequence[Variable], constraints: Sequence[Constraint], coding: Coding
-) -> tuple[Bools, dict[str, int]]:
-    """Return which candidates may be proposed, and count the others by their first fault."""
+) -> dict[str, Bools]:
+    """Return each rule that some row of `x` breaks, and which rows do."""
     held = Limits(constraints, coding).each_holds(x).T
     rules = [
         *_bounds(x, variables, coding),
         *((f"breaking {c.label}", met) for c, met in zip(constraints, held, strict=True)),
     ]
-    kept, dropped = np.ones(len(x), bool), {}
-    for cause, met in rules:
-        if count := int((kept & ~met).sum()):
-            dropped[cause] = count
-        kept &= met
+    return {cause: ~met for cause, met in rules if not met.all()}
+
+
+def admit(count: int, faults: Mapping[str, Bools]) -> tuple[Bools, dict[str, int]]:
+    """Return which candidates may be proposed, and count the others by their first fault."""
+    kept, dropped = np.ones(count, bool), {}
+    for cause, broken in faults.items():
+        if (kept & broken).any():
+            dropped[cause] = int((kept & broken).sum())
+        kept &= ~broken
     if not kept.any():
-        causes = "; ".join(f"{count:,} {cause}" for cause, count in dropped.items())
+        causes = "; ".join(f"{n:,} {cause}" for cause, n in dropped.items())
         raise InputError(
             "the space is empty: no candidate lies within the bounds and meets the "
             f"constraints ({causes}). Add candidates, or loosen these."

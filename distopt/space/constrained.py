@@ -23,6 +23,9 @@ class Constrained:
     def __init__(self, product: Product, limits: Limits) -> None:
         self._product, self._limits = product, limits
         self.low, self.high, self.decisions = product.low, product.high, product.decisions
+        free = [group for group in product.groups if not np.isin(group, limits.columns).any()]
+        tied = [j for group in product.groups if group not in free for j in group]
+        self.groups = [tied, *free] if tied else free
         rng = np.random.default_rng(0)  # The anchors belong to the space, not to a study's seed.
         trial = product.sample(rng, _TRIAL_DRAWS)
         found = trial[self._holds(trial)]

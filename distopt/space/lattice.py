@@ -16,6 +16,8 @@ class Lattice(Protocol):
     """The highest level of each column."""
     decisions: list[int]
     """The columns that are chosen, in order; the others follow from them."""
+    groups: list[list[int]]
+    """The columns, split so that a design stays feasible if it takes a group from another."""
 
     def values(self, levels: Ints) -> Floats:
         """Return the `x` of each design."""

@@ -20,6 +20,7 @@ class Pool:
         self._features = coding.features(self.values(self._rows))
         self.low: Ints = np.zeros(x.shape[1], np.int64)
         self.high: Ints = self._rows.max(0)
+        self.groups = [list(range(x.shape[1]))]
         # The sorted rows form a tree. A branch is named by its first row, and column j's keys
         # order the rows by their branch before that column, then by their level in it.
         self._keys, self.decisions = [], []

@@ -28,6 +28,7 @@ class Product:
         self.high: Ints = np.concatenate([block.high for block, _ in self.blocks])
         free = [at.start + j for block, at in self.blocks for j in range(block.decisions)]
         self.decisions = [j for j in free if self.low[j] < self.high[j]]
+        self.groups = [list(range(at.start, at.stop)) for _, at in self.blocks]
         grids = [
             b.values(np.arange(top + 1))
             for (b, _), top in zip(self._owners, self.high, strict=True)

@@ -8,7 +8,7 @@ import numpy as np
 
 from distopt.arrays import Bools, Floats, Ints
 from distopt.errors import InputError
-from distopt.space.candidates import admit, describe
+from distopt.space.candidates import admit, breaches, describe
 from distopt.space.coding import Coding, Design
 from distopt.space.constrained import Constrained
 from distopt.space.lattice import Lattice
@@ -55,9 +55,7 @@ class Space:
         self.lattice: Lattice
         if candidates is not None:
             self._candidates = self.encode(_candidate_rows(candidates))
-            kept, self._dropped = admit(
-                self._candidates, self.variables, self.constraints, self.coding
-            )
+            kept, self._dropped = admit(len(self._candidates), self.breaches(self._candidates))
             self.lattice = Pool(self._candidates[kept], self.coding)
         else:
             product = Product(self.variables, self.coding)
@@ -129,6 +127,13 @@ class Space:
     def contains(self, x: Floats) -> Bools:
         """Tell which rows of `x` are feasible designs, give or take rounding."""
         return self.locate(x)[1]
+
+    def breaches(self, x: Floats) -> dict[str, Bools]:
+        """Return each bound or constraint that rows of `x` break, in words, and which rows do.
+
+        Steps and a mixture's total do not count, since measured designs seldom meet them exactly.
+        """
+        return breaches(x, self.variables, self.constraints, self.coding)
 
     def locate(self, x: Floats) -> tuple[Ints, Bools]:
         """Return `nearest(x)`, and which rows of `x` are those very designs."""
