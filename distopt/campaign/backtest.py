@@ -13,7 +13,6 @@ from distopt.arrays import Floats
 from distopt.campaign.file import Campaign
 from distopt.campaign.record import Record
 from distopt.campaign.savings import advice
-from distopt.campaign.words import count, wish
 from distopt.direction import Direction
 from distopt.errors import DistoptError, InputError, unknown
 from distopt.goals import Goals
@@ -24,6 +23,7 @@ from distopt.report.writing import PAGE
 from distopt.settings import parse
 from distopt.space import Design
 from distopt.tables import fold, write_table
+from distopt.words import count, wish
 
 RIVALS = ("bo-logei", "dqn")
 FEWEST_DESIGNS = 12

@@ -7,9 +7,9 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from distopt.campaign.record import Record
-from distopt.campaign.words import limits, rounded, show
 from distopt.space import Choice, Design
 from distopt.study import MAX_OBSERVATIONS, Study
+from distopt.words import limits, rounded, show
 
 ENOUGH = 3
 """The fewest results of each goal from which predictions are given."""

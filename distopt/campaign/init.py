@@ -12,12 +12,12 @@ from distopt.campaign.file import FORMAT, Campaign, check_new, relative
 from distopt.campaign.propose import tidy
 from distopt.campaign.record import ID_COLUMN, Record
 from distopt.campaign.roles import Guess, guess_variables
-from distopt.campaign.words import count, wish
 from distopt.errors import InputError
 from distopt.files import replacing
 from distopt.goals import Goal
 from distopt.space import Choice, Mixture, Range, Variable
 from distopt.tables import Table, check_format, read_table, write_table
+from distopt.words import count, wish
 
 
 def init(

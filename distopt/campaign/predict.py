@@ -6,11 +6,11 @@ from pathlib import Path
 from distopt.campaign.file import Campaign
 from distopt.campaign.forecast import ENOUGH, can_predict, forecast
 from distopt.campaign.record import Record
-from distopt.campaign.words import count, describe
 from distopt.errors import InputError
 from distopt.problems.designs import read_designs
 from distopt.study import MAX_OBSERVATIONS
 from distopt.tables import check_format, read_table, write_table
+from distopt.words import count, describe
 
 SHOWN = 20
 

@@ -8,12 +8,12 @@ import numpy as np
 
 from distopt.arrays import Bools, Floats, Ints
 from distopt.campaign.file import Campaign
-from distopt.campaign.words import count
 from distopt.errors import InputError
 from distopt.problems.designs import read_designs
 from distopt.space import Design
 from distopt.study import Study
 from distopt.tables import Table, read_table
+from distopt.words import count
 
 ID_COLUMN = "suggestion"
 """The column, optional in the user's table, that names the suggestion a row answers."""

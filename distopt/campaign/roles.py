@@ -17,10 +17,10 @@ from distopt.campaign.propose import (
     propose_number,
     zero_means_skipped,
 )
-from distopt.campaign.words import count
 from distopt.errors import InputError
 from distopt.space import Choice, Variable
 from distopt.tables import Table, fold, unit_of
+from distopt.words import count
 
 MOST_LEVELS = 20
 

@@ -5,10 +5,10 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from distopt.arrays import Floats, Ints
-from distopt.campaign.words import count, show
 from distopt.direction import Direction, sign
 from distopt.report import Runs, holm, paired
 from distopt.report.comparisons import ALPHA
+from distopt.words import count, show
 
 
 def random_picks(size: int, good: int) -> int:

@@ -11,11 +11,11 @@ from distopt.campaign.file import Campaign, relative
 from distopt.campaign.forecast import forecast
 from distopt.campaign.pending import Ledger, Suggestion, fits, locked
 from distopt.campaign.record import ID_COLUMN, Record
-from distopt.campaign.words import count, describe
 from distopt.errors import InputError, SpaceExhausted
 from distopt.space import Design
 from distopt.study import Study
 from distopt.tables import check_format, read_table, write_table
+from distopt.words import count, describe
 
 SHOWN = 12
 """The most suggestions listed in the terminal."""
