@@ -1,13 +1,25 @@
 """Results folders of made-up runs, written by the real store, to test and time the report."""
 
+import json
 import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from distopt.arrays import Floats
-from distopt.store import Column, Folder, Manifest, MethodRecord, ProblemRecord, TrialKey
+from distopt.goals import Goal
+from distopt.store import (
+    EVALUATIONS,
+    Column,
+    Folder,
+    Manifest,
+    MethodRecord,
+    ProblemRecord,
+    TrialKey,
+)
 from distopt.store.writer import Writer, writing
 
 
@@ -29,6 +41,7 @@ def add_trial(
     x: Floats | None = None,
     status: str | None = "ok",
     error: str | None = None,
+    stopped: str | None = None,
 ) -> None:
     """Store one trial. A NaN is a failed evaluation, and no `status` leaves it running."""
     record = writer.manifest.problem(key.problem, key.dim)
@@ -43,7 +56,7 @@ def add_trial(
     ]
     keys = key._asdict()
     rounds = np.maximum(
-        0, (np.arange(len(values)) - settings.initial) // settings.batch + 1
+        0, (np.arange(len(values)) - settings.initial_on(record)) // settings.batch + 1
     ).tolist()
     writer.add_evaluations(
         keys
@@ -63,7 +76,52 @@ def add_trial(
     if status:
         seconds = 0.01 * len(values) * (1 + key.seed % 7 / 7) / settings.batch
         cost = {"cpu_seconds": seconds, "wall_seconds": seconds, "fit_s": seconds / 2}
-        writer.add_trial(keys | cost | {"status": status, "error": error})
+        if stopped is None and status == "ok":
+            early = "exhausted" if record.target is None else "target"
+            stopped = early if len(values) < settings.budget else "budget"
+        writer.add_trial(keys | cost | {"status": status, "error": error, "stopped": stopped})
+
+
+def simulator(
+    variables: Sequence[Mapping[str, Any]], goals: Sequence[Goal] = (), name: str = "alloy"
+) -> ProblemRecord:
+    """Return the record of a user's own problem, with variables as a job file declares them."""
+    columns = []
+    for each in variables:
+        if each["type"] == "mixture":
+            columns += [Column(name=n, low=a, high=b) for n, (a, b) in each["components"].items()]
+        else:
+            columns.append(Column.model_validate(each))
+    direction = next((goal.direction for goal in goals if goal.is_objective), None) or "minimize"
+    settings = {"command": ["simulate"], "variables": variables}
+    return problem(
+        name, len(columns), variables=columns, goals=goals, direction=direction, settings=settings
+    )
+
+
+def add_simulations(writer: Writer, key: TrialKey, runs: Iterable[Mapping[str, Any]]) -> None:
+    """Store evaluations of a `simulator`, leaving its trial running.
+
+    A run has a "design", and may have "outputs", "seconds" (its start and end) and stored columns.
+    """
+    record = writer.manifest.problem(key.problem, key.dim)
+    names = [goal.name for goal in record.goals]
+    epoch, rows = datetime(2027, 1, 1, tzinfo=UTC), []
+    for count, run in enumerate(runs, 1):
+        outputs = run.get("outputs", {})
+        outcomes = {name: outputs[name] for name in names if name in outputs}
+        extras = {name: value for name, value in outputs.items() if name not in names}
+        row = key._asdict() | {"evaluation": count, "x": record.x(run["design"])}
+        row |= {
+            "value": outcomes.get(record.leading.name),
+            "status": "ok" if outcomes else "failed",
+        }
+        row |= {"outcomes": None if names == ["value"] else outcomes}
+        row |= {"extras": json.dumps(extras) if extras else None}
+        for name, seconds in zip(("started", "finished"), run.get("seconds", ()), strict=False):
+            row[name] = epoch + timedelta(seconds=seconds)
+        rows.append(row | {name: run[name] for name in EVALUATIONS.names if name in run})
+    writer.add_evaluations(rows)
 
 
 def write_sweep(

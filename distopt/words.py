@@ -24,11 +24,11 @@ def rounded(value: float, sd: float) -> float:
     return round(value, 2 - math.floor(math.log10(sd))) + 0.0 if 0 < sd < math.inf else value
 
 
-def describe(design: Mapping[str, Any], space: Space) -> str:
+def describe(design: Mapping[str, Any], space: Space, digits: int = 6) -> str:
     """List a design's values, without the components that it lacks."""
     components = {n for v in space.variables if isinstance(v, Mixture) for n in v.names}
     present = [(n, value) for n, value in design.items() if value != 0 or n not in components]
-    return ", ".join(f"{name} = {show(value)}" for name, value in present) or "nothing"
+    return ", ".join(f"{name} = {show(value, digits)}" for name, value in present) or "nothing"
 
 
 def limits(goal: Goal) -> str:

@@ -9,8 +9,9 @@ from scipy import stats
 
 from distopt.errors import InputError
 from distopt.report import holm, paired, spread
+from distopt.report.statistics import unit_coordinates
 from distopt.report.text import digits_to_separate, number, seed_list
-from distopt.store import Column
+from distopt.space import Choice, Range, Space
 
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
@@ -68,18 +69,22 @@ def test_spread_is_the_distance_between_designs_whatever_their_units(n, seed):
     rng = np.random.default_rng(seed)
     unit, gas, passes = rng.random(n), rng.integers(0, 3, n), rng.integers(0, 3, n)
     variables = [
-        Column(name="t", low=300, high=900),
-        Column(name="gas", levels=["Ar", "N2", "air"]),
-        Column(name="passes", levels=[1, 2, 5]),
-        Column(name="fixed", low=1, high=1),
+        Range("t", 300, 900),
+        Choice("gas", ["Ar", "N2", "air"]),
+        Choice("passes", [1, 2, 5]),
+        Range("fixed", 1, 1),
     ]
-    x = np.column_stack([300 + 600 * unit, gas, passes, np.ones(n)])
+    space = Space(variables)
+    x = space.encode(
+        {"t": 300 + 600 * u, "gas": ["Ar", "N2", "air"][g], "passes": [1, 2, 5][p], "fixed": 1}
+        for u, g, p in zip(unit, gas, passes, strict=True)
+    )
     count = np.array([1, 2, 5])[passes] / 4
     squares = [
         (unit[i] - unit[j]) ** 2 + (gas[i] != gas[j]) + (count[i] - count[j]) ** 2
         for i, j in combinations(range(n), 2)
     ]
-    assert spread(x, variables) == pytest.approx(math.sqrt(np.mean(squares) / 4))
+    assert spread(unit_coordinates(x, space), 4) == pytest.approx(math.sqrt(np.mean(squares) / 4))
 
 
 def test_close_values_are_printed_apart():

@@ -3,13 +3,11 @@
 from pathlib import Path
 
 from distopt import __version__
-from distopt.campaign.figures import draw
 from distopt.campaign.file import Campaign
 from distopt.campaign.status import Status
-from distopt.campaign.trust import UNCHECKED
 from distopt.files import replacing
+from distopt.report.answer_figures import draw_answer
 from distopt.report.templates import page_environment
-from distopt.words import show, wish
 
 GENERATOR = "distopt campaign status"
 
@@ -25,13 +23,11 @@ def page_path(campaign: Campaign, out: Path | None, *, overwrite: bool) -> Path:
 
 
 def write_page(status: Status, path: Path) -> None:
-    environment = page_environment(__package__)
-    environment.filters.update(show=show, wish=wish)
-    text = environment.get_template("status.html").render(
+    template = page_environment(__package__).get_template("status.html")
+    text = template.render(
         status=status,
         campaign=status.campaign,
-        figures=draw(status),
-        unchecked=UNCHECKED,
+        figures=draw_answer(status.analysis),
         generator=GENERATOR,
         version=__version__,
     )

@@ -23,10 +23,13 @@ from distopt.text import printable
 
 WIDTH = 7.2  # inches: both columns of a journal's page
 DPI = 300
+CREATOR = "distopt report"  # in each figure's metadata, by which a later report knows its own
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart, less their pale yellow.
 _COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
-_GREY = "#808080"
+BLUE, ORANGE, GREY = *_COLOURS[:2], "#A0A0A0"
+_BASELINE = "#808080"
+_LOG_RATIO = 300  # values that span more than this go on a logarithmic axis
 _MARKERS = "osD^vPX<>"
 _DASHES = ("-", "--", ":", "-.")
 _STYLE = {
@@ -57,12 +60,22 @@ _STYLE = {
 
 @dataclass(frozen=True)
 class Picture:
-    """A finished figure. `files` holds its bytes under "png" and "svg"."""
+    """A finished figure."""
 
     kind: str
     title: str
     caption: str
-    files: dict[str, bytes]
+    figure: Figure
+    svg: bytes
+
+    @property
+    def files(self) -> dict[str, bytes]:
+        """Its bytes under "png" and "svg". A page needs only the second."""
+        png, stamp = io.BytesIO(), {"Software": CREATOR}
+        with journal_style():
+            options = {"compress_level": 3}
+            self.figure.savefig(png, format="png", dpi=DPI, metadata=stamp, pil_kwargs=options)
+        return {"png": png.getvalue(), "svg": self.svg}
 
 
 class Palette:
@@ -80,7 +93,7 @@ class Palette:
             for index, label in enumerate(label for label in names if label != baseline)
         }
         if baseline is not None:
-            self._styles[baseline] = {"color": _GREY, "linestyle": "--", "marker": "x"}
+            self._styles[baseline] = {"color": _BASELINE, "linestyle": "--", "marker": "x"}
 
     def __getitem__(self, label: str) -> dict[str, Any]:
         return self._styles[label]
@@ -98,29 +111,49 @@ def journal_style() -> Iterator[None]:
 
 
 class Canvas:
-    """A figure of lettered panels, with one legend for all."""
+    """A figure of lettered panels, with one legend for all and, if `shared`, one vertical scale.
 
-    def __init__(self, titles: Sequence[str], columns: int | None = None, height: float = 2.3):
+    A single column is narrower than the page, unless it is `wide`.
+    """
+
+    def __init__(
+        self,
+        titles: Sequence[str],
+        columns: int | None = None,
+        height: float = 2.3,
+        *,
+        shared: bool = False,
+        wide: bool = False,
+    ) -> None:
         columns = columns or (len(titles) if len(titles) < 4 else 2 if len(titles) == 4 else 3)
         rows = math.ceil(len(titles) / columns)
-        size = (WIDTH if columns > 1 else 0.62 * WIDTH, rows * height)
+        size = (WIDTH if wide or columns > 1 else 0.62 * WIDTH, rows * height)
         self.figure = Figure(size, layout=ConstrainedLayoutEngine(h_pad=0.06, w_pad=0.08))
         FigureCanvasAgg(self.figure)
         self.panels: list[Axes] = []
         for index, title in enumerate(titles):
-            panel = self.figure.add_subplot(rows, columns, index + 1)
+            first = self.panels[0] if shared and index else None
+            panel = self.figure.add_subplot(rows, columns, index + 1, sharey=first)
+            panel.tick_params(labelleft=not shared or index % columns == 0)
             letter = f"({chr(ord('a') + index)}) " if 1 < len(titles) <= 26 else ""
             panel.set_title(letter + short(title, 100 // max(columns, 2)))
             panel.locator_params(nbins=5)
             self.panels.append(panel)
         self._keys: dict[str, dict[str, Any]] = {}
+        self._columns, self._depths = columns, [0.0] * rows
 
     def key(self, label: str, look: dict[str, Any]) -> None:
         """Put a line in the legend."""
         self._keys.setdefault(label, look)
 
+    def deepen(self, panel: Axes, inches: float) -> None:
+        """Make room for tall labels below a panel."""
+        row = self.panels.index(panel) // self._columns
+        self._depths[row] = max(self._depths[row], inches)
+
     def finish(self, kind: str, title: str, caption: str) -> Picture:
         figure = self.figure
+        figure.set_figheight(figure.get_figheight() + sum(self._depths))
         if self._keys:
             labels = [short(label) for label in self._keys]
             inches = 0.5 + 0.06 * max(len(line) for each in labels for line in each.split("\n"))
@@ -133,10 +166,9 @@ class Canvas:
         if engine := figure.get_layout_engine():
             engine.execute(figure)
             figure.set_layout_engine(None)  # or each format would be laid out again
-        png, svg = io.BytesIO(), io.BytesIO()
-        figure.savefig(png, format="png", dpi=DPI, pil_kwargs={"compress_level": 3})
-        figure.savefig(svg, format="svg", metadata={"Date": None})
-        return Picture(kind, title, caption, {"png": png.getvalue(), "svg": svg.getvalue()})
+        svg = io.BytesIO()
+        figure.savefig(svg, format="svg", dpi=DPI, metadata={"Date": None, "Creator": CREATOR})
+        return Picture(kind, title, caption, figure, svg.getvalue())
 
 
 def short(label: str, width: int = 40) -> str:
@@ -151,3 +183,8 @@ def logarithmic(panel: Axes, axis: str = "y", scale: str = "log", **options: Any
     line = panel.yaxis if axis == "y" else panel.xaxis
     line.set_major_formatter(FuncFormatter(lambda value, _: number(value)))
     line.set_minor_locator(NullLocator())
+
+
+def spans_decades(values: Sequence[float]) -> bool:
+    """Tell whether values belong on a logarithmic axis."""
+    return bool(values) and 0 < _LOG_RATIO * min(values) < max(values)

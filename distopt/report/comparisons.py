@@ -89,7 +89,7 @@ def compare(case: Case, at: int | None = None) -> list[Comparison]:
     p_wilcoxon = holm([result.p_wilcoxon for *_, result in pairs])
     problem, comparisons = case.problem, []
     for (a, b, count, result), t, wilcoxon in zip(pairs, p_t, p_wilcoxon, strict=True):
-        gap = problem.sign * (result.mean_difference or 0.0)
+        gap = case.measure.sign * (result.mean_difference or 0.0)
         ahead = None if gap == 0 else a if gap < 0 else b
         comparisons.append(
             Comparison(problem.name, problem.dim, a, b, count, result, t, wilcoxon, ahead)

@@ -7,26 +7,59 @@ import numpy as np
 from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 
-from distopt.arrays import Floats, Ints
-from distopt.report.canvas import Canvas, Palette, Picture, journal_style, logarithmic, short
+from distopt.arrays import Floats
+from distopt.report.answer_figures import shows_progress
+from distopt.report.canvas import (
+    Canvas,
+    Palette,
+    Picture,
+    journal_style,
+    logarithmic,
+    short,
+    spans_decades,
+)
 from distopt.report.cases import Runs
-from distopt.report.statistics import mean_interval, unit_coordinates
+from distopt.report.statistics import mean_interval
 from distopt.report.summary import Summary
-from distopt.report.text import number
+from distopt.report.text import number, thinned
 
 Sizes = Sequence[Summary]
 
 MAX_POINTS = 500  # on a line or in a scatter, so that a figure's size does not grow with a budget
-_LOG_RATIO = 300  # values that span more than this go on a logarithmic axis
 
 
 def draw_figures(sizes: Sizes, palette: Palette) -> Iterator[Picture]:
     """Yield every figure that the results can fill."""
-    for draw in (_curves, _dimension, _target, _improvement, _spread, _batch, _cost):
+    # The answer to the user's own problem has the curve of a lone trial, with all its results.
+    curves = [s for s in sizes if s.compares or not _has_progress(s)]
+    seeded = [summary for summary in sizes if summary.several_seeds]
+    for draw, shown in (
+        (_curves, curves),
+        (_dimension, sizes),
+        (_target, seeded),
+        (_improvement, [s for s in sizes if s.compares or not s.case.problem.is_own]),
+        (_spread, seeded),
+        (_batch, sizes),
+        (_cost, seeded),
+    ):
         with journal_style():
-            picture = draw(sizes, palette)
+            picture = draw(shown, palette)
         if picture:
             yield picture
+
+
+def _has_progress(summary: Summary) -> bool:
+    return summary.case.problem.is_own and shows_progress(summary.answer)
+
+
+def _of_seeds(sizes: Sizes, several: str, one: str = "") -> str:
+    """Choose a caption's words by whether there are seeds to average over."""
+    return several if any(summary.several_seeds for summary in sizes) else one
+
+
+def _means_caption(sizes: Sizes) -> str:
+    means = _of_seeds(sizes, "The mean over seeds and its 95 % interval", "One seed")
+    return f"{means}; {sizes[0].better} is better."
 
 
 def _curves(sizes: Sizes, palette: Palette) -> Picture | None:
@@ -36,12 +69,15 @@ def _curves(sizes: Sizes, palette: Palette) -> Picture | None:
     canvas = Canvas([each.case.title for each in sizes], height=2.5)
     for panel, summary in zip(canvas.panels, sizes, strict=True):
         _best_so_far(canvas, panel, summary, summary.case.methods, palette)
-    caption = (
+    caption = _of_seeds(
+        sizes,
         "The mean over seeds and its 95 % interval, from the last of the initial designs on. A "
-        "method's line is from its finished trials or, while it has none, the furthest half. "
-        "Where budgets differ, a dotted line marks the evaluation that the tables rank by."
+        "method's line is from its finished trials or, while it has none, the furthest half.",
+        "From the last of the initial designs on.",
     )
-    return canvas.finish("curves", "Best value so far", caption)
+    if any(runs.length > each.evaluation for each in sizes for runs in each.case.methods.values()):
+        caption += " A dotted line marks the evaluation that the tables rank by."
+    return canvas.finish("curves", f"{sizes[0].measure} so far", caption)
 
 
 def _dimension(sizes: Sizes, palette: Palette) -> Picture | None:
@@ -62,12 +98,13 @@ def _dimension(sizes: Sizes, palette: Palette) -> Picture | None:
     dims = [summary.case.problem.dim for summary in sizes]
     if len(set(counts)) == 1:
         panel.set_xticks(dims)
-        panel.set(xlabel="Dimension", ylabel=f"Best value after {counts[0]:,} evaluations")
+        panel.set(
+            xlabel="Dimension", ylabel=short(f"{sizes[0].measure} after {counts[0]:,} evaluations")
+        )
     else:
         panel.set_xticks(dims, [f"{d}\n({c:,})" for d, c in zip(dims, counts, strict=True)])
-        panel.set(xlabel="Dimension (evaluations)", ylabel="Best value")
-    caption = f"The mean over seeds and its 95 % interval; {sizes[0].better} is better."
-    return canvas.finish("dimension", "Final value against dimension", caption)
+        panel.set(xlabel="Dimension (evaluations)", ylabel=short(sizes[0].measure))
+    return canvas.finish("dimension", "Final value against dimension", _means_caption(sizes))
 
 
 def _target(sizes: Sizes, palette: Palette) -> Picture | None:
@@ -108,7 +145,7 @@ def _improvement(sizes: Sizes, palette: Palette) -> Picture | None:
             for label, runs in recorded.items():
                 frame = runs.diagnostic(name).replace([-np.inf, np.inf], np.nan).dropna(how="all")
                 if not frame.empty:
-                    frame = frame.iloc[_thinned(len(frame))]
+                    frame = frame.iloc[thinned(len(frame), MAX_POINTS)]
                     quartiles = np.nanpercentile(frame.to_numpy(), [50, 25, 75], axis=1)
                     _band(panel, frame.index.to_numpy(), quartiles, _line(canvas, palette, label))
             panel.set(xlabel="Evaluations", ylabel=title)
@@ -116,9 +153,8 @@ def _improvement(sizes: Sizes, palette: Palette) -> Picture | None:
             logarithmic(logged, scale="symlog", linthresh=10)
     caption = (
         "Left, the best value so far. Centre, the expected improvement (EI) of each round's first "
-        "design, in standard deviations of the values so far; right, its natural logarithm. "
-        "Both give the median over seeds and the quartiles."
-    )
+        "design, in standard deviations of the values so far; right, its natural logarithm."
+    ) + _of_seeds(sizes, " Both give the median over seeds and the quartiles.")
     return canvas.finish("ei", "Decay of expected improvement", caption)
 
 
@@ -162,11 +198,11 @@ def _batch(sizes: Sizes, palette: Palette) -> Picture | None:
             _means_with_bars(canvas, panel, name, values, palette[first.label])
         logarithmic(panel, "x", base=2)
         panel.set_xticks(sorted({batch for family in families for batch in family}))
-        panel.set(xlabel="Batch size", ylabel=f"Best value after {count:,} evaluations")
-    caption = (
-        "Methods that differ only in batch size, on equal numbers of evaluations: the mean over "
-        f"seeds and its 95 % interval; {sizes[0].better} is better."
-    )
+        panel.set(
+            xlabel="Batch size", ylabel=short(f"{summary.measure} after {count:,} evaluations")
+        )
+    caption = "Methods that differ only in batch size, on equal numbers of evaluations. "
+    caption += _means_caption(sizes)
     return canvas.finish("batch", "Effect of batch size", caption)
 
 
@@ -181,7 +217,7 @@ def _cost(sizes: Sizes, palette: Palette) -> Picture | None:
     canvas = Canvas([summary.case.title for summary, _ in rows], min(2, len(rows)), height)
     for panel, (_, costs) in zip(canvas.panels, rows, strict=True):
         _strips(panel, costs, palette)
-        if _spans_decades([seconds for each in costs.values() for seconds in each.values()]):
+        if spans_decades([seconds for each in costs.values() for seconds in each.values()]):
             logarithmic(panel, "x")
         else:
             panel.set_xlim(left=0)
@@ -194,20 +230,20 @@ def _best_so_far(
     canvas: Canvas, panel: Axes, summary: Summary, methods: Mapping[str, Runs], palette: Palette
 ) -> None:
     curves = {label: each for label, runs in methods.items() if (each := runs.curves()).size}
-    panel.set(xlabel="Evaluations", ylabel=f"Best value ({summary.better} is better)")
+    panel.set(xlabel="Evaluations", ylabel=short(f"{summary.measure} ({summary.better} is better)"))
     if not curves:
         return
-    initial = min(methods[label].method.initial for label in curves)
+    initial = min(methods[label].method.initial_on(summary.case.problem) for label in curves)
     first = max(initial - 1, 0) if initial < min(c.shape[1] for c in curves.values()) else 0
     means: list[float] = []
     for label, rows in curves.items():
-        shown = first + _thinned(rows.shape[1] - first)
+        shown = first + thinned(rows.shape[1] - first, MAX_POINTS)
         estimate = mean_interval(rows[:, shown])
         _band(panel, shown + 1, estimate, _line(canvas, palette, label))
         means.extend(estimate[0][np.isfinite(estimate[0])])
     if summary.evaluation < max(rows.shape[1] for rows in curves.values()):
         panel.axvline(summary.evaluation, color="0.4", linewidth=0.6, linestyle=":")
-    if _spans_decades(means):
+    if spans_decades(means):
         logarithmic(panel)
         panel.set_ylim(min(means) / 2, max(means) * 2)
 
@@ -225,7 +261,7 @@ def _projection(
     case, points = summary.case, {}
     for label in (label for label in spreads if seed in spreads[label]):
         x = case.methods[label].chosen(summary.evaluation)[seed]
-        points[label] = unit_coordinates(x[_thinned(len(x))], case.problem.variables)
+        points[label] = x[thinned(len(x), MAX_POINTS)]
     pooled = np.vstack([*points.values()])
     centre = pooled.mean(axis=0)
     axes = np.linalg.svd(pooled - centre, full_matrices=False)[2][:2]
@@ -243,7 +279,7 @@ def _batch_families(summary: Summary) -> list[dict[int, Runs]]:
     families: dict[str, dict[int, Runs]] = {}
     for runs in summary.case.methods.values():
         if runs.best_at(runs.end(summary.at)):
-            settings = runs.method.model_dump_json(exclude={"label", "batch", "budget"})
+            settings = runs.method.model_dump_json(exclude={"label", "batch", "budget", "given"})
             families.setdefault(settings, {}).setdefault(runs.method.batch, runs)
     return [family for family in families.values() if len(family) > 1]
 
@@ -273,7 +309,7 @@ def _strips(panel: Axes, values: Mapping[str, Mapping[int, float]], palette: Pal
     """Draw a row a method, with a dot a seed and a bar at the median."""
     for row, (label, by_seed) in enumerate(values.items()):
         dots = np.array([*by_seed.values()])
-        shown = dots[_thinned(len(dots))]
+        shown = dots[thinned(len(dots), MAX_POINTS)]
         heights = row + np.linspace(-0.2, 0.2, len(shown) + 2)[1:-1]
         panel.plot(shown, heights, "o", color=palette.colour(label), alpha=0.6, markeredgewidth=0)
         panel.plot([np.median(dots)] * 2, [row - 0.3, row + 0.3], color="black", linewidth=0.9)
@@ -283,12 +319,3 @@ def _strips(panel: Axes, values: Mapping[str, Mapping[int, float]], palette: Pal
 
 def _strip_height(rows: Sequence[Mapping[str, object]], least: float) -> float:
     return max(least, 0.7 + 0.24 * max(map(len, rows)))
-
-
-def _spans_decades(values: Sequence[float]) -> bool:
-    return bool(values) and 0 < _LOG_RATIO * min(values) < max(values)
-
-
-def _thinned(length: int) -> Ints:
-    """Return at most `MAX_POINTS` evenly spaced positions, the first and the last among them."""
-    return np.linspace(0, length - 1, min(length, MAX_POINTS)).round().astype(np.int64)

@@ -1,22 +1,30 @@
 """Read one results folder or several, as tables or as cases."""
 
+import json
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Iterator, Mapping
+from collections.abc import Hashable, Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cache
 from pathlib import PurePath
 from typing import Any, Literal
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from distopt import store
 from distopt.arrays import Floats, Ints
 from distopt.errors import InputError, unknown
-from distopt.report.cases import Case, Runs, Trial
-from distopt.store import KEYS, Folder, TrialKey
+from distopt.goals import Goals
+from distopt.report.cases import Case, Earlier, Runs, Trial
+from distopt.report.measure import Measure
+from distopt.store import KEYS, Folder, MethodRecord, ProblemRecord, TrialKey
 from distopt.store.folder import Location
 
 _ORDER = {"evaluations": ["evaluation"], "rounds": ["round"], "trials": []}
 _DIAGNOSTICS = [each.name for each in store.ROUNDS if pa.types.is_floating(each.type)]
+# What may differ between two folders whose trials are still alike.
+_FREE_OF_PROBLEM, _FREE_OF_METHOD = {"default_initial"}, {"budget", "parallel", "given"}
 
 
 def load_results(
@@ -33,7 +41,6 @@ def load_results(
         raise unknown("table", table, _ORDER)
     parts = []
     for folder in _folders(folders):
-        store.read_manifest(folder)
         part = store.read_table(folder, table).combine_chunks()
         part = part.sort_by([(name, "ascending") for name in (*KEYS, *_ORDER[table])])
         if len(folders) > 1:
@@ -49,27 +56,76 @@ def load_cases(*folders: Location) -> list[Case]:
     Folders that share a name and its settings pool their seeds. A name that a later folder uses
     for other settings has that folder added to it, so that unlike runs are never mixed.
     """
-    cases: dict[tuple[str, int], Case] = {}
+    pools: dict[tuple[str, int], _Pool] = {}
     problem_names, method_labels = _Names(), _Names()
     for folder in _folders(folders):
-        manifest, trials = _read(folder)
+        results = store.load(folder)
+        manifest, trials = results.manifest, _trials(results, folder)
         for name in dict.fromkeys(record.name for record in manifest.problems):
             sizes = {record.dim: record for record in manifest.problems if record.name == name}
-            shown = problem_names.claim(name, sizes, folder)
+            definitions = {dim: r.model_dump(exclude=_FREE_OF_PROBLEM) for dim, r in sizes.items()}
+            shown = problem_names.claim(name, definitions, folder)
             for dim, record in sizes.items():
                 problem = record.model_copy(update={"name": shown})
-                case = cases.setdefault((shown, dim), Case(problem))
+                pool = pools.setdefault((shown, dim), _Pool(problem))
+                pool.earlier = pool.earlier or _earlier(results.earlier, record)
                 for method in manifest.methods:
                     if found := trials.get((name, dim, method.label)):
-                        label = method_labels.claim(method.label, {shown: method}, folder)
-                        relabelled = method.model_copy(update={"label": label})
-                        runs = case.methods.setdefault(label, Runs(problem, relabelled))
-                        case.notes.extend(_pool(runs, found, folder))
+                        definition = {shown: method.model_dump(exclude=_FREE_OF_METHOD)}
+                        label = method_labels.claim(method.label, definition, folder)
+                        pool.add(method.model_copy(update={"label": label}), found, folder)
                     else:
-                        case.notes.append(f"{method.label}: {folder} has no results for it here.")
-    order = {name: index for index, name in enumerate(dict.fromkeys(name for name, _ in cases))}
-    keys = sorted(cases, key=lambda key: (order[key[0]], key[1]))
-    return [cases[key] for key in keys if cases[key].methods]
+                        pool.notes.append(f"{method.label}: {folder} has no results for it here.")
+    order = {name: index for index, name in enumerate(dict.fromkeys(name for name, _ in pools))}
+    ordered = (pools[key] for key in sorted(pools, key=lambda key: (order[key[0]], key[1])))
+    return [pool.case() for pool in ordered if pool.methods or pool.earlier]
+
+
+@dataclass
+class _Pool:
+    """Gathers one case from the folders."""
+
+    problem: ProblemRecord
+    methods: dict[str, MethodRecord] = field(default_factory=dict)
+    trials: dict[str, dict[int, Trial]] = field(default_factory=dict)
+    repeats: list[Trial] = field(default_factory=list)
+    earlier: list[Earlier] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+    def add(self, method: MethodRecord, trials: Mapping[int, Trial], folder: Folder) -> None:
+        """Of two trials with one seed, compare the more complete, or else the first."""
+        label, problem = method.label, self.problem
+        self.methods[label] = max(self.methods.get(label, method), method, key=lambda m: m.budget)
+        held = self.trials.setdefault(label, {})
+        if count := len(held.keys() & trials.keys()):
+            self.notes.append(f"{label}: {folder} repeats {count} of the seeds, each counted once.")
+        for seed, found in trials.items():
+            trial = replace(found, key=TrialKey(problem.name, problem.dim, label, seed))
+            if seed in held:
+                rivals = held[seed], trial
+                trial, other = sorted(rivals, key=lambda t: (t.status != "ok", -t.settled))
+                if not _holds(trial, other):
+                    self.repeats.append(other)
+            held[seed] = trial
+
+    def case(self) -> Case:
+        goals = Goals(self.problem.goals)
+        compared = [each[seed] for each in self.trials.values() for seed in sorted(each)]
+        earlier = np.reshape([each.outcomes for each in self.earlier], (-1, len(goals)))
+        measure = Measure(goals, [trial.y for trial in compared], earlier)
+        methods = {
+            label: Runs(self.problem, method, self.trials[label], measure)
+            for label, method in self.methods.items()
+        }
+        trials = compared + self.repeats
+        return Case(self.problem, methods, measure, trials, self.earlier, self.notes)
+
+
+def _holds(trial: Trial, other: Trial) -> bool:
+    """Tell whether a trial has every evaluation of another, as a later copy of it would."""
+    rows = np.isin(trial.evaluation, other.evaluation)
+    pairs = (trial.x[rows], other.x), (trial.y[rows], other.y)
+    return all(np.array_equal(*pair, equal_nan=True) for pair in pairs)
 
 
 class _Names:
@@ -90,15 +146,6 @@ class _Names:
         raise InputError(f"{folder}: {name!r} is taken by other settings. Report on it alone.")
 
 
-def _pool(runs: Runs, trials: Mapping[int, Trial], folder: Folder) -> Iterator[str]:
-    """Add trials to `runs`; of two with one seed, keep the more complete, or else the first."""
-    if repeated := len(runs.trials.keys() & trials.keys()):
-        yield f"{runs.method.label}: {folder} repeats {repeated} of the seeds, each counted once."
-    for seed, trial in trials.items():
-        rivals = runs.trials.get(seed, trial), trial
-        runs.trials[seed] = max(rivals, key=lambda each: (each.status == "ok", len(each.best)))
-
-
 def _folders(locations: Iterable[Location]) -> list[Folder]:
     folders = [Folder(location) for location in locations]
     if not folders:
@@ -106,31 +153,49 @@ def _folders(locations: Iterable[Location]) -> list[Folder]:
     return folders
 
 
-def _read(folder: Folder) -> tuple[store.Manifest, dict[Hashable, dict[int, Trial]]]:
-    """Return a folder's manifest, and its trials under (problem, dim, method) and seed."""
-    store.read_manifest(folder)
-    # In the reverse of the order of writing, so that a finished trial has all its rows.
-    summaries = {TrialKey.of(row): row for row in store.read_table(folder, "trials").to_pylist()}
-    rounds = store.read_table(folder, "rounds", [*KEYS, "evaluation", *_DIAGNOSTICS])
-    table = store.read_table(folder, "evaluations", [*KEYS, "evaluation", "x", "value", "best"])
-    manifest = store.read_manifest(folder)
-
+def _trials(results: store.Results, folder: Folder) -> dict[Hashable, dict[int, Trial]]:
+    """Return a folder's trials under (problem, dim, method) and seed."""
+    summaries = {TrialKey.of(row): row for row in results.trials.to_pylist()}
+    rounds, table = results.rounds, results.evaluations.combine_chunks()
     round_rows, rows = _rows_by_trial(rounds), _rows_by_trial(table)
     diagnostics = {name: _numbers(rounds[name]) for name in ("evaluation", *_DIAGNOSTICS)}
     counts, value, best = (_numbers(table[name]) for name in ("evaluation", "value", "best"))
     designs = table["x"].combine_chunks()
     flat, starts = _numbers(designs.values), designs.offsets.to_numpy()
-    widths = {(record.name, record.dim): len(record.variables) for record in manifest.problems}
+    table = table.drop_columns("x")
+    problems = {(record.name, record.dim): record for record in results.manifest.problems}
+    outcome = cache(lambda name: _numbers(pc.map_lookup(table["outcomes"], name, "first")))
 
     trials: dict[Hashable, dict[int, Trial]] = defaultdict(dict)
     for key in dict.fromkeys([*rows, *summaries]):
-        own = rows.get(key, np.arange(0))
-        own = own[counts[own] == np.arange(1, len(own) + 1)]  # up to the first gap
-        x = flat[starts[own, None] + np.arange(widths[key.problem, key.dim])]
-        measured = {k: v[round_rows[key]] for k, v in diagnostics.items() if key in round_rows}
-        trial = Trial(x, value[own], best[own], measured, summaries.get(key, {}))
-        trials[key[:3]][key.seed] = trial
-    return manifest, trials
+        own, problem = rows.get(key, np.arange(0)), problems[key.problem, key.dim]
+        columns = [value if g is problem.leading else outcome(g.name) for g in problem.goals]
+        trials[key[:3]][key.seed] = Trial(
+            key,
+            evaluation=counts[own].astype(np.int64),
+            x=flat[starts[own, None] + np.arange(len(problem.variables))],
+            y=np.column_stack([column[own] for column in columns]),
+            value=value[own],
+            best=best[own],
+            diagnostics={
+                k: v[round_rows[key]] for k, v in diagnostics.items() if key in round_rows
+            },
+            summary=summaries.get(key, {}),
+            folder=folder,
+            table=table,
+            rows=own,
+        )
+    return trials
+
+
+def _earlier(table: pa.Table, problem: ProblemRecord) -> list[Earlier]:
+    found = []
+    for row in table.to_pylist():
+        if (row["problem"], row["dim"]) == (problem.name, problem.dim):
+            outcomes = dict(row["outcomes"] or ())
+            y = np.array([outcomes.get(goal.name) for goal in problem.goals], np.float64)
+            found.append(Earlier(row["source"], json.loads(row["design"]), y.tolist()))
+    return found
 
 
 def _rows_by_trial(table: pa.Table) -> dict[TrialKey, Ints]:

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import stats
+from scipy.special import stdtrit
 
 from distopt.arrays import Floats
 from distopt.errors import InputError
-from distopt.store import Column
+from distopt.space import Space
 
 CONFIDENCE = 0.95
 _ENUMERATED = 13  # the most pairs for which SciPy's signed-rank test is exact despite ties
@@ -40,6 +40,8 @@ class Paired:
 
 def paired(a: Mapping[int, float], b: Mapping[int, float]) -> Paired:
     """Compare two measures, each `{seed: value}`. A NaN counts as a missing seed."""
+    from scipy import stats  # half a second, which `best` and `export` do without
+
     seeds_a, seeds_b = ({s for s, v in side.items() if not math.isnan(v)} for side in (a, b))
     seeds = sorted(seeds_a & seeds_b)
     only = tuple(sorted(seeds_a - seeds_b)), tuple(sorted(seeds_b - seeds_a))
@@ -66,6 +68,8 @@ def _signed_rank_p(difference: Floats) -> float | None:
 
     For a few seeds with ties SciPy tries every pattern of signs in turn, which takes it seconds.
     """
+    from scipy import stats
+
     if len(difference) > _ENUMERATED:
         return _defined(stats.wilcoxon(difference).pvalue)
     nonzero = difference[difference != 0]
@@ -93,36 +97,22 @@ def mean_interval(values: ArrayLike) -> tuple[Floats, Floats, Floats]:
     n, mean = len(rows), rows.mean(axis=0)
     if n < 2:
         return mean, mean * np.nan, mean * np.nan
-    half = stats.t.ppf((1 + CONFIDENCE) / 2, n - 1) * rows.std(axis=0, ddof=1) / math.sqrt(n)
+    half = stdtrit(n - 1, (1 + CONFIDENCE) / 2) * rows.std(axis=0, ddof=1) / math.sqrt(n)
     return mean, mean - half, mean + half
 
 
-def unit_coordinates(x: Floats, variables: Sequence[Column]) -> Floats:
+def unit_coordinates(x: Floats, space: Space) -> Floats:
     """Scale designs so that each variable's extremes, or two named levels, lie 1 apart."""
-    columns = []
-    for variable, values in zip(variables, x.T, strict=True):
-        levels = variable.levels
-        if levels and any(isinstance(level, str | bool) for level in levels):
-            columns.append((values[:, None] == np.arange(len(levels))) / math.sqrt(2))
-            continue
-        ends = np.array([variable.low, variable.high], dtype=np.float64)
-        if levels:
-            values, ends = np.array(levels)[values.astype(int)], np.sort(levels)[[0, -1]]
-        elif variable.log:
-            values, ends = np.log(values), np.log(ends)
-        columns.append((values - ends[0]) / (ends[1] - ends[0] or 1.0))
-    return np.column_stack(columns)
+    widths = np.diff(space.coding.edges)
+    return space.features(x) / np.repeat(np.where(widths > 1, math.sqrt(2), 1.0), widths)
 
 
-def spread(x: Floats, variables: Sequence[Column]) -> float:
-    """Return the root mean square distance between two of the designs, per variable.
+def spread(points: Floats, dim: int) -> float:
+    """Return the root mean square distance between two `unit_coordinates`, per variable.
 
     It is 0 for one design repeated, and about 0.41 for uniform samples of a box.
     """
-    if len(x) < 2:
-        return math.nan
-    variances = unit_coordinates(x, variables).var(axis=0, ddof=1)
-    return math.sqrt(2 * variances.sum() / len(variables))
+    return math.sqrt(2 * points.var(axis=0, ddof=1).sum() / dim) if len(points) > 1 else math.nan
 
 
 def _defined(value: ArrayLike) -> float | None:

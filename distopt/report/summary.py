@@ -5,27 +5,30 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from statistics import median_low
-from typing import Any
 
 import numpy as np
 
+from distopt.report.analysis import Analysis
+from distopt.report.answer import Answer
 from distopt.report.cases import Case
 from distopt.report.comparisons import Comparison, compare, verdict
+from distopt.report.experiments import EXACT, experiments_of
+from distopt.report.failures import Failure, failures
 from distopt.report.statistics import mean_interval
-from distopt.report.text import MISSING, digits_to_separate, interval, number, p_value, seed_list
-from distopt.store import PHASES, Column
+from distopt.report.text import (
+    MISSING,
+    Listing,
+    capitalised,
+    digits_to_separate,
+    interval,
+    number,
+    p_value,
+    seed_list,
+)
+from distopt.store import PHASES
+from distopt.words import count, show, wish
 
 _SHOWN_ERRORS = 5
-
-
-@dataclass(frozen=True)
-class Table:
-    """Cells as text. The columns at the positions in `words` are words, and the others numbers."""
-
-    caption: str
-    header: list[str]
-    rows: list[list[str]]
-    words: tuple[int, ...] = (0,)
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,69 @@ class Summary:
 
     case: Case
     at: int | None = None
+
+    @property
+    def several_seeds(self) -> bool:
+        return any(len(runs.trials) > 1 for runs in self.case.methods.values())
+
+    @property
+    def compares(self) -> bool:
+        """Whether there is more than one trial to set side by side."""
+        return self.several_seeds or len(self.case.methods) > 1
+
+    @cached_property
+    def analysis(self) -> Analysis:
+        """The answer and its model, for the user's own problem."""
+        return Analysis(experiments_of(self.case, self.case.trials))
+
+    @cached_property
+    def answer(self) -> Answer:
+        """The best designs. Of a built-in problem, those of the seed that did best.
+
+        Each seed may draw its own instance of such a problem, so their results are no replicates.
+        """
+        case = self.case
+        if case.problem.is_own:
+            return self.analysis.answer
+        trials = case.trials
+        if trials and not case.problem.settings:
+            sign = case.problem.sign
+            leader = min(trials, key=lambda t: np.fmin.reduce(sign * t.value, initial=np.inf))
+            trials = [trial for trial in trials if trial.key.seed == leader.key.seed]
+        return Answer(experiments_of(case, trials))
+
+    @cached_property
+    def failures(self) -> list[Failure]:
+        return failures(self.case)
+
+    @property
+    def tally(self) -> str:
+        """Say in one line what was evaluated, and what for."""
+        case, trials = self.case, self.case.trials
+        parts = [count(sum(len(trial.y) for trial in trials), "evaluation")]
+        if len(trials) > 1:
+            parts[0] += f" in {len(trials):,} trials"
+        if failed := sum(len(trial.failed) for trial in trials):
+            parts.append(f"{failed:,} failed")
+        if case.earlier:
+            parts.append(f"and {count(len(case.earlier), 'earlier result')}")
+        return f"{', '.join(parts)}. Goals: {'; '.join(map(wish, case.problem.goals))}."
+
+    @property
+    def outcome(self) -> str:
+        """The case in a sentence or two, for the overview of a report."""
+        if not self.case.problem.is_own:
+            return self.verdict
+        answer = self.answer
+        found = answer.front_heading if answer.front else answer.heading
+        if answer.best and not answer.front:
+            found += f": {answer.results(answer.best[0])}"
+        return f"{found}. {self.verdict}" if len(self.case.methods) > 1 else f"{found}."
+
+    @property
+    def measure(self) -> str:
+        """What trials are compared on, to begin a caption or a label."""
+        return capitalised(self.case.measure.name)
 
     @cached_property
     def evaluation(self) -> int:
@@ -49,13 +115,13 @@ class Summary:
 
     @property
     def better(self) -> str:
-        return "lower" if self.case.problem.direction == "minimize" else "higher"
+        return "lower" if self.case.measure.sign > 0 else "higher"
 
     @cached_property
     def digits(self) -> int:
         return digits_to_separate([v for each in self.case.ranking(self.at).values() for v in each])
 
-    def standings(self) -> Table:
+    def standings(self) -> Listing:
         rows = []
         for label, values in self.case.ranking(self.at).items():
             cells = [MISSING] * 3
@@ -64,10 +130,20 @@ class Summary:
                 median = number(float(np.median(values)), self.digits)
                 cells = [number(mean, self.digits), interval(low, high, self.digits), median]
             rows.append([label, str(len(values)), *cells])
-        caption = f"Best value after {self.evaluation:,} evaluations ({self.better} is better)"
-        return Table(caption, ["Method", "Seeds", "Mean", "95 % interval", "Median"], rows)
+        caption = f"{self.measure} after {self.evaluation:,} evaluations ({self.better} is better)"
+        if not self.several_seeds:
+            return Listing(caption, ["Method", "Result"], [[row[0], row[2]] for row in rows])
+        return Listing(caption, ["Method", "Seeds", "Mean", "95 % interval", "Median"], rows)
 
-    def tests(self) -> Table:
+    def tests(self) -> Listing:
+        if not self.several_seeds:
+            rows = [
+                [c.method_a, c.method_b, f"{c.evaluation:,}", number(c.result.mean_difference, 3)]
+                + [c.statement]
+                for c in self.comparisons
+            ]
+            header = ["A", "B", "Evaluation", "A − B", "Outcome"]
+            return Listing(f"Differences in the {self.case.measure.name}", header, rows, (0, 1, 4))
         header = ["A", "B", "Evaluation", "Seeds", "Mean A − B", "95 % interval"]
         header += ["p (t)", "Holm", "p (Wilcoxon)", "Holm", "Outcome"]
         rows = []
@@ -78,12 +154,14 @@ class Summary:
             gap = number(result.mean_difference, 3), interval(result.low, result.high, 3)
             pair = each.method_a, each.method_b
             rows.append([*pair, *counts, *gap, *map(p_value, p_values), each.statement])
-        return Table("Paired tests on the best value", header, rows, words=(0, 1, 10))
+        return Listing(
+            f"Paired tests on the {self.case.measure.name}", header, rows, words=(0, 1, 10)
+        )
 
-    def search(self) -> Table:
+    def search(self) -> Listing:
         target, rows = self.case.target(self.at), []
-        if target is None:
-            return Table("", [], [])
+        if target is None or not self.several_seeds:
+            return Listing("", [], [])
         for label, runs in self.case.methods.items():
             if needed := [*runs.evaluations_to(target, self.evaluation).values()]:
                 median = median_low(needed)
@@ -96,32 +174,35 @@ class Summary:
             f"Reaching {number(target, self.digits)} within {self.evaluation:,} evaluations, "
             "and the spread of the designs"
         )
-        return Table(
+        return Listing(
             caption, ["Method", "Seeds that reach it", "Evaluations until half do", "Spread"], rows
         )
 
-    def best_designs(self) -> Table:
+    def best_designs(self) -> Listing:
         """Return each method's best design in any seed, finished or not, a column a method."""
-        problem, columns = self.case.problem, {}
-        sign = problem.sign
-        for label, runs in self.case.methods.items():
+        case, columns = self.case, {}
+        problem = case.problem
+        for label, runs in case.methods.items():
             leaders = [
-                (float(np.nanmin(values)), int(np.nanargmin(values)), seed)
+                (float(np.nanmin(losses)), int(np.nanargmin(losses)), seed)
                 for seed, trial in runs.trials.items()
-                if not np.isnan(values := sign * trial.value).all()
+                if not np.isnan(losses := case.measure.loss(trial.y)).all()
             ]
             if leaders:
-                value, index, seed = min(leaders)
-                design = map(_shown, problem.variables, runs.trials[seed].x[index])
-                found = number(sign * value, self.digits + 2), str(seed), f"{index + 1:,}"
-                columns[label] = [*found, *design]
-        names = ["Value", "Seed", "Evaluation", *(each.name for each in problem.variables)]
+                _, index, seed = min(leaders)
+                trial = runs.trials[seed]
+                (design,) = problem.designs(trial.x[index])
+                results = (number(each, self.digits + 2) for each in trial.y[index].tolist())
+                values = (show(value, EXACT) for value in design.values())
+                columns[label] = [*results, str(seed), f"{trial.evaluation[index]:,}", *values]
+        goals = ["Value" if goal.name == "value" else goal.name for goal in problem.goals]
+        names = [*goals, "Seed", "Evaluation", *(each.name for each in problem.variables)]
         rows = [list(row) for row in zip(names, *columns.values(), strict=True)] if columns else []
-        return Table(
+        return Listing(
             "The best design that each method found, within its own budget", ["", *columns], rows
         )
 
-    def cost(self) -> Table:
+    def cost(self) -> Listing:
         rows = []
         for label, runs in self.case.methods.items():
             if runs.cost():
@@ -132,25 +213,39 @@ class Summary:
                 rows.append([label, f"{runs.method.budget:,}", str(runs.method.batch), *medians])
         phases = [phase.removesuffix("_s").capitalize() for phase in PHASES]
         header = ["Method", "Budget", "Batch", "CPU", "Wall", *phases]
-        return Table("Median seconds a finished trial; phases in wall time", header, rows)
+        what = "Median seconds" if self.several_seeds else "Seconds"
+        return Listing(f"{what} a finished trial; phases in wall time", header, rows)
 
     def notes(self) -> Iterator[str]:
-        """Yield what a reader must know of missing, failed and unpaired runs."""
+        """Yield what a reader must know of missing, failed and shortened runs."""
         yield from self.case.notes
         for label, runs in self.case.methods.items():
             trials = runs.trials
             if seeds := [s for s, trial in trials.items() if trial.status == "unfinished"]:
                 yield f"{label}: {seed_list(seeds)} still running, or interrupted."
-            failures: dict[str, list[int]] = {}
+            if seeds := [s for s, t in trials.items() if t.summary.get("stopped") == "time_limit"]:
+                yield f"{label}: {seed_list(seeds)} ended at the time limit."
+            errors: dict[str, list[int]] = {}
             for seed, trial in trials.items():
                 if trial.status == "failed":
                     lines = str(trial.summary["error"] or "").strip().splitlines()
-                    failures.setdefault(lines[-1][:300] if lines else "no message", []).append(seed)
-            for error, seeds in list(failures.items())[:_SHOWN_ERRORS]:
+                    errors.setdefault(lines[-1][:300] if lines else "no message", []).append(seed)
+            for error, seeds in list(errors.items())[:_SHOWN_ERRORS]:
                 yield f"{label}: {seed_list(seeds)} failed: {error}"
-            if others := [s for each in list(failures.values())[_SHOWN_ERRORS:] for s in each]:
+            if others := [s for each in list(errors.values())[_SHOWN_ERRORS:] for s in each]:
                 yield f"{label}: {seed_list(others)} failed with other errors."
-            if lost := sum(int(np.isnan(trial.value).sum()) for trial in trials.values()):
+
+    def caveats(self) -> Iterator[str]:
+        """Yield what a reader must know of the comparison."""
+        if self.case.measure.explanation:
+            yield self.case.measure.explanation
+        for label, runs in self.case.methods.items():
+            if runs.length < runs.method.budget:
+                yield (
+                    f"{label}: compared after at most {runs.length:,} evaluations, where its "
+                    f"shortest trial ended. Its budget is {runs.method.budget:,}."
+                )
+            if lost := sum(len(trial.failed) for trial in runs.trials.values()):
                 yield f"{label}: {lost:,} of its evaluations failed; they count against the budget."
             lacking = {
                 seed
@@ -169,13 +264,3 @@ class Summary:
                 f"Trials stop on reaching {number(self.case.problem.target, self.digits)}, "
                 "and keep that result to the end of the budget."
             )
-
-
-def level_of(variable: Column, value: float) -> Any:
-    """Return an entry of `x` as the user wrote it: a choice's level, or else the number."""
-    return variable.levels[int(value)] if variable.levels else value
-
-
-def _shown(variable: Column, value: float) -> str:
-    level = level_of(variable, value)
-    return f"{level:.12g}".replace("-", "−") if isinstance(level, float) else str(level)

@@ -2,17 +2,20 @@
 
 import base64
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
+
+from distopt.words import show, wish
 
 
 def page_environment(package: str) -> Environment:
-    """Return an escaping environment for the templates that lie in `package`."""
+    """Return an escaping environment for the templates of `package`, and those that pages share."""
     environment = Environment(
-        loader=PackageLoader(package, "."),
+        loader=ChoiceLoader([PackageLoader(each, ".") for each in (package, "distopt.report")]),
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
     )
     environment.filters["base64"] = lambda content: base64.b64encode(content).decode()
+    environment.filters.update(show=show, wish=wish)
     return environment

@@ -1,6 +1,7 @@
-"""The summary that is printed: who won each case."""
+"""What is printed of a job: who won each case, and its best designs."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from rich import box
 from rich.console import Console
@@ -10,30 +11,68 @@ from rich.text import Text
 from distopt.report.cases import Case
 from distopt.report.summary import Summary
 from distopt.text import printable
+from distopt.words import count
+
+_NOTHING = "No trial has stored a result yet."
+_LEADERS, _ALONG_FRONT, _REASONS = 3, 12, 3
 
 
 def print_summary(cases: Sequence[Case | Summary], console: Console | None = None) -> None:
-    """Print each case's standings, its verdict, and what was left out."""
+    """Print how each case's trials compare, if there are several, and end with its best design."""
     console = console or Console()
+    for summary in _introduced(cases, console):
+        if summary.compares:
+            _print_comparison(summary, console)
+        _print_answer(
+            summary, _LEADERS if summary.case.problem.is_own else 1, _ALONG_FRONT, console
+        )
+
+
+def print_best(cases: Sequence[Case], leaders: int, along_front: int) -> None:
+    """Print each case's leaders or front."""
+    console = Console()
+    for summary in _introduced(cases, console):
+        _print_answer(summary, leaders, along_front, console)
+
+
+def _introduced(cases: Sequence[Case | Summary], console: Console) -> Iterator[Summary]:
+    """Yield each case, having printed its title and what is unfinished or failed in it."""
     if not cases:
-        console.print("No trial has stored a result yet.")
+        _say(console, _NOTHING)
     for case in cases:
         summary = case if isinstance(case, Summary) else Summary(case)
-        standings = summary.standings()
-        table = Table(box=box.SIMPLE_HEAD, show_edge=False)
-        for index, name in enumerate(standings.header):
-            table.add_column(name, justify="right" if index else "left", overflow="fold")
-        for row in standings.rows:
-            table.add_row(*map(_plain, row))
-        console.print(_plain(summary.case.title, "bold"))
-        console.print(_plain(standings.caption, "dim"))
-        console.print(table)
-        console.print(_plain(summary.verdict, "green"), soft_wrap=True)
+        _say(console, summary.case.title, "bold")
+        _say(console, summary.tally)
         for note in summary.notes():
-            console.print(_plain(note, "yellow"), soft_wrap=True)
+            _say(console, note, "yellow")
+        for each in summary.failures[:_REASONS]:
+            _say(console, f"{len(each.members):,} failed like this: {each.reason}", "yellow")
+        if others := summary.failures[_REASONS:]:
+            _say(console, f"The report and the export have {count(len(others), 'other reason')}.")
+        yield summary
         console.print()
 
 
-def _plain(text: str, style: str = "") -> Text:
-    """Wrap text so that Rich reads no markup in it."""
-    return Text(printable(text), style=style)
+def _print_comparison(summary: Summary, console: Console) -> None:
+    standings = summary.standings()
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False)
+    for index, name in enumerate(standings.header):
+        table.add_column(name, justify="right" if index else "left", overflow="fold")
+    for row in standings.rows:
+        table.add_row(*(Text(printable(cell)) for cell in row))
+    _say(console, standings.caption, "dim")
+    console.print(table)
+    if len(summary.case.methods) > 1:
+        _say(console, summary.verdict, "green")
+    for caveat in summary.caveats():
+        _say(console, caveat, "yellow")
+
+
+def _print_answer(summary: Summary, leaders: int, along_front: int, console: Console) -> None:
+    for line in replace(summary.answer, leaders=leaders, along_front=along_front).lines():
+        _say(console, line)
+
+
+def _say(console: Console, text: str, style: str = "") -> None:
+    """Print text, in which Rich reads no markup, without breaking its line."""
+    console.print(Text(printable(text), style=style), soft_wrap=True)

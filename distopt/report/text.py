@@ -2,9 +2,24 @@
 
 import math
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from itertools import groupby
 
+import numpy as np
+
+from distopt.arrays import Ints
+
 MISSING = "–"
+
+
+@dataclass(frozen=True)
+class Listing:
+    """Cells as text. The columns at the positions in `words` are words, and the others numbers."""
+
+    caption: str
+    header: list[str]
+    rows: list[list[str]]
+    words: tuple[int, ...] = (0,)
 
 
 def number(value: float | None, digits: int = 4) -> str:
@@ -37,6 +52,17 @@ def listed(names: Sequence[str]) -> str:
     return " and ".join([", ".join(names[:-1]), names[-1]] if len(names) > 1 else names)
 
 
+def clipped(text: str, most: int) -> str:
+    """Put text on one line of at most so many characters."""
+    line = " ".join(text.split())
+    return line if len(line) <= most else f"{line[: most - 1]}…"
+
+
+def capitalised(text: str) -> str:
+    """Raise the first letter and, unlike `str.capitalize`, leave a goal's name as it is."""
+    return text[:1].upper() + text[1:]
+
+
 def seed_list(seeds: Iterable[int]) -> str:
     """Name seeds, with runs shortened: "seeds 0–3, 7"."""
     ordered = sorted(seeds)
@@ -44,3 +70,8 @@ def seed_list(seeds: Iterable[int]) -> str:
     runs = [[seed for _, seed in group] for _, group in groups]
     parts = [f"{run[0]}–{run[-1]}" if len(run) > 1 else str(run[0]) for run in runs]
     return f"seed{'s' if len(ordered) > 1 else ''} {', '.join(parts)}"
+
+
+def thinned(length: int, most: int) -> Ints:
+    """Return at most `most` evenly spaced positions, the first and the last among them."""
+    return np.linspace(0, length - 1, min(length, most)).round().astype(np.int64)

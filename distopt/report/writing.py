@@ -20,11 +20,18 @@ FIGURES = "figures"
 
 
 def write_report(
-    folders: Location | Sequence[Location], out: Location | None = None, at: int | None = None
+    folders: Location | Sequence[Location],
+    out: Location | None = None,
+    at: int | None = None,
+    *,
+    overwrite: bool = False,
 ) -> list[Summary]:
-    """Report on results folders, into `out` or else the first. Compare no later than `at`."""
+    """Report on results folders, into `out` or else the first. Compare no later than `at`.
+
+    An earlier report is replaced. Any other file is replaced only with `overwrite`.
+    """
     from distopt.report.canvas import Palette
-    from distopt.report.figures import draw_figures
+    from distopt.report.ownership import EarlierReport
     from distopt.report.page import Section, render_page
 
     if at is not None and at < 1:
@@ -33,22 +40,27 @@ def write_report(
     cases = load_cases(*sources)
     summaries = [Summary(case, at) for case in cases]
     destination = Folder(sources[0] if out is None else out)
+    earlier = EarlierReport(destination, PAGE)
+    if not overwrite:
+        earlier.check([PAGE, COMPARISONS])
+
+    palette = Palette(runs.method for case in cases for runs in case.methods.values())
+    sections, files = [], {}
+    for name, slug in _slugs(case.problem.name for case in cases).items():
+        own = [each for each in summaries if each.case.problem.name == name]
+        sections.append(Section.of(name, slug, own, palette))
+        for stem, picture in sections[-1].files.items():
+            files |= {f"{FIGURES}/{stem}.{end}": data for end, data in picture.files.items()}
+    if not overwrite:
+        earlier.check(files)
 
     buffer = io.BytesIO()
     pq.write_table(to_table([pair for each in summaries for pair in each.comparisons]), buffer)
-    destination.write(COMPARISONS, buffer.getvalue())
-
-    palette = Palette(runs.method for case in cases for runs in case.methods.values())
-    sections = []
-    for name, slug in _slugs(case.problem.name for case in cases).items():
-        own = [each for each in summaries if each.case.problem.name == name]
-        pictures = list(draw_figures(own, palette))
-        for picture in pictures:
-            for ending, content in picture.files.items():
-                destination.write(f"{FIGURES}/{picture.kind}-{slug}.{ending}", content)
-        sections.append(Section(name, slug, own, pictures))
     manifests = {str(Folder(source)): read_manifest(source) for source in sources}
-    destination.write(PAGE, render_page(sections, manifests).encode())
+    files |= {COMPARISONS: buffer.getvalue(), PAGE: render_page(sections, manifests).encode()}
+    earlier.remove_figures(keep=files)
+    for name, data in files.items():
+        destination.write(name, data)
     return summaries
 
 

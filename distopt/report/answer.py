@@ -1,0 +1,232 @@
+"""The answer of a campaign or a job: its best designs, its front, and the results in doubt."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from distopt.arrays import Bools, Floats, Ints
+from distopt.goals import Goals
+from distopt.report.text import clipped, digits_to_separate, listed, thinned
+from distopt.space import Design, Space
+from distopt.standings import Standings
+from distopt.words import count, describe, show
+
+if TYPE_CHECKING:
+    from distopt.surrogate.forecast import Suspect
+
+_NAMED = 8
+"""The most replicates, or suspects, that are named one by one."""
+_EXTRAS, _EXTRA_CHARACTERS = 12, 60
+
+
+class Details(NamedTuple):
+    """What an experiment gave beside its outcomes."""
+
+    extras: Mapping[str, Any] = {}
+    files: str | None = None
+
+
+@dataclass(frozen=True)
+class Experiments:
+    """What was tried and measured, a row an experiment. `y` is (rows, goals), NaN if unmeasured."""
+
+    space: Space
+    goals: Goals
+    designs: Sequence[Design]
+    y: Floats
+    noun: str
+    """What the user calls a row: "row" or "evaluation"."""
+    numbers: Ints
+    """Each row's number, as the user knows it; 0 for a result from earlier work."""
+    origin: Callable[[int], str] = lambda _: ""
+    """What else tells a row from others of the same number, such as its seed or source."""
+    details: Callable[[int], Details] = lambda _: Details()
+    digits: int = 6
+    """The significant digits to which a design is shown."""
+
+    @cached_property
+    def standings(self) -> Standings:
+        return Standings.of(self.goals, self.space.variables, self.designs, self.y)
+
+    @cached_property
+    def measured(self) -> Bools:
+        """The rows with at least one result."""
+        return np.logical_not(np.isnan(self.y).all(1))
+
+    def label(self, rows: Sequence[int]) -> str:
+        """Name a row, or the replicates of a design: "Row 5", "Mean of rows 3, 4"."""
+        numbered = [row for row in rows if self.numbers[row]]
+        names = ", ".join(map(self._name, numbered[:_NAMED]))
+        sources = ", ".join(dict.fromkeys(self.origin(r) for r in rows if not self.numbers[r]))
+        if len(rows) == 1:
+            return f"{self.noun.capitalize()} {names}" if names else f"Earlier result ({sources})"
+        parts = [f"{self.noun}{'s' if len(numbered) > 1 else ''} {names}"] if names else []
+        if len(numbered) > _NAMED:
+            parts.append(f"{len(numbered) - _NAMED:,} more")
+        if sources:
+            parts.append(f"{count(len(rows) - len(numbered), 'earlier result')} ({sources})")
+        return f"Mean of {listed(parts)}"
+
+    def _name(self, row: int) -> str:
+        origin = self.origin(row)
+        return f"{self.numbers[row]} ({origin})" if origin else str(self.numbers[row])
+
+
+@dataclass(frozen=True)
+class Sample:
+    """A design, with the mean of its replicates. `rows` index the experiments."""
+
+    rows: list[int]
+    label: str
+    design: Design
+    outcomes: list[float]
+    meets_limits: bool
+    suspect: bool
+    extras: dict[str, str]
+    files: str | None
+    """These two are of the first replicate that has either."""
+
+    @property
+    def remarks(self) -> str:
+        """What a reader must know beside the outcomes, in brackets, or nothing."""
+        remarks = {"does not meet the limits": not self.meets_limits, "suspect": self.suspect}
+        text = "; ".join(remark for remark, applies in remarks.items() if applies)
+        return f" ({text})" if text else ""
+
+
+@dataclass(frozen=True)
+class Answer:
+    """The standings in words. A suspect keeps its place, since it may be real, and is marked."""
+
+    experiments: Experiments
+    suspects: Sequence["Suspect"] = field(default_factory=list)
+    leaders: int = 5
+    along_front: int = 100
+
+    @cached_property
+    def best(self) -> list[Sample]:
+        return [self.sample(k) for k in self.experiments.standings.ranking[: self.leaders]]
+
+    @cached_property
+    def whole_front(self) -> Ints:
+        """The distinct designs of the Pareto front, by the first objective, if one is asked for."""
+        goals, standings = self.experiments.goals, self.experiments.standings
+        if not goals.pareto:
+            return np.arange(0)
+        losses = goals.losses(standings.y[standings.front])
+        return standings.front[np.argsort(losses[:, 0], kind="stable")]
+
+    @cached_property
+    def front(self) -> list[Sample]:
+        """The front or, of a long one, `along_front` designs from one end to the other."""
+        shown = thinned(len(self.whole_front), self.along_front)
+        return [self.sample(k) for k in self.whole_front[shown]]
+
+    @property
+    def front_heading(self) -> str:
+        size, shown = len(self.whole_front), len(self.front)
+        some = f"; {shown} from end to end" if shown < size else ""
+        return f"Pareto front, {count(size, 'design')}{some}"
+
+    @cached_property
+    def _suspect_rows(self) -> set[int]:
+        return {suspect.row for suspect in self.suspects}
+
+    def is_suspect(self, index: int) -> bool:
+        """Tell whether a result of one of the standings' distinct designs is suspect."""
+        return not self._suspect_rows.isdisjoint(self.experiments.standings.rows[index])
+
+    def sample(self, index: int) -> Sample:
+        """Return one of the standings' distinct designs."""
+        experiments = self.experiments
+        standings = experiments.standings
+        rows = standings.rows[index]
+        details = next(filter(any, map(experiments.details, rows)), Details())
+        extras = list(details.extras.items())[:_EXTRAS]
+        return Sample(
+            rows,
+            experiments.label(rows),
+            experiments.designs[rows[0]],
+            standings.y[index].tolist(),
+            bool(standings.meets_limits[index]),
+            self.is_suspect(index),
+            {name: clipped(show(value), _EXTRA_CHARACTERS) for name, value in extras},
+            details.files,
+        )
+
+    @property
+    def heading(self) -> str:
+        """The title of `best`, or why it is empty."""
+        goals = self.experiments.goals
+        if not self.best:
+            if not self.experiments.measured.any():
+                return "No design has a result yet"
+            return "No best design yet: each one lacks an objective or has a retired level"
+        if not self.best[0].meets_limits:
+            return "No design meets every limit yet. The closest"
+        if goals.pareto:
+            return "Best so far, with the goals weighted equally"
+        if not goals.objectives:
+            return "Within the limits"
+        return "Best so far" + (", by figure of merit" if len(goals.objectives) > 1 else "")
+
+    @cached_property
+    def digits(self) -> list[int]:
+        """For each goal, enough significant digits to tell the leaders apart."""
+        y = np.array([each.outcomes for each in (*self.best, *self.front)])
+        columns = y.reshape(-1, len(self.experiments.goals)).T
+        return [max(6, digits_to_separate(each[~np.isnan(each)].tolist())) for each in columns]
+
+    def outcomes(self, sample: Sample) -> list[str]:
+        return list(map(show, sample.outcomes, self.digits))
+
+    def results(self, sample: Sample) -> str:
+        results = zip(self.experiments.goals.names, self.outcomes(sample), strict=True)
+        return ", ".join(f"{name} = {value}" for name, value in results) + sample.remarks
+
+    @staticmethod
+    def extra_names(samples: Sequence[Sample]) -> list[str]:
+        return list(dict.fromkeys(name for sample in samples for name in sample.extras))[:_EXTRAS]
+
+    def doubts(self) -> Iterator[str]:
+        """Name each suspect, and offer to repeat those that lead."""
+        experiments = self.experiments
+        standings = experiments.standings
+        leaders = self.whole_front if self.front else standings.ranking[:1]
+        leading = [self.sample(k) for k in leaders if self.is_suspect(k)]
+        first = {row for each in leading for row in each.rows}
+        for each in sorted(self.suspects, key=lambda each: each.row not in first)[:_NAMED]:
+            yield (
+                f"{experiments.label([each.row])} is suspect: {each.goal} = {show(each.measured)}, "
+                f"where the other results suggest about {show(each.expected, 3)}."
+            )
+        if len(self.suspects) > _NAMED:
+            yield f"So are {count(len(self.suspects) - _NAMED, 'more result')}."
+        for sample in leading[:_NAMED]:
+            yield (
+                f"{'The front' if self.front else 'The best design'} rests on a suspect result. "
+                "Check it for a slip, or repeat this design before you rely on it: "
+                f"{self._design(sample)}"
+            )
+
+    def lines(self) -> Iterator[str]:
+        """Yield the answer as the terminal shows it: the front if there is one, or the leaders."""
+        shown = self.front or self.best
+        yield f"{self.front_heading if self.front else self.heading}{':' if shown else '.'}"
+        yield from self._samples(shown)
+        yield from self.doubts()
+
+    def _samples(self, samples: Sequence[Sample]) -> Iterator[str]:
+        for sample in samples:
+            yield f"  {sample.label}: {self.results(sample)}"
+            yield f"    {self._design(sample)}"
+            if sample.extras:
+                yield f"    Also: {', '.join(f'{k} = {v}' for k, v in sample.extras.items())}"
+            if sample.files:
+                yield f"    Files: {sample.files}"
+
+    def _design(self, sample: Sample) -> str:
+        return describe(sample.design, self.experiments.space, self.experiments.digits)
