@@ -262,17 +262,10 @@ def test_export_has_a_column_a_variable(furnace, tmp_path, capsys):
     out = tmp_path / "out.csv"
     run("export", furnace, store(tmp_path / "bowl", finals(b=[1])), "--out", out)
     header, *rows = csv.reader(out.read_text().splitlines())
-    assert header[4:] == [
-        "evaluation",
-        "status",
-        "value",
-        "best",
-        "value (variable)",
-        "gas",
-        "x0",
-        "x1",
-    ]
-    assert rows[0] == ["furnace", "2", "a", "0", "1", "failed", "", "", "1.0", "Ar", "", ""]
+    assert ",".join(header[4:]) == (
+        "evaluation,status,value,best,value (variable),gas,x0,x1,error,started,finished,node,files"
+    )
+    assert rows[0] == ["furnace", "2", "a", "0", "1", "failed", "", "", "1.0", "Ar", *[""] * 7]
     assert rows[1][4:10] == ["2", "ok", "0.1", "0.1", "0.3", "'=1+1"]
     assert len(rows) == 9
     run("export", furnace, "--out", out, code=2)

@@ -97,5 +97,5 @@ def test_runs_of_seeds_are_shortened():
 
 
 def test_a_logarithmic_range_spreads_in_decades():
-    rate = Column(name="rate", low=1e-6, high=1e-2, log=True)
-    assert spread(np.array([[1e-6], [1e-5]]), [rate]) == pytest.approx(0.25)
+    space = Space([Range("rate", 1e-6, 1e-2, log=True)])
+    assert spread(unit_coordinates(np.array([[1e-6], [1e-5]]), space), 1) == pytest.approx(0.25)

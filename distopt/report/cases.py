@@ -136,7 +136,7 @@ class Runs:
         return found
 
     def chosen(self, evaluation: int | None = None) -> dict[int, Floats]:
-        """Return the `unit_coordinates` of the designs up to an evaluation, but the initial ones."""
+        """Return the `unit_coordinates` of the designs so far, without the initial ones."""
         count = self.length if evaluation is None else evaluation
         rows = slice(self.method.initial_on(self.problem), count)
         return {s: self._coordinates(trial.x[rows]) for s, trial in self.reaching(count).items()}

@@ -137,11 +137,10 @@ class Summary:
 
     def tests(self) -> Listing:
         if not self.several_seeds:
-            rows = [
-                [c.method_a, c.method_b, f"{c.evaluation:,}", number(c.result.mean_difference, 3)]
-                + [c.statement]
-                for c in self.comparisons
-            ]
+            rows = []
+            for each in self.comparisons:
+                cells = f"{each.evaluation:,}", number(each.result.mean_difference, 3)
+                rows.append([each.method_a, each.method_b, *cells, each.statement])
             header = ["A", "B", "Evaluation", "A − B", "Outcome"]
             return Listing(f"Differences in the {self.case.measure.name}", header, rows, (0, 1, 4))
         header = ["A", "B", "Evaluation", "Seeds", "Mean A − B", "95 % interval"]
