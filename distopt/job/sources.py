@@ -8,6 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from distopt.errors import InputError
+from distopt.job.inputs import Inputs
+from distopt.job.mentions import Mention
 
 
 def references(settings: Mapping[str, Any]) -> Iterator[str]:
@@ -22,19 +24,44 @@ def references(settings: Mapping[str, Any]) -> Iterator[str]:
 
 
 def of_reference(folder: Path, reference: str) -> list[str]:
-    """Return the file behind `"file.py:name"`, or behind a module that lies beside the job."""
-    source, _, name = reference.rpartition(":")
-    if not source or not name:
-        raise InputError(f"{reference!r} must look like 'file.py:name' or 'module:name'")
-    if source.endswith(".py"):
-        return [source]
-    beside = source.replace(".", "/") + ".py"
-    return [beside] if os.path.isfile(folder / beside) else []
+    """Return the files behind `"file.py:name"`, or behind a module that lies beside the job."""
+    return of_objective(folder, reference, ())
+
+
+def of_objective(
+    folder: Path,
+    objective: str | None,
+    command: Sequence[str],
+    keep: Sequence[str] = (),
+    env: Mapping[str, str] | None = None,
+) -> list[str]:
+    """Return the files that a function or a command needs, as far as its code shows.
+
+    They are its scripts, the modules that those import from near the job, and the files that any
+    of them names, but for those that it writes. Names are relative to `folder`. An absolute one is
+    code that the nodes have, to be watched and not shipped.
+    """
+    inputs = Inputs(folder)
+    for key, value in (env or {}).items():
+        if key == "PYTHONPATH":
+            inputs.follow([Mention("search", each) for each in value.split(os.pathsep)])
+        else:
+            inputs.take_arguments([f"{key}={value}"])
+    if objective is None:
+        inputs.take_arguments(command)
+    else:
+        source, _, name = objective.rpartition(":")
+        if not source or not name:
+            raise InputError(f"{objective!r} must look like 'file.py:name' or 'module:name'")
+        if source.endswith(".py"):
+            inputs.take_script(source)
+        else:
+            inputs.follow([Mention("import", source)])
+    return inputs.names(keep)
 
 
 def of_command(folder: Path, command: Sequence[str]) -> list[str]:
-    """Return the arguments that are files beside the job. An absolute path is the node's own."""
-    return [word for word in command if not os.path.isabs(word) and os.path.isfile(folder / word)]
+    return of_objective(folder, None, command)
 
 
 def matching(folder: Path, patterns: Sequence[str]) -> list[str]:
@@ -62,14 +89,3 @@ def digest(path: Path) -> str:
         raise InputError(
             f"{path}: {error.strerror}. Paths are relative to the job file's folder."
         ) from None
-
-
-def of_objective(
-    folder: Path,
-    objective: str | None,
-    command: Sequence[str],
-    keep: Sequence[str] = (),
-    env: Mapping[str, str] | None = None,
-) -> list[str]:
-    """Return the files that an objective needs, as far as its code shows."""
-    return of_reference(folder, objective) if objective else of_command(folder, command)
