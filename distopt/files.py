@@ -1,6 +1,7 @@
 """Local files: replacing one so that a crash leaves the old or the new, and laying out copies."""
 
 import os
+import re
 import stat
 import uuid
 from collections.abc import Iterable, Iterator
@@ -18,7 +19,7 @@ def replacing(path: Path) -> Iterator[Path]:
     its draft is open to us alone.
     """
     stem, suffix = path.stem[:_STEM_CHARACTERS], path.suffix[:16]
-    draft = path.with_name(f".{stem}.{uuid.uuid4().hex[:8]}{suffix}")
+    draft = path.with_name(f".{stem}.{uuid.uuid4().hex[:8]}.draft{suffix}")
     try:
         old = path.stat()
     except FileNotFoundError:
@@ -34,6 +35,11 @@ def replacing(path: Path) -> Iterator[Path]:
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def is_draft(name: str) -> bool:
+    """Tell a file that `replacing` has not finished."""
+    return re.search(r"(^|/)\.[^/]*\.[0-9a-f]{8}\.draft[^/]*$", name) is not None
 
 
 def _copy_access(old: os.stat_result, draft: Path) -> None:

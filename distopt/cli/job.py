@@ -103,7 +103,7 @@ def fetch(
         source if source and "/" in source else cluster.status(source).out, Folder(out)
     )
     trials = read_table(out, "trials", ["status"]).num_rows
-    print(f"Fetched {trials} trials ({size / 1e6:.1f} MB) into {out}")
+    print(f"Fetched {size / 1e6:.1f} MB that was new. {out} holds {trials} trials that have ended.")
 
 
 def _connect(address: str | None) -> "Cluster":

@@ -1,6 +1,7 @@
 """Drive a cluster from outside, through the Ray Jobs API on its dashboard's port."""
 
 import asyncio
+import json
 import logging
 import os
 import re
@@ -8,8 +9,9 @@ import shlex
 import time
 import uuid
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
+from itertools import count
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -20,13 +22,14 @@ from ray.job_submission import JobSubmissionClient
 
 from distopt.errors import DistoptError, InputError, unknown
 from distopt.job import Job, Plan
-from distopt.runtime import shipping
+from distopt.runtime import handover, shipping
 from distopt.runtime.machine import check_lasting
 from distopt.runtime.session import environment
 from distopt.store import Folder, transfer
 
 DEFAULT_ADDRESS = "http://127.0.0.1:8265"
 _OUT = "distopt_out"
+_POLL_SECONDS = 0.2
 
 
 @dataclass(frozen=True)
@@ -64,7 +67,12 @@ class Cluster:
         with TemporaryDirectory() as scratch:
             names = [file.name, *plan.files]
             folder, runtime_env = shipping.stage(plan.job.folder, names, Path(scratch))
-            words = [shipping.PACKAGE, "run", f"./{folder / file.name}", "--out", out, *options]
+            objectives = filter(None, (case.user_objective for case in plan.cases.values()))
+            if secrets := {name: os.environ[name] for each in objectives for name in each.secrets}:
+                self._hand_over(name := handover.new_name(), json.dumps(secrets).encode())
+                runtime_env["env_vars"] = {handover.SECRETS: name}
+            there = f"./{(folder / file.name).as_posix()}"
+            words = [shipping.PACKAGE, "run", there, "--out", out, *options]
             return self.status(self._start(file.stem, words, runtime_env, {_OUT: out}))
 
     def submissions(self) -> list[Submission]:
@@ -104,27 +112,45 @@ class Cluster:
         return self._await_end(id)
 
     def fetch(self, location: str, destination: Folder) -> int:
-        """Copy results as the head sees them, through jobs that print them. Returns the bytes."""
-        with TemporaryDirectory() as scratch:
-            _, runtime_env = shipping.stage(Path.cwd(), [], Path(scratch))
+        """Copy results as the head sees them, through a job that prints them. Returns the bytes."""
+        with ExitStack() as stack:
 
-            def get_page(after: str) -> str:
-                words = ["distopt.store.transfer", location, after]
-                id = self._start("fetch", words, runtime_env, {})
-                message = self._await_end(id).message
-                log = self.logs(id)
-                with self._talking():
-                    self._client.delete_job(id)
-                return log or message
+            def pages(held: bytes) -> Iterator[str]:
+                scratch = Path(stack.enter_context(TemporaryDirectory()))
+                _, runtime_env = shipping.stage(scratch, [], scratch)
+                self._hand_over(name := handover.new_name(), held)
+                id = self._start("fetch", [handover.__name__, location, name], runtime_env, {})
+                stack.callback(self._forget, id)
+                for number in count():
+                    yield self._await_page(id, number)
+                    self._hand_over(handover.receipt(name, number), b"received")
 
-            return transfer.receive(get_page, destination)
+            return transfer.receive(pages, destination)
+
+    def _await_page(self, id: str, number: int) -> str:
+        while True:
+            time.sleep(_POLL_SECONDS)
+            job = self._find(id)
+            log = self.logs(id)
+            if job.ended or handover.footer(number) in log:
+                return log or job.message
+
+    def _forget(self, id: str) -> None:
+        """End a job of ours, which empties its log, and take it off the dashboard."""
+        with suppress(DistoptError), self._talking():
+            self.stop(id)
+            self._client.delete_job(id)
+
+    def _hand_over(self, name: str, data: bytes) -> None:
+        with self._talking():
+            handover.give(self._client, name, data)
 
     def _start(
         self, title: str, words: list[str], runtime_env: dict[str, Any], metadata: dict[str, str]
     ) -> str:
         id = f"distopt-{re.sub(r'[^A-Za-z0-9]+', '-', title)[:40]}-{uuid.uuid4().hex[:6]}"
         # Time for a stopped run to write what it holds.
-        runtime_env = {**runtime_env, "env_vars": {"RAY_JOB_STOP_WAIT_TIME_S": "30"}}
+        runtime_env.setdefault("env_vars", {})["RAY_JOB_STOP_WAIT_TIME_S"] = "30"
         with self._talking():
             return self._client.submit_job(
                 entrypoint=shlex.join(["python", "-m", *words]),
@@ -134,12 +160,13 @@ class Cluster:
             )
 
     def _await_end(self, id: str) -> Submission:
-        while True:
-            with self._talking():
-                found = _submission(self._client.get_job_info(id))
-            if found.ended:
-                return found
-            time.sleep(0.2)
+        while not (found := self._find(id)).ended:
+            time.sleep(_POLL_SECONDS)
+        return found
+
+    def _find(self, id: str) -> Submission:
+        with self._talking():
+            return _submission(self._client.get_job_info(id))
 
     @contextmanager
     def _talking(self) -> Iterator[None]:
@@ -162,7 +189,9 @@ class Cluster:
 def prepare(job: Path, out: str) -> Plan:
     """Check a job, and where its results are to go, before any cluster is contacted."""
     check_lasting(out)
-    return Plan(Job.read(job))
+    plan = Plan(Job.read(job))
+    shipping.check_size(plan.job.folder, plan.files, shipping.MAX_SUBMITTED_BYTES)
+    return plan
 
 
 def _submission(job: Any) -> Submission:

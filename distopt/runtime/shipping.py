@@ -2,7 +2,7 @@
 
 import os
 import shutil
-from collections.abc import Iterable
+from collections.abc import Collection
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
@@ -10,8 +10,11 @@ from typing import Any
 
 import distopt
 from distopt.errors import InputError
+from distopt.files import common_folder
 
 MAX_BYTES = 400 << 20  # below Ray's own limit for a package
+MAX_SUBMITTED_BYTES = 99 << 20  # the Jobs API takes an archive of 100 MiB, uncompressed
+_ENTRY_BYTES = 128  # what an archive adds for a file, beside its name twice
 
 # The files travel inside a Python package. As a working directory they would not be safe: each
 # node unpacks that afresh, under the feet of any other node that shares its disk.
@@ -19,8 +22,10 @@ PACKAGE = "distopt_job"
 _MAIN = """\
 import os
 from distopt.cli import main
+from distopt.runtime.handover import take_secrets
 from distopt.runtime.shipping import root
 
+take_secrets()
 os.chdir(root())
 main()
 """
@@ -37,19 +42,27 @@ def root() -> Path:
         return Path(os.environ["PWD"])
 
 
-def stage(folder: Path, names: Iterable[str], into: Path) -> tuple[Path, dict[str, Any]]:
+def check_size(folder: Path, names: Collection[str], limit: int) -> None:
+    top, paths = common_folder(folder, names)
+    sizes = {path.relative_to(top): path.stat().st_size for path in paths}
+    total = sum(size + _ENTRY_BYTES + 2 * len(bytes(name)) for name, size in sizes.items())
+    if total > limit:
+        largest = max(sizes, key=sizes.__getitem__)
+        raise InputError(
+            f"the job's files come to {total / (1 << 20):,.1f} MiB, and at most {limit >> 20} can "
+            f"be shipped. Put the large ones, such as {largest}, on the nodes, and refer to them "
+            "by absolute paths."
+        )
+
+
+def stage(folder: Path, names: Collection[str], into: Path) -> tuple[Path, dict[str, Any]]:
     """Copy the named files of `folder`, keeping their layout.
 
     Returns where `folder` lies within `root()`, and the runtime environment that ships it along
     with this package. Copies are shipped, as Ray leaves out whatever a `.gitignore` names.
     """
-    paths = {Path(os.path.normpath(folder / name)) for name in names if not os.path.isabs(name)}
-    if (size := sum(path.stat().st_size for path in paths)) > MAX_BYTES:
-        raise InputError(
-            f"the job's files come to {size >> 20} MiB, and at most {MAX_BYTES >> 20} can be "
-            "shipped. Put the large ones on the nodes, and refer to them by absolute paths."
-        )
-    top = Path(os.path.commonpath([folder, *paths]))
+    check_size(folder, names, MAX_BYTES)
+    top, paths = common_folder(folder, names)
     work = into / PACKAGE / "files"
     (work / folder.relative_to(top)).mkdir(parents=True)
     (work / folder.relative_to(top) / ".distopt").touch()  # keeps the folder in Ray's archive
