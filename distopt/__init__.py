@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from distopt.errors import DistoptError as DistoptError
     from distopt.errors import InputError as InputError
     from distopt.errors import SpaceExhausted as SpaceExhausted
+    from distopt.experiments import Experiment as Experiment
     from distopt.goals import Goal as Goal
     from distopt.report import load_results as load_results
     from distopt.space import Choice as Choice
@@ -26,6 +27,7 @@ _HOMES = {
     "Choice": "space",
     "Constraint": "space",
     "DistoptError": "errors",
+    "Experiment": "experiments",
     "Goal": "goals",
     "InputError": "errors",
     "Mixture": "space",

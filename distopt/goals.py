@@ -10,7 +10,8 @@ from pydantic import AliasChoices, Field
 from distopt.arrays import Bools, Floats, Ints
 from distopt.direction import Direction, sign
 from distopt.errors import InputError, unknown
-from distopt.space.variables import Declared, is_number
+from distopt.space.plain import as_mapping, is_number, plain_list, plain_value, rows_of
+from distopt.space.variables import Declared
 
 MAX_PARETO_GOALS = 4
 _ROUNDING = 1e-12
@@ -40,7 +41,7 @@ class Goal(Declared):
         if self.direction not in (None, "minimize", "maximize"):
             raise unknown("direction", self.direction, ("minimize", "maximize"))
         for key in ("target", "at_least", "at_most", "weight", "scale"):
-            value = getattr(self, key)
+            object.__setattr__(self, key, value := plain_value(getattr(self, key)))
             if value is not None and not is_number(value):
                 raise InputError(f"{what}: {key} must be a finite number; found {value!r}")
             if key in ("weight", "scale") and value is not None and value <= 0:
@@ -113,12 +114,33 @@ class Goals(tuple[Goal, ...]):
     def pareto(self) -> bool:
         return len(self.objectives) > 1 and self[self.objectives[0]].weight is None
 
+    def directed(self) -> Goal:
+        """Return the one objective, which a value to stop at needs."""
+        if len(self.objectives) != 1 or not self[self.objectives[0]].direction:
+            raise InputError("a target to stop at needs one objective with a direction")
+        return self[self.objectives[0]]
+
+    def listed(self, results: Any) -> list[Any]:
+        """Split a list, array, column or data frame of results into one for each design."""
+        if hasattr(results, "columns"):
+            rows = rows_of(results)
+            return [[*row.values()] if len(row) == len(self) == 1 else row for row in rows]
+        if isinstance(results, Mapping) or (listed := plain_list(results)) is None:
+            raise InputError(f"give a list of values, one for each design; found {results!r:.80}")
+        return listed
+
     def row(self, told: Any) -> list[float]:
-        """Read one told result: a number, or `{goal name: number}`. Non-finite: not measured."""
-        if isinstance(told, Mapping):
-            if extra := told.keys() - self.names:
-                raise unknown("goal", min(extra, key=str), self.names)
-            return [_number(told.get(name)) for name in self.names]
+        """Read one result: a number, `{goal name: number}` or a number for each goal in order.
+
+        What is not finite, or left out, was not measured.
+        """
+        if type(told) is not float and told is not None:
+            if (named := as_mapping(told)) is not None:
+                if extra := named.keys() - self.names:
+                    raise unknown("goal", min(extra, key=str), self.names)
+                return [_number(named.get(name)) for name in self.names]
+            if (values := plain_list(told)) is not None and len(values) == len(self):
+                return [_number(value) for value in values]
         if len(self) > 1 and not np.isnan(_number(told)):
             raise InputError(f"with several goals, a result is {{goal: value}} for {self.names}")
         return [_number(told)] * len(self)
@@ -156,6 +178,17 @@ class Goals(tuple[Goal, ...]):
         order = np.lexsort((loss, self.shortfall(y)))
         return order[~np.isnan(loss[order]) & ~np.isnan(y[order]).all(1)]
 
+    def leaders(self, y: Floats, count: int) -> Ints:
+        """Return about `count` good rows: for a front, the best in several weightings."""
+        if not self.pareto:
+            return self.ranking(y)[:count]
+        losses, shortfall = self.losses(y) * self.factors(y), self.shortfall(y)
+        k = losses.shape[1]
+        weightings = [np.ones(k), *(np.eye(k) * pull + 1 for pull in (2, 20))]
+        scores = np.nan_to_num(losses @ np.vstack(weightings).T, nan=np.inf)
+        share = count // scores.shape[1]
+        return np.unique([np.lexsort((each, shortfall))[:share] for each in scores.T])
+
     def front(self, y: Floats) -> Ints:
         """Return the designs that meet the limits and that no other beats in every objective."""
         left, losses = self.ranking(y), self.losses(y)
@@ -176,7 +209,8 @@ def _spread(values: Floats) -> float:
 
 
 def _number(value: Any) -> float:
-    if value is None:
+    value = plain_value(value)
+    if value is None or type(value).__name__ == "NAType":  # pandas' missing value
         return np.nan
     try:
         if isinstance(value, str | bytes):

@@ -1,6 +1,7 @@
-"""The record of a study: what was asked and told. Everything else is rebuilt from it."""
+"""A study's log as arrays, which is all that a method sees of it."""
 
-from collections.abc import Iterator
+import copy
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from time import perf_counter
@@ -14,6 +15,13 @@ from distopt.goals import Goals
 from distopt.space import Space
 
 Phase = Literal["fit_s", "rollout_s", "learn_s", "search_s", "evaluate_s"]
+
+MAX_MODELLED = 5_000
+"""The most told designs that a GP sees at once: it takes n² memory and n³ time."""
+_FEWEST_MODELLED, _MODELLED_SCALE = 300, 10_000
+_PENDING_MODELLED = 128
+_JUST_OUTSIDE = 0.01
+"""How far past the bounds, as a share of them, a told design may lie and answer a pending one."""
 
 
 @dataclass
@@ -59,18 +67,25 @@ class History:
         """The feasible design nearest to each `x`."""
         self.y: Floats = np.empty((0, len(goals)))
         """A column for each goal, NaN where it was not measured."""
-        self._pending: dict[bytes, Floats] = {}
+        self._pending: dict[Hashable, tuple[bytes, Floats]] = {}
+        """The key and the `x` of each pending experiment, by its id."""
+        self._pending_ids: dict[bytes, Hashable] = {}
         self._told: set[bytes] = set()
+        self._left_out = 0
         self._room: list[NDArray[Any]] = [self.x, self.features, self.levels, self.y]
 
     def __len__(self) -> int:
-        """Count the designs told and pending."""
-        return len(self.x) + len(self._pending)
+        """Count the designs told and pending, those outside a `window` included."""
+        return len(self.x) + len(self._pending) + self._left_out
 
     @property
     def pending(self) -> Floats:
         """The `x` of each design that awaits its result."""
-        return np.array(list(self._pending.values())).reshape(-1, self.x.shape[1])
+        return np.array([x for _, x in self._pending.values()]).reshape(-1, self.x.shape[1])
+
+    @property
+    def pending_ids(self) -> list[Any]:
+        return list(self._pending)
 
     @property
     def failed(self) -> Bools:
@@ -78,38 +93,56 @@ class History:
 
     def is_new(self, levels: Ints) -> Bools:
         """Tell which designs are neither told nor pending."""
-        return np.array(
-            [k not in self._told and k not in self._pending for k in keys(levels)], bool
-        )
+        told, pending = self._told, self._pending_ids
+        return np.array([key not in told and key not in pending for key in keys(levels)], bool)
 
-    def reserve(self, x: Floats, levels: Ints | None = None) -> None:
-        """Mark designs as pending; `levels` are theirs, if they are known to be feasible."""
-        names = self._names(x, *self.space.locate(x)) if levels is None else keys(levels)
-        self._pending.update(zip(names, x, strict=True))
+    def identify(self, x: Floats) -> list[bytes]:
+        """Name each design by its levels or, if it is off the lattice, by its numbers."""
+        return _names(x, *self.space.locate(x))
 
-    def withdraw(self, x: Floats) -> None:
-        """Forget pending designs, so that they may be proposed again."""
-        for name in self._names(x, *self.space.locate(x)):
-            self._pending.pop(name, None)
+    def pending_id(self, key: bytes) -> Any:
+        """Return the id of the pending experiment with this design, or None."""
+        return self._pending_ids.get(key)
 
-    @staticmethod
-    def _names(x: Floats, levels: Ints, exact: Bools) -> list[bytes]:
-        """Name a design by its levels or, if it is off the lattice, by its numbers."""
-        rows = zip(x, keys(levels), exact, strict=True)
-        return [key if on_lattice else b"x" + row.tobytes() for row, key, on_lattice in rows]
-
-    def record(self, x: Floats, y: Floats) -> None:
-        """Add results. One that rounds to a pending design answers it, and is kept as measured."""
+    def answered_by(self, x: Floats) -> list[Any]:
+        """Return the id of the pending experiment that each design is, or rounds to; or None."""
+        if not self._pending:
+            return [None] * len(x)
         levels, exact = self.space.locate(x)
-        features = self.space.features(x)
-        within = np.abs(features - 0.5).max(1) < 0.51
-        for name, key, near in zip(
-            self._names(x, levels, exact), keys(levels), within, strict=True
-        ):
-            answered = key if near and name not in self._pending and key in self._pending else name
-            self._pending.pop(answered, None)
-            self._told.add(answered)
-        self._append(x, features, levels, y)
+        inside = np.abs(self.space.features(x) - 0.5).max(1) < 0.5 + _JUST_OUTSIDE
+        waiting = dict(self._pending_ids)
+        ids = [waiting.pop(name, None) for name in _names(x, levels, exact)]
+        return [
+            waiting.pop(key, None) if id is None and near else id
+            for id, key, near in zip(ids, keys(levels), inside, strict=True)
+        ]
+
+    def reserve(
+        self, x: Floats, levels: Ints | None = None, ids: Iterable[Hashable] | None = None
+    ) -> list[Hashable]:
+        """Mark designs as pending, and return their ids, which by default are their own keys.
+
+        `levels` are theirs, if they are known to be feasible.
+        """
+        names = self.identify(x) if levels is None else keys(levels)
+        taken: list[Hashable] = list(names if ids is None else ids)
+        self._pending.update(zip(taken, zip(names, x, strict=True), strict=True))
+        self._pending_ids.update(zip(names, taken, strict=True))
+        return taken
+
+    def withdraw(self, ids: Iterable[Hashable]) -> list[bytes]:
+        """Forget those of the experiments that are pending, and return their designs' keys."""
+        names = [self._pending.pop(id)[0] for id in ids if id in self._pending]
+        for name in names:
+            self._pending_ids.pop(name, None)
+        return names
+
+    def record(self, x: Floats, y: Floats, ids: Sequence[Hashable] | None = None) -> None:
+        """Add results, as measured. They end the pending experiments `ids`, or those answered."""
+        levels, exact = self.space.locate(x)
+        self._told.update(self.withdraw(self.answered_by(x) if ids is None else ids))
+        self._told.update(_names(x, levels, exact))
+        self._append(x, self.space.features(x), levels, y)
 
     def _append(self, *columns: NDArray[Any]) -> None:
         """The arrays are views of larger ones, so that a long run does not copy them each round."""
@@ -119,6 +152,44 @@ class History:
         for room, rows in zip(self._room, columns, strict=True):
             room[start:stop] = rows
         self.x, self.features, self.levels, self.y = (room[:stop] for room in self._room)
+
+    def window(self) -> "History":
+        """Return what a GP should see: everything, or else a view of some of the rows.
+
+        A design costs the square of the rows modelled, and designs are wanted at a rate that grows
+        with how many are being evaluated. So the rows fall with the root of those pending. The
+        view still knows every design when asked what is new.
+        """
+        size = int(_MODELLED_SCALE / max(len(self._pending), 1) ** 0.5)
+        size = min(max(size, _FEWEST_MODELLED), MAX_MODELLED)
+        if len(self.x) <= size and len(self._pending) <= _PENDING_MODELLED:
+            return self
+        view, rows = copy.copy(self), self._representatives(size)
+        view.x, view.features, view.levels, view.y = (
+            each[rows] for each in (self.x, self.features, self.levels, self.y)
+        )
+        view._pending = dict(list(self._pending.items())[-_PENDING_MODELLED:])
+        view._left_out = len(self) - len(rows) - len(view._pending)
+        return view
+
+    def _representatives(self, size: int) -> Ints:
+        """Pick about `size` rows: a third the best, a sixth the latest, and the rest evenly."""
+        n = len(self.x)
+        if n <= size:
+            return np.arange(n)
+        chosen = np.zeros(n, bool)
+        chosen[self.goals.leaders(self.y, size // 3)] = True
+        chosen[-(size // 6) :] = True
+        for measured in ~np.isnan(self.y.T):  # A goal may be measured only now and then.
+            chosen[np.flatnonzero(measured)[-8:]] = True
+        # Multiples of the golden ratio spread the rest evenly, and few change as the study grows.
+        priority = np.where(chosen, -1.0, np.arange(n) * 0.6180339887498949 % 1)
+        return np.sort(np.argpartition(priority, size)[:size])
+
+
+def _names(x: Floats, levels: Ints, exact: Bools) -> list[bytes]:
+    rows = zip(x, keys(levels), exact, strict=True)
+    return [key if on_lattice else b"x" + row.tobytes() for row, key, on_lattice in rows]
 
 
 def keys(levels: Ints) -> list[bytes]:

@@ -1,22 +1,34 @@
-"""The one ask/tell loop."""
+"""A study: asks a method for designs, and keeps the log of what became of them."""
 
+import os
+import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from functools import cached_property, wraps
+from itertools import groupby
 from numbers import Integral
-from typing import TYPE_CHECKING, Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar, get_args
 
 import numpy as np
 
-from distopt.arrays import Floats
+from distopt.arrays import Floats, Ints
 from distopt.direction import Direction
-from distopt.errors import DistoptError, InputError, SpaceExhausted
+from distopt.errors import DistoptError, InputError, SpaceExhausted, unknown
+from distopt.experiments import Event, Experiment, Log
 from distopt.goals import Goal, Goals
 from distopt.history import Diagnostics, History
+from distopt.loop import InTurn, OnThreads, Round, Together, drive, with_results
 from distopt.methods import Context, Method, MethodSpec, resolve
+from distopt.methods.initial import SpaceFilling, default_size
 from distopt.methods.random import RandomSearch
 from distopt.randomness import Role
 from distopt.space import Design, Space
+from distopt.space.plain import is_design
+from distopt.spec import InitialDesign, StudySpec
+from distopt.standings import Standings
+from distopt.study_file import FORMAT, SavedStudy
 from distopt.team import InlineTeam, Team
 from distopt.threads import single_threaded
 
@@ -26,9 +38,11 @@ if TYPE_CHECKING:
 Outcome = float | Mapping[str, float | None] | None
 """One design's result: a number, or one for each goal. NaN or None: failed, or not measured."""
 
-MAX_OBSERVATIONS = 5_000
-"""Limit on the designs of a study whose method fits a GP, which takes n² memory and n³ time."""
 MAX_BATCH = 100_000
+MAX_OBSERVATIONS = 5_000
+
+P = ParamSpec("P")
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -39,23 +53,23 @@ class Result:
     value: float
     outcomes: dict[str, float]
     meets_limits: bool
+    ids: tuple[int, ...]
+    """The experiments behind it: several where it is the mean of replicates."""
 
 
-@dataclass(frozen=True)
-class Round:
-    """One batch, asked, evaluated and told. Rounds count from 0."""
+def _locked(method: Callable[Concatenate["Study", P], T]) -> Callable[Concatenate["Study", P], T]:
+    @wraps(method)
+    def call(self: "Study", /, *args: P.args, **kwargs: P.kwargs) -> T:
+        with self._lock:
+            return method(self, *args, **kwargs)
 
-    index: int
-    designs: list[Design]
-    x: Floats
-    values: Floats
-    diagnostics: Diagnostics
+    return call
 
 
 class Study:
-    """Proposes designs from `space` and learns from their results.
+    """Proposes designs from `space` and learns from their results. Threads may share one.
 
-    Random designs, the same for every method, fill the study until it holds `initial`, told and
+    Initial designs, the same for every method, fill the study until it holds `initial`, told and
     pending ones included. `goals` replaces `direction` where there are several outcomes. A
     `cautious` study keeps its proposals within reach of what it has measured, and apart.
     """
@@ -66,143 +80,327 @@ class Study:
         method: MethodSpec = "auto",
         direction: Direction = "minimize",
         seed: int = 0,
-        initial: int = 20,
+        initial: int | None = None,
         goals: Iterable[Goal] | None = None,
         team: Team | None = None,
         cautious: bool = False,
+        initial_design: InitialDesign = "space-filling",
     ) -> None:
         if not isinstance(space, Space):
             raise InputError(
                 f"space must be a Space, as in Space([Range(...)]); found {space!r:.80}"
             )
-        self.space, self.method = space, resolve(method)
-        self.seed, self.initial = _count("seed", seed, 0), _count("initial", initial, 0)
+        if initial_design not in get_args(InitialDesign):
+            raise unknown("initial_design", initial_design, get_args(InitialDesign))
+        self.space, self.method, self.seed = space, resolve(method), _count("seed", seed, 0)
+        self._given_initial = None if initial is None else _count("initial", initial, 0)
+        self.initial = default_size(space) if initial is None else int(initial)
+        self.initial_design = initial_design
         self.goals = Goals([Goal("value", direction)] if goals is None else goals)
-        self.history = History(space, self.goals)
+        self._context = Context(space, self.goals, self.seed, team or InlineTeam(), bool(cautious))
+        self._lock = threading.RLock()
+        self._reset()
+
+    def _reset(self) -> None:
+        self.log, self.history = Log(), History(self.space, self.goals)
         self.diagnostics = Diagnostics()
         """How the last `ask` went."""
-        self._context = Context(space, self.goals, self.seed, team or InlineTeam(), cautious)
-        self._random = RandomSearch(space, self.seed, Role.INITIAL)
-        self._forecast = np.empty(0)
+        self.last_forecast: Floats = np.empty(0)
+        """What the model expected of the first goal at the designs of the last `ask`."""
+        self._random = RandomSearch(self.space, self.seed, Role.INITIAL)
+        self._behind = False
+        """Whether the log has asks that this study's method has not made."""
+        for name in ("_method", "_initial", "_standings", "_forecaster"):
+            vars(self).pop(name, None)
+
+    @classmethod
+    def from_spec(
+        cls, spec: StudySpec, space: Space | None = None, team: Team | None = None
+    ) -> "Study":
+        """Return the empty study that `spec` describes; on `space`, if that is already built."""
+        return cls(
+            space or Space(spec.variables, spec.constraints),
+            spec.method,
+            seed=spec.seed,
+            initial=spec.initial,
+            goals=spec.goals or None,
+            team=team,
+            cautious=spec.cautious,
+            initial_design=spec.initial_design,
+        )
+
+    @property
+    def spec(self) -> StudySpec:
+        return StudySpec(
+            variables=list(self.space.variables),
+            constraints=list(self.space.constraints),
+            goals=list(self.goals),
+            method=self.method.given(),
+            seed=self.seed,
+            initial=self._given_initial,
+            initial_design=self.initial_design,
+            cautious=self._context.cautious,
+        )
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_lock": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _lock=threading.RLock())
+
+    # Asking
+
+    def ask(self, n: int = 1) -> list[Design]:
+        """Return `n` feasible, new designs, now pending; fewer if fewer are left."""
+        return [dict(each.design) for each in self.start(n)]
+
+    @_locked
+    def start(self, n: int = 1) -> list[Experiment]:
+        """Like `ask`, but return the experiments, which have ids."""
+        n = _count("n", n, 1, MAX_BATCH)
+        if self._behind:
+            self._replay()
+        event = self._propose(n)
+        self.log.append(event)
+        if not event.experiments:
+            raise SpaceExhausted(
+                f"no new design is left: {len(self.history)} are told or pending. "
+                "Widen the bounds, or use smaller steps."
+            )
+        return list(event.experiments)
 
     @cached_property
     def _method(self) -> Method:
         return self.method.build(self._context)
 
-    def ask(self, n: int = 1) -> list[Design]:
-        """Return `n` feasible, new designs, now pending; fewer if fewer are left."""
-        n, history = _count("n", n, 1, MAX_BATCH), self.history
-        self.check_size(len(history) + n)
-        before = len(history.pending)
-        self.diagnostics, self._forecast = Diagnostics(), np.full(n, np.nan)
+    @cached_property
+    def _initial(self) -> Method:
+        spread = self.initial_design == "space-filling"
+        return SpaceFilling(self.space, self.seed) if spread else self._random
+
+    def _propose(self, n: int) -> Event:
+        """Choose up to `n` designs, and make them pending in the history."""
+        history, ids = self.history, list(self.log.free_ids(n))
+        self.diagnostics, self.last_forecast = Diagnostics(), np.full(n, np.nan)
+        designs: list[Design] = []
+
+        def take(levels: Ints) -> int:
+            x = self.space.values(levels)
+            history.reserve(x, levels, ids[len(designs) : len(designs) + len(x)])
+            designs.extend(self.space.decode(x))
+            return len(x)
+
+        def take_from(source: Method, count: int) -> int:
+            return take(source.propose(history, count).levels) if count > 0 else 0
+
         try:
             informed = (np.isfinite(history.y).sum(0) >= 2).all()
-            got = self._reserve_random(min(n, self.initial - len(history)) if informed else n)
+            got = take_from(self._initial, min(n, self.initial - len(history)) if informed else n)
             if informed and got < n:
-                method = self._method
+                method = self._method  # Building it may load the libraries to be held.
                 with single_threaded():
                     proposal = method.propose(history, n - got)
-                history.reserve(self.space.values(proposal.levels), proposal.levels)
+                take(proposal.levels)
                 self.diagnostics = proposal.diagnostics
                 if proposal.forecast is not None:
-                    self._forecast[got : got + len(proposal.levels)] = proposal.forecast
-                if extra := self._reserve_random(n - got - len(proposal.levels)):
+                    self.last_forecast[got : len(designs)] = proposal.forecast
+                if extra := take_from(self._random, n - len(designs)):
                     self.diagnostics.fallback = f"{extra} random in place of repeated designs"
         except BaseException:
-            history.withdraw(history.pending[before:])
+            history.withdraw(ids)
             raise
-        if len(history.pending) == before:
-            raise SpaceExhausted(
-                f"no new design is left: {len(history)} are told or pending. "
-                "Widen the bounds, or use smaller steps."
-            )
-        return self.space.decode(history.pending[before:])
+        return Event(tuple(map(Experiment, ids, designs)), asked=n)
 
-    def _reserve_random(self, n: int) -> int:
-        if n <= 0:
-            return 0
-        levels = self._random.propose(self.history, n).levels
-        self.history.reserve(self.space.values(levels), levels)
-        return len(levels)
+    def _replay(self) -> None:
+        """Make the logged asks again, which restores all that the method had learned.
 
-    def check_size(self, designs: int) -> None:
-        """Refuse to grow to more designs than the method can model."""
-        if self.method.uses_surrogate and designs > MAX_OBSERVATIONS:
-            raise InputError(
-                f"{self.method.name} models at most {MAX_OBSERVATIONS:,} designs, and this study "
-                f"would hold {designs:,}. Keep fewer, or use 'dqn-online' or 'random'."
-            )
+        Where it now proposes something else, the logged designs stand, and so do all later ones.
+        """
+        kept, events, faithful = dict(vars(self)), self.log.events, True
+        self._reset()
+        try:
+            for event in events:
+                if faithful and event.asked:
+                    again = self._propose(event.asked)
+                    if faithful := again == event:
+                        self.log.append(event)
+                        continue
+                    self.history.withdraw(each.id for each in again.experiments)
+                self._apply(event)
+        except BaseException:
+            vars(self).update(kept)
+            raise
 
-    def tell(self, designs: Iterable[Mapping[str, Any]] | Mapping[str, Any], values: Any) -> None:
+    # Telling
+
+    @_locked
+    def tell(self, designs: Any, values: Any) -> None:
         """Record an `Outcome` for each design, asked for or not, feasible or not.
 
         If any design or value cannot be read, nothing is recorded.
         """
-        if isinstance(designs, Mapping):
+        if is_design(designs):
             designs, values = [designs], [values]
         x = self.space.encode(designs)
-        if not isinstance(values, Iterable) or isinstance(values, Mapping | str):
-            raise InputError(f"give a list of values, one for each design; found {values!r:.80}")
-        y = np.array([self.goals.row(value) for value in values]).reshape(-1, len(self.goals))
-        if len(x) != len(y):
-            raise InputError(f"{len(x)} designs but {len(y)} values. Give one value for each.")
-        self.history.record(x, y)
-        self.__dict__.pop("forecaster", None)
+        fresh = self.log.free_ids(len(x))
+        ids = [next(fresh) if id is None else id for id in self.history.answered_by(x)]
+        experiments = list(map(Experiment, ids, self.space.decode(x)))
+        self._apply(Event(tuple(with_results(experiments, self.goals, values))))
 
-    def reserve(self, designs: Iterable[Mapping[str, Any]]) -> None:
+    @_locked
+    def finish(self, experiments: Iterable[Experiment]) -> None:
+        """Record experiments that have ended: those that `start` gave, or stored ones."""
+        if event := tuple(experiments):
+            self._apply(Event(event))
+
+    @_locked
+    def reserve(self, designs: Any) -> None:
         """Mark designs as pending that were not asked for here."""
-        self.history.reserve(self.space.encode(designs))
+        x = self.space.encode(designs)
+        named = dict(zip(self.history.identify(x), self.space.decode(x), strict=True))
+        new = [design for key, design in named.items() if self.history.pending_id(key) is None]
+        self.finish(map(Experiment, list(self.log.free_ids(len(new))), new))
 
-    def withdraw(self, designs: Iterable[Mapping[str, Any]]) -> None:
+    @_locked
+    def withdraw(self, designs: Any) -> None:
         """Give up pending designs; they may be proposed again."""
-        self.history.withdraw(self.space.encode(designs))
+        ids = dict.fromkeys(
+            map(self.history.pending_id, self.history.identify(self.space.encode(designs)))
+        )
+        known = self.log.experiments
+        self.finish(replace(known[id], state="withdrawn") for id in ids if id is not None)
+
+    def _apply(self, event: Event) -> None:
+        """Add an event to the log, and bring the history up to it."""
+        history, names = self.history, self.goals.names
+        x, start = self.space.encode([each.design for each in event.experiments]), 0
+        for each in event.experiments:
+            if each.id in self.log.experiments and self.log.experiments[each.id].state != "pending":
+                raise InputError(f"experiment {each.id} has already ended")
+            if stray := each.outcomes.keys() - names:
+                raise unknown("goal", min(stray), names)
+        for state, group in groupby(event.experiments, lambda each: each.is_told or each.state):
+            alike = list(group)
+            ids, own = [each.id for each in alike], x[start : (start := start + len(alike))]
+            if state == "pending":
+                history.reserve(own, ids=ids)
+            elif state == "withdrawn":
+                history.withdraw(ids)
+            else:
+                y = [[each.outcomes.get(name, np.nan) for name in names] for each in alike]
+                history.record(own, np.array(y), ids)
+                vars(self).pop("_forecaster", None)
+                vars(self).pop("_standings", None)
+        self.log.append(event)
+
+    # What is known
 
     @property
+    @_locked
+    def experiments(self) -> list[Experiment]:
+        """Every experiment as it stands now, in the order begun."""
+        return list(self.log.experiments.values())
+
+    @property
+    def spent(self) -> int:
+        """How many results count against a budget."""
+        return self.log.spent
+
+    @property
+    @_locked
     def pending(self) -> list[Design]:
         """The designs that await their results."""
-        return self.space.decode(self.history.pending)
+        return [dict(self.log.experiments[id].design) for id in self.history.pending_ids]
 
     @property
+    @_locked
     def results(self) -> list[Result]:
-        """Every told design, in order."""
-        return self._results(range(len(self.history.x)))
+        """Every told design with its own measurement, in order."""
+        return self._as_told(range(len(self.log.told)))
 
     @property
+    @_locked
     def best(self) -> Result:
-        """The best told design that meets the limits; if none does, the closest."""
-        ranking = self.goals.ranking(self.history.y)
-        if len(ranking) == 0:
+        """The best design that meets the limits, or else the closest; replicates are averaged."""
+        if len(ranking := self._standings.ranking) == 0:
             raise DistoptError("there is no best design yet: none has been measured successfully")
-        return self._results(ranking[:1])[0]
+        return self._averaged(ranking[:1])[0]
 
     @property
+    @_locked
     def front(self) -> list[Result]:
-        """The told designs that meet the limits and that no other beats in every objective."""
-        return self._results(self.goals.front(self.history.y))
+        """The designs that meet the limits and that no other beats in every objective."""
+        return self._averaged(self._standings.front)
 
-    def _results(self, rows: Iterable[int]) -> list[Result]:
-        y, rows = self.history.y, list(rows)
-        values, met = self.goals.values(y), self.goals.shortfall(y) == 0
-        return [
-            Result(
-                design,
-                float(values[i]),
-                dict(zip(self.goals.names, y[i].tolist(), strict=True)),
-                bool(met[i]),
-            )
-            for i, design in zip(rows, self.space.decode(self.history.x[rows]), strict=True)
-        ]
+    @property
+    @_locked
+    def suspects(self) -> list[Result]:
+        """The results that the others contradict. They do not steer the model."""
+        if (np.isfinite(self.history.y).sum(0) < 2).any():
+            return []
+        return self._as_told(dict.fromkeys(each.row for each in self.forecaster.suspects()))
 
     @cached_property
+    def _standings(self) -> Standings:
+        designs = [each.design for each in self.log.told]
+        return Standings.of(self.goals, self.space.variables, designs, self.history.y)
+
+    def _as_told(self, rows: Iterable[int]) -> list[Result]:
+        y = self.history.y
+        values, met = self.goals.values(y), self.goals.shortfall(y) == 0
+        return [self._result([row], y[row], values[row], met[row]) for row in rows]
+
+    def _averaged(self, places: Ints) -> list[Result]:
+        s = self._standings
+        return [self._result(s.rows[k], s.y[k], s.values[k], s.meets_limits[k]) for k in places]
+
+    def _result(self, rows: Sequence[int], y: Floats, value: float, met: bool) -> Result:
+        told = [self.log.told[row] for row in rows]
+        outcomes = dict(zip(self.goals.names, y.tolist(), strict=True))
+        ids = tuple(each.id for each in told)
+        return Result(dict(told[0].design), float(value), outcomes, bool(met), ids)
+
+    @_locked
+    def has_reached(self, target: float | None, since: int = 0) -> bool:
+        """Say whether the best design meets the limits and `target`.
+
+        With `since`, only if a result from that row on does so itself, which is quick to see.
+        """
+        if target is None:
+            return False
+        goals, y = self.goals, self.history.y[since:]
+        sign = goals.directed().sign
+
+        def reaches(value: Floats | float) -> Any:
+            return sign * (value - target) <= 1e-12 * abs(target)
+
+        if not (reaches(goals.values(y)) & (goals.shortfall(y) == 0)).any():
+            return False
+        leaders = self._averaged(self._standings.ranking[:1])
+        return any(each.meets_limits and reaches(each.value) for each in leaders)
+
+    @property
+    @_locked
     def forecaster(self) -> "Forecaster":
         """The model behind `predict`, fitted to what has been told."""
+        return self._forecaster
+
+    @cached_property
+    def _forecaster(self) -> "Forecaster":
         from distopt.surrogate.forecast import Forecaster
 
         return Forecaster(self.history)
 
-    def predict(self, designs: Iterable[Mapping[str, Any]]) -> "dict[str, Prediction]":
+    @_locked
+    def predict(self, designs: Any) -> "dict[str, Prediction]":
         """Return, for each goal, what measuring the designs is likely to give."""
         return self.forecaster.predict(self.space.features(self.space.encode(designs)))
+
+    # Running and saving
+
+    def round_size(self, batch: int) -> int:
+        """Return how many designs the next round has: `batch`, cut at a given `initial`."""
+        return min(batch, max((self._given_initial or 0) - len(self.history), 0) or batch)
 
     def rounds(
         self,
@@ -211,40 +409,34 @@ class Study:
         batch: int = 1,
         target: float | None = None,
     ) -> Iterator[Round]:
-        """Ask, evaluate and tell until `budget` designs are told, `target` is met or none is left.
-
-        The same seed and results give the same designs, so an interrupted run resumes by running
-        again with an `evaluate` that answers from its log.
-        """
+        """Ask, evaluate and tell until `budget` designs are told, `target` is met or none is left."""
         budget, batch = _count("budget", budget, 1), _count("batch", batch, 1, MAX_BATCH)
-        self.check_size(budget)
-        history, index = self.history, 0
-        while len(history.x) < budget and not self._has_reached(target):
-            n = min(batch, budget - len(history.x))
-            try:
-                designs = self.ask(min(n, max(self.initial - len(history), 0) or n))
-            except SpaceExhausted:
-                return
-            diagnostics, new = self.diagnostics, slice(-len(designs), None)
-            with diagnostics.timing("evaluate_s"):
-                outcomes = evaluate([dict(design) for design in designs])
-            self.tell(designs, outcomes)
-            errors = history.y[new, 0] - self._forecast[: len(designs)]
-            if len(errors := errors[np.isfinite(errors)]):
-                diagnostics.gp_error = float(np.hypot.reduce(errors) / len(errors) ** 0.5)
-            yield Round(
-                index, designs, history.x[new], self.goals.values(history.y)[new], diagnostics
-            )
-            index += 1
+        return drive(self, Together(evaluate, self.goals), budget, batch, target=target)
 
-    def _has_reached(self, target: float | None) -> bool:
-        if target is None:
-            return False
-        if len(self.goals.objectives) != 1 or not self.goals[self.goals.objectives[0]].direction:
-            raise InputError("a target to stop at needs one objective with a direction")
-        y, sign = self.history.y, self.goals[self.goals.objectives[0]].sign
-        close = sign * (self.goals.values(y) - target) <= 1e-12 * abs(target)
-        return bool((close & (self.goals.shortfall(y) == 0)).any())
+    @_locked
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the study as JSON, whole or not at all."""
+        saved = SavedStudy.model_construct(
+            format=FORMAT, study=self.spec, candidates=self.space.candidates, log=self.log.events
+        )
+        saved.write(Path(path))
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> "Study":
+        """Return a saved study, which goes on exactly as it would have.
+
+        Its first `ask` makes the earlier ones again, and takes as long as they did.
+        """
+        saved = SavedStudy.read(Path(path))
+        spec = saved.study
+        try:
+            study = cls.from_spec(spec, Space(spec.variables, spec.constraints, saved.candidates))
+            for event in saved.log:
+                study._apply(event)
+        except InputError as error:
+            raise InputError(f"{os.fspath(path)}: {error}") from None
+        study._behind = True
+        return study
 
 
 def optimize(
@@ -255,32 +447,42 @@ def optimize(
     batch: int = 1,
     seed: int = 0,
     direction: Direction = "minimize",
-    initial: int = 20,
+    initial: int | None = None,
     target: float | None = None,
     goals: Iterable[Goal] | None = None,
+    *,
+    parallel: int | None = None,
+    initial_design: InitialDesign = "space-filling",
 ) -> Study:
     """Evaluate `objective` on up to `budget` designs and return the study.
 
+    With `parallel`, that many threads call it, and each gets a new design as soon as it is free.
     NaN marks a failed evaluation. An exception from the objective ends the run, and carries the
     study with every finished evaluation as its `study` attribute.
     """
-    study = Study(space, method, direction, seed, initial, goals)
+    study = Study(space, method, direction, seed, initial, goals, initial_design=initial_design)
+    budget, batch = _count("budget", budget, 1), _count("batch", batch, 1, MAX_BATCH)
+    slots = 1 if parallel is None else _count("parallel", parallel, 1, MAX_BATCH)
+    if parallel is not None and batch > 1:
+        raise InputError("`parallel` replaces `batch`. Keep one of them.")
 
-    def evaluate(designs: list[Design]) -> list[Outcome]:
-        outcomes: list[Outcome] = []
-        try:
-            outcomes.extend(objective(dict(design)) for design in designs)
-        except BaseException:
-            study.tell(designs[: len(outcomes)], outcomes)
-            raise
-        return outcomes
+    def evaluate(experiment: Experiment) -> Experiment:
+        return experiment.ended(study.goals, objective(dict(experiment.design)))
 
     try:
-        for _ in study.rounds(evaluate, budget, batch, target):
-            pass
+        with ThreadPoolExecutor(slots) as executor:
+            if parallel is None:
+                rounds = drive(study, InTurn(evaluate), budget, batch, target=target)
+            else:
+                pool = OnThreads(evaluate, executor)
+                rounds = drive(
+                    study, pool, budget, 1, lambda: slots, target=target, halt=pool.has_failed
+                )
+            for _ in rounds:
+                pass
     except BaseException as error:
         vars(error)["study"] = study
-        error.add_note(f"The {len(study.history.x)} evaluations so far are in this error's .study")
+        error.add_note(f"The {study.spent} evaluations so far are in this error's .study")
         raise
     return study
 

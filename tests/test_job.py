@@ -11,6 +11,7 @@ from processes import finish, start
 from distopt import DistoptError, InputError
 from distopt.job import Job, Plan
 from distopt.job.admission import admit
+from distopt.methods import METHODS
 from distopt.problems import build
 from distopt.runtime import machine, placement, run, shipping
 from distopt.store import Folder, TrialKey, load
@@ -56,7 +57,16 @@ def no_ray(monkeypatch):
         (BUILT_IN.replace('"random"', '{ name = "dqn", batch = 0 }'), "entry 1: batch"),
         (BUILT_IN.replace('"random"', '"random", "random"'), "Give each a `label`"),
         (BUILT_IN.replace('"random"', '"own.py:Missing"'), "unknown name in own.py 'Missing'"),
-        (BUILT_IN.replace('"random"', '{ name = "dqn", budget = 9000 }'), "at most 5,000"),
+        ("batch = 4\nparallel = 4\n" + OWN, "`parallel` replaces `batch`"),
+        ("parallel = 0\n" + OWN, 'parallel: give a number from 1 .* or "auto"'),
+        ('parallel = "auto"\n' + BUILT_IN, "For these problems, give a number"),
+        (OWN + "memory = 8", "8 bytes is too little"),
+        (OWN + 'secrets = ["NO_SUCH_KEY"]', "NO_SUCH_KEY"),
+        (OWN + 'goals = [{ name = "t", direction = "maximize" }]', "both a variable and a goal"),
+        (OWN + 'goals = [{ name = "a", at_mots = 1 }]', "Did you mean 'at_most'"),
+        (OWN + 'direction = "maximize"\ngoals = [{ name = "a", at_most = 1 }]', "replaces"),
+        (OWN + 'target = 1\ngoals = [{ name = "a", at_most = 1 }]', "one objective"),
+        (OWN + 'start_from = ["gone.csv"]', "start_from: .*gone.csv"),
         (BUILT_IN.replace("[2]", "[2, 2]"), "appears 2 times"),
         (BUILT_IN + 'direction = "maximize"', "'direction' is for your own problem"),
         ("seeds = 0\n" + BUILT_IN, "seeds: give a count"),
@@ -113,13 +123,15 @@ def test_a_method_may_have_its_own_allowance_and_a_problem_be_an_object():
     assert [(each.batch, each.budget) for each in records] == [(1, 9), (16, 48)]
 
 
-def admitted(job, value=1.0, **options):
+def admitted(job, value=1.0, stopped="exhausted", **options):
     """Admit a job, store its missing trials as run, and return those."""
     with writing(Folder(job.parent / "out")) as store:
         missing = admit(Plan(Job.read(job)), store, **options)
+        store.reopen(missing)
         for key in missing:
             store.add_evaluations([{**key._asdict(), "evaluation": 1, "value": value}])
-            store.add_trial({**key._asdict(), "status": "ok" if value else "failed"})
+            ending = {"evaluations": 1, "stopped": stopped}
+            store.add_trial({**key._asdict(), "status": "ok" if value else "failed", **ending})
         store.flush()
     return missing
 
@@ -134,7 +146,14 @@ def test_a_rerun_takes_only_what_was_added(write):
 @pytest.mark.parametrize(
     ("before", "after", "message"),
     [
-        (BUILT_IN, BUILT_IN.replace("9", "10"), "budget was 9 and is now 10"),
+        (BUILT_IN, "initial = 3\n" + BUILT_IN, "initial was None and is now 3"),
+        (
+            BUILT_IN.replace('"random"', '{ name = "dqn", updates = 0 }'),
+            BUILT_IN.replace("random", "dqn"),
+            "updates was 0",
+        ),
+        (OWN, OWN + "env = { A = 1 }", "env changed"),
+        (OWN, OWN + 'goals = [{ name = "value", direction = "minimize", at_most = 1 }]', "goals"),
         (BUILT_IN, "batch = 2\n" + BUILT_IN, "batch was 1"),
         (BUILT_IN, BUILT_IN + "target = 1", "target was None"),
         (
@@ -153,6 +172,25 @@ def test_changed_settings_are_refused_and_change_nothing(write, tmp_path, before
     with pytest.raises(InputError, match=message):
         admitted(write(after))
     assert load(tmp_path / "out") == held
+
+
+@pytest.mark.parametrize(
+    ("stopped", "again"), [("budget", 1), ("time_limit", 1), ("target", 0), ("exhausted", 0)]
+)
+def test_a_larger_budget_reopens_the_trials_that_could_go_on(write, stopped, again):
+    admitted(write("batch = 2\n" + OWN.replace("9\n", "1\n", 1)), stopped=stopped)
+    assert len(admitted(write("parallel = 4\n" + OWN))) == again
+
+
+def test_a_setting_that_a_release_adds_or_changes_refuses_no_folder(write, monkeypatch):
+    class Later(METHODS["dqn"][0]):
+        duelling: bool = False
+        episodes: int = 7
+
+    job = write(BUILT_IN.replace('"random"', '"hybrid", { name = "dqn", updates = 3 }'))
+    admitted(job)
+    monkeypatch.setitem(METHODS, "dqn", (Later, {}))
+    assert admitted(job) == []
 
 
 def test_an_edited_objective_is_refused_unless_accepted_or_it_never_worked(write, tmp_path):

@@ -1,14 +1,17 @@
+import json
 import subprocess
 import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 import distopt
 from distopt import Choice, DistoptError, Goal, InputError, Range, Space, Study
-from distopt.goals import Goals
 
 PLANE = Space([Range("x", 0, 1, step=0.01), Range("y", 0, 1, step=0.01)])
 
@@ -36,7 +39,8 @@ def test_initial_designs_do_not_depend_on_batches_or_reloads(sizes):
 def test_told_designs_count_towards_the_initial_ones():
     study = Study(PLANE, initial=4)
     study.tell([{"x": 0.123456, "y": 7}, {"x": -1, "y": 0.5}, {"x": 0.5, "y": 0.5}], [3, 1, 2])
-    assert study.ask(1) == Study(PLANE).ask(1)
+    study.ask(1)
+    assert study.diagnostics.method == "initial"
     study.ask(1)
     assert study.diagnostics.method == "auto"
     assert (study.best.design, study.best.value) == ({"x": -1, "y": 0.5}, 1)
@@ -76,7 +80,8 @@ def test_measured_levels_outside_a_choice_are_kept_but_not_proposed():
     space = Space([Choice("n", [1, 2, 4]), Choice("gas", ["Ar", "N2"], retired=["H2"])])
     study = Study(space, initial=2)
     study.tell([{"n": 3, "gas": "H2"}, {"n": 1, "gas": "Ar"}], [0, 1])
-    assert study.best.design == {"n": 3, "gas": "H2"}
+    assert study.results[0].design == {"n": 3, "gas": "H2"}
+    assert study.best.design == {"n": 1, "gas": "Ar"}  # H2 cannot be used again.
     assert {(d["n"], d["gas"]) for d in study.ask(9)} == {
         (1, "N2"), (2, "Ar"), (2, "N2"), (4, "Ar"), (4, "N2")
     }  # fmt: skip
@@ -121,9 +126,113 @@ def test_an_error_in_the_objective_loses_no_evaluation():
     assert len(caught.value.study.results) == 5
 
 
-def test_too_many_observations_are_refused_before_any_is_paid_for():
-    with pytest.raises(InputError, match="at most 5,000"):
-        distopt.optimize(pytest.fail, PLANE, budget=5001)
+def test_an_error_on_one_thread_loses_no_evaluation():
+    calls = []
+
+    def objective(design):
+        calls.append(design)
+        return 1 / (calls.index(design) != 9)
+
+    with pytest.raises(ZeroDivisionError) as caught:
+        distopt.optimize(objective, PLANE, 90, "random", parallel=4)
+    assert 9 <= len(caught.value.study.results) == len(calls) - 1 < 89
+
+
+def test_a_slot_is_refilled_while_a_slow_evaluation_runs():
+    calls, others_done = [], threading.Event()
+
+    def objective(design):
+        calls.append(design)
+        if len(calls) == 14:
+            others_done.set()
+        assert design is not calls[0] or others_done.wait(60)
+        return design["x"]
+
+    study = distopt.optimize(objective, PLANE, 14, parallel=2, initial=4)
+    assert sorted(each.id for each in study.experiments) == list(range(1, 15))
+    assert len({tuple(each.design.values()) for each in study.results}) == 14
+    assert study.diagnostics.method == "auto"
+
+
+def test_a_study_past_what_a_gp_can_hold_is_modelled_from_a_subset():
+    space = Space([Range("x", 0, 1), Range("y", 0, 1)])
+    x = np.random.default_rng(0).random((8000, 2))
+    study = Study(space)
+    study.tell(space.decode(x[:7000]), np.hypot(*(x[:7000] - 0.3).T) ** 2)
+    study.reserve(space.decode(x[7000:]))
+    window = study.history.window()
+    assert (len(window), len(window.x) < 400, len(window.pending) < 200) == (8000, True, True)
+    assert window.y.min() == study.best.value
+    designs = study.ask(4)
+    assert min(np.hypot(each["x"] - 0.3, each["y"] - 0.3) for each in designs) < 0.02
+    assert (study.diagnostics.method, study.diagnostics.fallback) == ("auto", None)
+
+
+def test_the_best_is_the_best_mean_of_replicates():
+    space = Space([Choice("c", ["A", "B"])])
+    a, b = {"c": "A"}, {"c": "B"}
+    study = Study(space, direction="maximize")
+    study.tell([a] * 4 + [b] * 5, [110, 60, 62, 58, 100, 101, 99, 100, None])
+    assert (study.best.design, study.best.value, study.best.ids) == (b, 100, (5, 6, 7, 8))
+    assert not study.has_reached(105)
+
+    study = Study(space, goals=[Goal("s", "maximize"), Goal("e", at_least=20)])
+    lucky = [{"s": 9, "e": 21}, {"s": 9, "e": 11}]
+    study.tell([a, a, b, b], [*lucky, {"s": 5}, {"e": 20}])  # B's goals were told apart.
+    assert (study.best.outcomes, study.best.meets_limits) == ({"s": 5, "e": 20}, True)
+    assert [each.design for each in study.front] == [b]
+
+
+def test_a_mistyped_result_is_named():
+    x = np.random.default_rng(0).random((30, 2))
+    y = 50 + 40 * x[:, 0] + 30 * np.sin(3 * x[:, 1])
+    study = Study(PLANE, direction="maximize")
+    assert study.suspects == []
+    study.tell(PLANE.decode(x), y * np.where(np.arange(30) == 7, 10, 1))
+    assert study.suspects == [study.results[7]]
+
+
+def test_threads_may_share_a_study():
+    space = Space([Range("x", 0, 11, step=1), Range("y", 0, 3, step=1)])
+    study = Study(space, initial=40)
+
+    def work(_):
+        asked = []
+        for _ in range(6):
+            designs = study.ask(2)
+            study.tell(designs, [each["x"] - each["y"] for each in designs])
+            asked += designs
+            assert study.best.value <= designs[0]["x"]
+        return asked
+
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(1e-6)
+    try:
+        with ThreadPoolExecutor(4) as pool:
+            asked = [tuple(d.values()) for each in pool.map(work, range(4)) for d in each]
+    finally:
+        sys.setswitchinterval(interval)
+    assert (len(asked), len(set(asked)), study.pending) == (48, 48, [])
+    assert all(each.value == each.design["x"] - each.design["y"] for each in study.results)
+
+
+def test_numpy_and_pandas_values_are_told_as_pythons():
+    space = Space([Choice("on", [True, False]), Range("t", 0, 9, step=1)])
+    frame = pd.DataFrame({"on": [True, False], "t": [1, 2], "a": [0.1, None], "b": [3, 4]})
+    frame = frame.astype({"a": "Float32"})
+    plain = [{"on": True, "t": 1}, {"on": False, "t": 2}]
+    for values in (frame["a"], frame[["a"]], np.array([[0.1], [np.nan]], np.float32)):
+        study = Study(space)
+        study.tell(frame[["on", "t"]], values)
+        study.tell({"on": np.True_, "t": np.int64(3)}, np.float32(0.7))
+        study.tell(frame[["on", "t"]].iloc[0], np.array(0.3))
+        assert json.dumps([each.design for each in study.results][:2]) == json.dumps(plain)
+        np.testing.assert_array_equal(
+            [each.value for each in study.results], [0.1, np.nan, 0.7, 0.3]
+        )
+    study = Study(space, goals=[Goal("b", "maximize"), Goal("a", at_most=np.float32(0.1))])
+    study.tell(frame[["on", "t"]], frame[["a", "b"]])
+    assert (study.best.outcomes, study.best.meets_limits) == ({"b": 3, "a": 0.1}, True)
 
 
 def test_a_region_that_fails_is_left():
@@ -167,7 +276,9 @@ def test_the_front_is_found_along_its_length():
 
 @given(st.lists(st.tuples(st.integers(0, 4), st.integers(0, 4)), min_size=1, max_size=12))
 def test_the_front_is_what_nothing_dominates(points):
-    front = Goals([Goal("a", "minimize"), Goal("b", "maximize")]).front(np.array(points, float))
+    study = Study(PLANE, goals=[Goal("a", "minimize"), Goal("b", "maximize")])
+    study.tell([{"x": i, "y": 0} for i in range(len(points))], points)
+    front = [each.design["x"] for each in study.front]
     beaten = [any(q != p and q[0] <= p[0] and q[1] >= p[1] for q in points) for p in points]
     assert sorted(front) == [i for i, lost in enumerate(beaten) if not lost]
 

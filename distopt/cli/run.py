@@ -21,7 +21,8 @@ Wait = Annotated[
 AcceptEdits = Annotated[
     bool,
     typer.Option(
-        "--accept-edits", help="Resume although the objective's files or time limit changed."
+        "--accept-edits",
+        help="Resume although the objective's files, timeout, env or start_from changed.",
     ),
 ]
 
@@ -63,6 +64,11 @@ def run(
         raise typer.Exit(130) from None
     finally:
         terminal.end_line()
+    if summary.out_of_time:
+        terminal.say(
+            f"The time limit ended {summary.out_of_time} of {summary.trials} trials early. "
+            "Run the same command to go on."
+        )
     if not summary.ran:
         terminal.say(f"Nothing to run: all {summary.trials} trials are already stored.")
 
@@ -130,6 +136,8 @@ def progress_line(progress: Progress) -> str:
     trials += f", {progress.running} running" if progress.running else ""
     trials += f", {progress.failed} failed" if progress.failed else ""
     parts = [trials, f"{100 * progress.evaluated // progress.evaluations}%"]
+    if progress.slots:
+        parts.append(f"{progress.busy}/{progress.slots} slots busy")
     if progress.finished < progress.trials and (left := progress.seconds_left) is not None:
         minutes, seconds = divmod(round(left), 60)
         parts.append(f"{minutes // 60}:{minutes % 60:02}:{seconds:02} left")

@@ -5,13 +5,14 @@ import platform
 from collections.abc import Callable
 from contextlib import suppress
 from importlib import metadata
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from distopt import __version__
 from distopt.errors import InputError
 from distopt.job.plan import Plan
+from distopt.methods import resolve
 from distopt.store import MethodRecord, ProblemRecord, TrialKey
-from distopt.store.manifest import differences
+from distopt.store.manifest import FORMAT_VERSION, Manifest, differences
 from distopt.store.writer import Writer
 
 Record = TypeVar("Record", ProblemRecord, MethodRecord)
@@ -20,23 +21,20 @@ _LIBRARIES = ("ray", "torch", "gpytorch", "botorch", "numpy", "scipy", "pyarrow"
 
 
 def admit(plan: Plan, writer: Writer, accept_edits: bool = False) -> list[TrialKey]:
-    """Record the job in the manifest, and return the trials that are still to run.
+    """Record the job in the manifest, and return the trials that have something left to run.
 
-    Settings may change only for a problem or method that has no successful evaluation yet.
+    Settings may change only for a problem or method that has no successful evaluation yet. How
+    long a method runs, and how many evaluations at once, may always change.
     """
-    stale: set[TrialKey] = set()
+    old, stale = writer.manifest, set[TrialKey]()
+    plan.adopt(old.defaults)
 
     def compare(
-        old: Record | None, new: Record, what: str, has: Callable[[TrialKey], bool]
+        was: Record | None, new: Record, what: str, has: Callable[[TrialKey], bool]
     ) -> None:
-        if old is None:
+        if was is None:
             return
-        before, after = (
-            json.loads(each.model_dump_json(exclude={"sources", "optimum", "given", "initial_design"})) for each in (old, new)
-        )
-        changed = differences(before.pop("settings"), after.pop("settings"))
-        changed += differences(before, after)
-        edited = [name for name in new.sources | old.sources if _edited(old, new, name)]
+        changed, edited = _changes(was, new), _edits(was, new, old)
         if not changed and (accept_edits or not edited):
             return
         if not any(map(has, writer.successful)):
@@ -53,7 +51,6 @@ def admit(plan: Plan, writer: Writer, accept_edits: bool = False) -> list[TrialK
             "or add --accept-edits if the stored values still hold."
         )
 
-    old = writer.manifest
     problems = {(record.name, record.dim): record for record in old.problems}
     for name, case in plan.cases.items():
         what = f"problem {name[0]!r}"
@@ -65,21 +62,63 @@ def admit(plan: Plan, writer: Writer, accept_edits: bool = False) -> list[TrialK
         compare(methods.get(label), each.record, what, lambda key: key.method == label)  # noqa: B023
         methods[label] = each.record
 
-    missing = [key for key in plan if key not in writer.finished]
-    writer.discard(stale)
+    missing = [key for key in plan if key in stale or _has_more_to_do(key, plan, writer)]
     update = {
         "problems": list(problems.values()),
         "methods": list(methods.values()),
         "seeds": sorted({*old.seeds, *plan.job.seeds}),
         "libraries": _libraries() if missing else old.libraries,
     }
-    if (new := old.model_copy(update=update)) != old:
-        writer.save_manifest(new)
+    # A folder of an older format stays as it is while there is nothing to add to it.
+    if missing or accept_edits or old.format_version == FORMAT_VERSION:
+        writer.upgrade()
+        writer.discard(stale)
+        if (new := writer.manifest.model_copy(update=update)) != writer.manifest:
+            writer.save_manifest(new)
+        writer.save_earlier(
+            plan.cases, [row for c in plan.cases.values() for row in c.earlier_rows]
+        )
     return missing
 
 
-def _edited(old: Record, new: Record, name: str) -> bool:
-    return old.sources.get(name) != new.sources.get(name)
+def _has_more_to_do(key: TrialKey, plan: Plan, writer: Writer) -> bool:
+    if (row := writer.finished.get(key)) is None:
+        return True
+    budget = plan.contenders[key.method].record.budget
+    return row["stopped"] in ("budget", "time_limit") and row["evaluations"] < budget
+
+
+def _changes(was: Record, new: Record) -> list[str]:
+    """Compare what the user declared, as this release reads it: a new default is no change."""
+    before, after = (json.loads(json.dumps(_declared(each))) for each in (was, new))
+    if isinstance(was, MethodRecord) and (was.parallel or new.parallel):
+        del before["batch"], after["batch"]
+    return differences(before.pop("settings"), after.pop("settings")) + differences(before, after)
+
+
+def _declared(record: ProblemRecord | MethodRecord) -> dict[str, Any]:
+    if isinstance(record, MethodRecord):
+        settings = record.settings
+        with suppress(InputError):  # a setting that this release lacks shows as a change
+            settings = resolve(record.given).model_dump(mode="json")
+        keys = {"name", "batch", "initial", "initial_design"}
+        return {**record.model_dump(include=keys), "settings": settings}
+    return {
+        **record.model_dump(include={"direction", "target", "goals"}),
+        "variables": [each.model_dump(exclude={"log"}) for each in record.variables],
+        "settings": record.settings | record.declaration.model_dump(exclude={"goals"}),
+    }
+
+
+def _edits(was: Record, new: Record, manifest: Manifest) -> list[str]:
+    """Name what was edited. Format 1 watched fewer files, so one that it lacks proves nothing."""
+    unwatched = manifest.format_version == 1
+    return [
+        name
+        for name in new.sources | was.sources
+        if was.sources.get(name) != new.sources.get(name)
+        and (name in was.sources or name in ("env", "start_from") or not unwatched)
+    ]
 
 
 def _libraries() -> dict[str, str]:

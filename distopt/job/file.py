@@ -8,6 +8,8 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     AfterValidator,
+    BeforeValidator,
+    ByteSize,
     Field,
     InstanceOf,
     PrivateAttr,
@@ -18,10 +20,11 @@ from pydantic import (
 from distopt.direction import Direction
 from distopt.problems import Problem
 from distopt.settings import Settings, parse, read_toml
-from distopt.space import Constraint, Variable
+from distopt.spec import Declaration, InitialDesign
 
 MAX_BUDGET = 100_000
 MAX_TRIALS = 1_000_000
+_LEAST_MEMORY = 16 << 20
 
 
 def _printable(text: str) -> str:
@@ -35,9 +38,22 @@ Count = Annotated[int, Field(strict=True, ge=1, le=MAX_BUDGET)]
 Initial = Annotated[int, Field(strict=True, ge=0, le=MAX_BUDGET)]
 Seed = Annotated[int, Field(strict=True, ge=0, lt=2**63)]
 Number = Annotated[float, Field(strict=True, allow_inf_nan=False)]
+Seconds = Annotated[Number, Field(gt=0)]
+
+
+def _count_or_auto(value: object) -> object:
+    if value == "auto" or (type(value) is int and 1 <= value <= MAX_BUDGET):
+        return value
+    raise ValueError(f'give a number from 1 to {MAX_BUDGET:,}, or "auto"; found {value!r:.80}')
+
+
+Parallel = Annotated[int | Literal["auto"], BeforeValidator(_count_or_auto)]
 
 # The keys that only one kind of problem may have.
-_USER_KEYS = {"direction", "variables", "constraints", "cpus", "gpus", "timeout"}
+_USER_KEYS = {
+    *Declaration.model_fields,
+    *("direction", "start_from", "cpus", "gpus", "memory", "timeout", "keep", "env", "secrets"),
+}
 _KEYS = {
     "built-in": {"dims"},
     "objective": {"objective", *_USER_KEYS},
@@ -46,7 +62,7 @@ _KEYS = {
 }
 
 
-class ProblemSpec(Settings):
+class ProblemSpec(Declaration):
     """One `[[problems]]` entry: a built-in problem, a function, a command or a table."""
 
     name: Name
@@ -56,11 +72,14 @@ class ProblemSpec(Settings):
 
     objective: str | None = None
     command: Annotated[list[str], Field(min_length=1)] | None = None
-    variables: list[Variable] = Field(default=[])
-    constraints: list[Constraint] = Field(default=[])
+    start_from: list[str] = Field(default=[])
     cpus: Annotated[Number, Field(ge=0.01)] = 1.0
     gpus: Annotated[Number, Field(ge=0)] = 0.0
-    timeout: Annotated[Number, Field(gt=0)] | None = None
+    memory: ByteSize | None = None
+    timeout: Seconds | None = None
+    keep: list[str] = Field(default=[])
+    env: dict[str, str] = Field(default={})
+    secrets: list[str] = Field(default=[])
 
     table: str | None = None
     column: str | None = None
@@ -80,6 +99,25 @@ class ProblemSpec(Settings):
             raise ValueError('no shell is used: give a list, such as ["python", "simulate.py"]')
         return value
 
+    @field_validator("start_from", "keep", "secrets", mode="before")
+    @classmethod
+    def _one_or_several(cls, value: object) -> object:
+        return [value] if isinstance(value, str) else value
+
+    @field_validator("env", mode="before")
+    @classmethod
+    def _numbers_as_text(cls, value: object) -> object:
+        if not isinstance(value, Mapping):
+            return value
+        return {k: str(v) if type(v) in (int, float) else v for k, v in value.items()}
+
+    @field_validator("memory")
+    @classmethod
+    def _with_a_unit(cls, value: ByteSize | None) -> ByteSize | None:
+        if value is not None and value < _LEAST_MEMORY:
+            raise ValueError(f'{value:,} bytes is too little. Give a unit, as in "8 GiB".')
+        return value
+
     @field_validator("cpus", "gpus")
     @classmethod
     def _whole_above_one(cls, value: float) -> float:
@@ -97,6 +135,8 @@ class ProblemSpec(Settings):
                     "to say how it is evaluated, or remove the key."
                 )
             raise ValueError(f"{stray[0]!r} does not go with {self.kind!r}. Remove one of them.")
+        if self.goals and "direction" in self.model_fields_set:
+            raise ValueError("`goals` replaces `direction`. Give each goal its own.")
         return self
 
 
@@ -106,21 +146,33 @@ class ReadyProblem(ProblemSpec):
     problem: InstanceOf[Problem]
 
 
-class Allowance(Settings):
+class Pace(Settings):
+    """How a trial begins, and how many evaluations it has at once."""
+
+    initial: Initial | None = None
+    initial_design: InitialDesign = "space-filling"
+    batch: Count = 1
+    parallel: Parallel | None = None
+
+    @model_validator(mode="after")
+    def _rounds_or_refills(self) -> Self:
+        if self.parallel is not None and self.batch > 1:
+            raise ValueError("`parallel` replaces `batch`. Keep one of them.")
+        return self
+
+
+class MethodEntry(Pace):
     """The keys of a `methods` entry that are the job's business, not the method's."""
 
     label: Name | None = None
     budget: Count | None = None
-    batch: Count | None = None
-    initial: Initial | None = None
 
 
-class Job(Settings):
+class Job(Pace):
     """Every method meets every problem, at each of its sizes, with each seed."""
 
     budget: Count
-    initial: Initial = 20
-    batch: Count = 1
+    time_limit: Seconds | None = None
     seeds: list[Seed] = Field(default=[0])
     placement: Literal["auto", "inline", "actors"] = "auto"
     rollout_workers: Annotated[int, Field(strict=True, ge=1, le=256)] = 2

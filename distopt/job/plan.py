@@ -1,24 +1,35 @@
 """A job checked and spelled out: its cases, its contenders and the trials they make."""
 
+import hashlib
+import json
+import os
 import sys
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import chdir, contextmanager
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from distopt import problems
 from distopt.errors import InputError
+from distopt.experiments import Experiment
+from distopt.goals import Goal, Goals
 from distopt.job import sources
-from distopt.job.file import MAX_TRIALS, Allowance, Job, ProblemSpec, ReadyProblem
+from distopt.job.earlier import as_experiments, is_elsewhere, read_earlier
+from distopt.job.file import MAX_TRIALS, Job, MethodEntry, Pace, ProblemSpec, ReadyProblem
 from distopt.methods import MethodSettings, resolve
+from distopt.methods.external import ExternalSettings
+from distopt.methods.initial import default_size
 from distopt.problems import Problem
+from distopt.problems.designs import with_retired
 from distopt.problems.user import UserObjective
 from distopt.settings import load_object, parse
 from distopt.space import Choice, Mixture, Space
-from distopt.store import Column, MethodRecord, ProblemRecord, TrialKey
-from distopt.study import Study
+from distopt.spec import StudySpec
+from distopt.store import Column, Folder, MethodRecord, ProblemRecord, TrialKey
+from distopt.store.folder import Location, is_uri
+from distopt.store.schema import Row
 
 
 @dataclass(frozen=True)
@@ -27,6 +38,8 @@ class Case:
 
     record: ProblemRecord
     fixed: Problem | None = None
+    earlier: Sequence[tuple[str, Experiment]] = ()
+    """The results that each trial starts from, with where each came from."""
 
     def build(self, seed: int) -> Problem:
         return self.fixed or problems.build(self.record.name, self.record.dim, seed)
@@ -36,6 +49,14 @@ class Case:
         objective = self.fixed and self.fixed.objective
         return objective if isinstance(objective, UserObjective) else None
 
+    @property
+    def earlier_rows(self) -> list[Row]:
+        problem = {"problem": self.record.name, "dim": self.record.dim}
+        return [
+            {**problem, "source": s, "design": json.dumps(e.design), "outcomes": e.outcomes}
+            for s, e in self.earlier
+        ]
+
 
 @dataclass(frozen=True)
 class Contender:
@@ -43,13 +64,25 @@ class Contender:
 
     record: MethodRecord
     settings: MethodSettings
+    unsaid: frozenset[str] = frozenset()
+    """The keys of its record that the job left to their defaults."""
+
+    def spec(self, goals: Goals, seed: int) -> StudySpec:
+        """Describe its study of a problem whose space is already built."""
+        keys = self.record.model_dump(include={"initial", "initial_design"})
+        return StudySpec(goals=list(goals), method=self.settings.given(), seed=seed, **keys)
 
 
 class Plan:
-    """Checks all that can be checked of a job without running anything of the user's."""
+    """Checks all that can be checked of a job without running anything of the user's.
 
-    def __init__(self, job: Job) -> None:
-        self.job = job
+    A job that will run `elsewhere` may start from results that only the cluster can read.
+    """
+
+    def __init__(self, job: Job, elsewhere: bool = False) -> None:
+        self.job, self._elsewhere = job, elsewhere
+        self.notes: list[str] = []
+        """What the user should hear at the start."""
         self.files: dict[str, Path] = {}
         """The files that a cluster needs, under the names that the job gives them."""
         with _place(job.where):
@@ -60,7 +93,7 @@ class Plan:
                 with _place(f"problems, entry {number}"):
                     cases += self._cases(spec)
             contenders = [
-                self._contender(entry, f"methods, entry {number}", cases[0].build(0).space)
+                self._contender(entry, f"methods, entry {number}", cases)
                 for number, entry in enumerate(job.methods, 1)
             ]
             self.cases = {(case.record.name, case.record.dim): case for case in cases}
@@ -85,6 +118,30 @@ class Plan:
             for name, dim in self.cases:
                 for label in self.contenders:
                     yield TrialKey(name, dim, label, seed)
+
+    @property
+    def secrets(self) -> list[str]:
+        """The environment variables that the objectives need."""
+        return list(dict.fromkeys(name for each in self.job.problems for name in each.secrets))
+
+    def adopt(self, defaults: Mapping[str, Any]) -> None:
+        """Give the keys that the job leaves unsaid these values, in place of today's defaults."""
+        for label, each in self.contenders.items():
+            update = {key: value for key, value in defaults.items() if key in each.unsaid}
+            self.contenders[label] = replace(each, record=each.record.model_copy(update=update))
+
+    def check_output(self, out: Location) -> None:
+        """Refuse to write the results into a folder that the job starts from."""
+        target = Folder(out)
+        for source in (each for spec in self.job.problems for each in spec.start_from):
+            place = Folder(
+                source if is_uri(source) else self.job.folder / os.path.expanduser(source)
+            )
+            if place.is_same(target):
+                raise InputError(
+                    f"{self.job.where}: `start_from` names {target}, where the results go. "
+                    "To go on there, remove it and raise `budget`. Or choose another --out."
+                )
 
     def try_imports(self) -> None:
         """Check that the user's code loads on this machine."""
@@ -117,21 +174,65 @@ class Plan:
             options = spec.model_dump(include={"column", "inputs", "sheet", "columns"})
             problem = table_problem(folder / spec.table, spec.direction, name=spec.name, **options)
             return [Case(_describe(spec, problem, options, self._take([spec.table])), problem)]
+        return [self._own(spec)]
+
+    def _own(self, spec: ProblemSpec) -> Case:
+        job, command = self.job, tuple(spec.command or ())
         space = Space(spec.variables, spec.constraints)
-        objective = UserObjective(
-            spec.objective, tuple(spec.command or ()), spec.cpus, spec.gpus, spec.timeout
-        )
-        problem = Problem(spec.name, len(space.names), space, spec.direction, objective)
-        names = (
-            sources.of_reference(folder, spec.objective)
-            if spec.objective is not None
-            else sources.of_command(folder, objective.command)
-        )
+        goals = Goals(spec.goals or [Goal("value", spec.direction)])
+        for name in set(space.names) & {goal.name for goal in spec.goals}:
+            raise InputError(f"{name!r} is both a variable and a goal. Keep one of them.")
+        if spec.target is not None:
+            goals.directed()
         settings = spec.model_dump(include={"objective", "command"})
         settings["variables"] = [asdict(each) for each in space.variables]
         settings["constraints"] = [asdict(each) for each in space.constraints]
-        digests = self._take(names) | self._extras | {"timeout": str(spec.timeout)}
-        return [Case(_describe(spec, problem, settings, digests), problem)]
+
+        names = sources.of_objective(job.folder, spec.objective, command, spec.keep, spec.env)
+        digests = self._take(names) | self._extras
+        objective = UserObjective(
+            spec.objective,
+            command,
+            spec.cpus,
+            spec.gpus,
+            spec.timeout,
+            files=tuple(digests),
+            keep=tuple(spec.keep),
+            env=spec.env,
+            secrets=tuple(spec.secrets),
+            memory=spec.memory and int(spec.memory),
+        )
+        digests.pop(Path(job.where).name, None)  # Its budget may change.
+        digests["timeout"] = str(spec.timeout)
+        with _place("start_from"):
+            space, earlier = self._earlier(spec, space, goals)
+        results = [(each.design, each.outcomes) for _, each in earlier]
+        digests |= {k: _digest(v) for k, v in (("env", spec.env), ("start_from", results)) if v}
+
+        leading = goals[(goals.objectives or [0])[0]]
+        problem = Problem(
+            spec.name, len(space.names), space, leading.direction or "minimize", objective
+        )
+        return Case(_describe(spec, problem, settings, digests), problem, earlier)
+
+    def _earlier(
+        self, spec: ProblemSpec, space: Space, goals: Goals
+    ) -> tuple[Space, list[tuple[str, Experiment]]]:
+        """Read `start_from`, and widen the space by the levels that it no longer offers."""
+        found = [
+            read_earlier(self.job.folder, source, spec.name, space.variables, goals)
+            for source in spec.start_from
+            if not (self._elsewhere and is_elsewhere(source))
+        ]
+        for each in found:
+            self.notes.append(f"Problem {spec.name!r} {each.note}.")
+            self.files |= {name: self.job.folder / name for name in each.files}
+        earlier = as_experiments(found)
+        designs = [each.design for _, each in earlier]
+        if (variables := with_retired(space.variables, designs)) != space.variables:
+            space = Space(variables, space.constraints)
+        plain = zip(earlier, space.plain(designs), strict=True)
+        return space, [(source, replace(each, design=design)) for (source, each), design in plain]
 
     @staticmethod
     def _built_in(spec: ProblemSpec) -> list[Case]:
@@ -146,31 +247,45 @@ class Plan:
             cases.append(Case(record))
         return cases
 
-    def _contender(self, entry: Any, where: str, space: Space) -> Contender:
-        job, allowance = self.job, Allowance()
+    def _contender(self, entry: Any, where: str, cases: list[Case]) -> Contender:
+        job, own = self.job, MethodEntry()
         if isinstance(entry, Mapping):
-            own = {key: entry[key] for key in Allowance.model_fields if key in entry}
-            allowance = parse(Allowance, own, where)
-            entry = {key: value for key, value in entry.items() if key not in own}
+            keys = {key: entry[key] for key in MethodEntry.model_fields if key in entry}
+            own = parse(MethodEntry, keys, where)
+            entry = {key: value for key, value in entry.items() if key not in keys}
+        said = {
+            key: getattr(each, key)
+            for each in (job, own)
+            for key in Pace.model_fields.keys() & each.model_fields_set
+        }
+        if own.model_fields_set & {"batch", "parallel"}:  # Either replaces both of the job's.
+            said |= {"batch": own.batch, "parallel": own.parallel}
         settings = resolve(entry, where)
         resolved = settings.model_dump(mode="json")
         with _place(where):
+            if isinstance(settings, ExternalSettings):
+                for case in cases:
+                    settings.check(Goals(case.record.goals))
+            if said.get("parallel") == "auto" and not any(case.user_objective for case in cases):
+                raise InputError(
+                    'parallel = "auto" counts the slots for your own `objective` or `command`. '
+                    "For these problems, give a number."
+                )
             names = [
                 name
                 for reference in sources.references(resolved)
                 for name in sources.of_reference(job.folder, reference)
             ]
             record = MethodRecord(
-                label=allowance.label or settings.name,
+                label=own.label or settings.name,
                 name=settings.name,
-                budget=allowance.budget or job.budget,
-                batch=allowance.batch or job.batch,
-                initial=job.initial if allowance.initial is None else allowance.initial,
+                budget=own.budget or job.budget,
+                **Pace().model_dump() | said,
                 settings=resolved,
+                given=settings.given(),
                 sources=self._take(names),
             )
-            Study(space, settings).check_size(record.budget)
-        return Contender(record, settings)
+        return Contender(record, settings, frozenset(Pace.model_fields.keys() - said.keys()))
 
 
 @contextmanager
@@ -190,6 +305,10 @@ def _place(where: str) -> Iterator[None]:
         yield
     except InputError as error:
         raise InputError(f"{where}: {error}") from None
+
+
+def _digest(content: object) -> str:
+    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()[:16]
 
 
 def _once(names: list[str], where: str, remedy: str) -> None:
@@ -217,6 +336,8 @@ def _describe(
         dim=problem.dim,
         direction=problem.direction,
         variables=columns,
+        goals=spec.goals,
+        default_initial=default_size(problem.space),
         target=spec.target,
         optimum=problem.optimum,
         settings=settings or {},

@@ -1,7 +1,7 @@
 """What every method is: settings that build something with one `propose` call."""
 
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, Protocol
 
 from distopt.arrays import Floats, Ints
 from distopt.goals import Goals
@@ -48,8 +48,12 @@ class MethodSettings(Settings):
 
     @property
     def uses_surrogate(self) -> bool:
-        """Whether the method fits a GP, and so is bound by the limit on observations."""
+        """Whether the method fits a GP."""
         return False
+
+    def given(self) -> dict[str, Any]:
+        """Return the name and the settings that were spelled out, from which `resolve` gives this."""
+        return {"name": self.name, **self.model_dump(exclude_unset=True)}
 
     def build(self, context: Context) -> Method:
         raise NotImplementedError

@@ -5,6 +5,7 @@ from pydantic import ConfigDict
 
 from distopt.arrays import Ints
 from distopt.errors import InputError
+from distopt.goals import Goals
 from distopt.history import Diagnostics, History, keys
 from distopt.methods.base import Context, Method, MethodSettings, Proposal
 from distopt.settings import load_object
@@ -18,9 +19,12 @@ class ExternalSettings(MethodSettings):
 
     model_config = ConfigDict(extra="allow")
 
-    def build(self, context: Context) -> Method:
-        if len(context.goals) > 1 or not context.goals.objectives:
+    def check(self, goals: Goals) -> None:
+        if len(goals) > 1 or not goals.objectives:
             raise InputError(f"{self.name} can serve one objective only. Use a built-in method.")
+
+    def build(self, context: Context) -> Method:
+        self.check(context.goals)
         return External(self, context)
 
 

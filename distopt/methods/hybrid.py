@@ -33,10 +33,9 @@ class Hybrid:
         early = self._first.propose(history, min(n, before))
         if n <= before:
             return early
-        x = history.space.values(early.levels)
-        history.reserve(x, early.levels)
+        reserved = history.reserve(history.space.values(early.levels), early.levels)
         try:
             late = self._propose_late(history, n - before)
         finally:
-            history.withdraw(x)
+            history.withdraw(reserved)
         return Proposal(np.vstack([early.levels, late.levels]), late.diagnostics)

@@ -52,7 +52,8 @@ class RayTeam:
         """Clear the accounts. `title` names the calls that follow, in Ray's dashboard."""
         self._title = title
         self._receipts: list[Any] = []
-        self._lost: BaseException | None = None
+        self.loss: BaseException | None = None
+        """Set if a member was lost, even where the method caught the error and went on."""
         self.roles: set[str] = set()
         self.cpu_seconds = 0.0
 
@@ -75,15 +76,10 @@ class RayTeam:
         except ray.exceptions.RayError as error:
             if not is_loss(error):
                 raise root_cause(error) from error
-            self._lost = error
+            self.loss = error
             raise
         self.cpu_seconds += sum(filter(None, spent))
         return value
-
-    def check(self) -> None:
-        """Raise if a member was lost, even where the method caught the error and went on."""
-        if self._lost:
-            raise self._lost
 
 
 class _RayHandle:

@@ -1,18 +1,20 @@
 """The driver's side of a sweep: which trial goes next, and where its rows go. No Tune in here."""
 
+import math
 import time
 from collections import Counter, deque
 from collections.abc import Callable
+from typing import Protocol
 
-from distopt.direction import best
 from distopt.errors import DistoptError
-from distopt.job import Plan
-from distopt.runtime.ledger import Report
+from distopt.job import Case, Plan
 from distopt.runtime.metrics import Metrics
-from distopt.runtime.placement import Placement, Resources, needs, place, slots
+from distopt.runtime.placement import Placement, Resources, needs, place, slots, width
 from distopt.runtime.progress import Progress, Watcher
-from distopt.runtime.trial import Task
-from distopt.store import KEYS, TrialKey, read_table
+from distopt.runtime.recorder import Report
+from distopt.runtime.trial import Attempt
+from distopt.store import KEYS, MethodRecord, TrialKey, read_table
+from distopt.store.best import best_after
 from distopt.store.writer import Writer
 
 MAX_STALLS = 4
@@ -22,28 +24,42 @@ _FLUSH_SECONDS = 2.0
 _PATIENCE_SECONDS = 600.0
 
 
+class Cluster(Protocol):
+    may_grow: bool
+
+    def nodes(self) -> list[Resources]:
+        """Return what each live node has."""
+
+    def ask_for(self, wanted: Resources) -> None:
+        """Let an autoscaler see that a node with this much is wanted."""
+
+
 class Dispatcher:
     def __init__(
         self,
         plan: Plan,
         missing: list[TrialKey],
         writer: Writer,
-        nodes: Callable[[], list[Resources]],
+        cluster: Cluster,
         watcher: Watcher,
     ) -> None:
-        self._plan, self._writer, self._watcher, self._list_nodes = plan, writer, watcher, nodes
+        self._plan, self._writer, self._watcher, self._cluster = plan, writer, watcher, cluster
         self._missing = missing
-        self._nodes = nodes()
+        self._nodes = cluster.nodes()
         self._metrics = Metrics()
         self._queue: deque[TrialKey] = deque()
         self.active: dict[TrialKey, int] = {}
         """The trials handed out, with how many evaluations each had then."""
+        self._running: dict[TrialKey, int] = {}
         self._losses: Counter[TrialKey] = Counter()
         self._stalls: Counter[TrialKey] = Counter()
         self._bests: dict[tuple[str, int, str], float] = {}
         self._flushed = self._ticked = self._fitted = time.monotonic()
+        self._deadline = math.inf
         self._told = False
         self.failed: dict[TrialKey, str] = {}
+        self.out_of_time: set[TrialKey] = set()
+        """The trials that the time limit cut short, or kept from starting."""
 
     def start(self, wait: float) -> None:
         """Wait until the cluster can run every trial, then queue them."""
@@ -51,17 +67,36 @@ class Dispatcher:
         while (lack := self._lack(self._missing)) is not None:
             self._await_node(lack, wait)
             time.sleep(0.5)
-            self._nodes = self._list_nodes()
+            self._nodes = self._cluster.nodes()
         plan, writer = self._plan, self._writer
+        ended = read_table(writer.folder, "trials", [*KEYS, "best"]).to_pylist()
         writer.reopen(set(self._missing))
         # Trials that hold the same resources go together, as only they can reuse a process.
         self._queue.extend(sorted(self._missing, key=lambda key: -self._place(key).cpus))
-        total = sum(map(self._budget, plan))
-        left = sum(self._budget(key) - writer.count(key) for key in self._missing)
+        total = sum(self._method(key).budget for key in plan)
+        left = sum(map(self._unspent, self._missing))
         self.progress = Progress(len(plan), len(plan) - len(self._missing), total, total - left)
-        for row in read_table(writer.folder, "trials", [*KEYS, "best"]).to_pylist():
+        for row in ended:
             if (row["problem"], row["dim"]) in plan.cases and row["best"] is not None:
                 self._improve(TrialKey.of(row), row["best"])
+        for note in filter(None, [*plan.notes, self._idleness()]):
+            self._watcher.noted(None, note)
+
+    def _idleness(self) -> str | None:
+        """Say so if the job leaves most of the cluster idle."""
+        used, busy, most = 0.0, 0, 0
+        for key in self._missing:
+            own, room = self._width(key), self._room(key)
+            used, busy, most = used + own / room, busy + own, max(most, room)
+            if used >= 0.5:
+                return None
+        remedy = "More seeds would use them."
+        if any(self._case(key).user_objective for key in self._missing):
+            remedy = 'Set parallel = "auto" to use them all.'
+        return (
+            f"Most of the cluster will be idle: this job keeps at most {busy} of {most} "
+            f"slots busy. {remedy}"
+        )
 
     @property
     def cpus(self) -> float:
@@ -71,39 +106,66 @@ class Dispatcher:
     def done(self) -> bool:
         return not self._queue and not self.active
 
-    def next(self, retries_only: bool = False) -> Task | None:
+    def next(self, retries_only: bool = False) -> Attempt | None:
         """Hand out a trial, if one should start now."""
+        if (limit := self._plan.job.time_limit) and self._deadline == math.inf:
+            self._deadline = time.time() + limit
+        if time.time() >= self._deadline:
+            self.out_of_time.update(self._queue)
+            self._queue.clear()
         if not self._queue or (retries_only and self._queue[0] not in self._losses):
             return None
         key = self._queue[0]
-        case = self._plan.cases[key.problem, key.dim]
-        if case.user_objective:
-            # Such trials hold no CPU. A few more than fit keep the cluster busy, and make it grow.
-            room = slots(needs(case), self._nodes)
-            if len(self.active) >= room + max(1, room // 4):
-                return None
+        if self._case(key).user_objective and not self._has_room(key):
+            return None
         self._queue.popleft()
         self.active[key] = self._writer.count(key)
-        return Task(key, self._place(key), self._losses[key] + 1, self._writer.recall(key))
+        return Attempt(
+            key,
+            self._place(key),
+            self._losses[key] + 1,
+            self._writer.recall(key),
+            self._sharing(),
+            self._deadline,
+        )
+
+    def _has_room(self, key: TrialKey) -> bool:
+        """Judge a trial of the user's objective, which holds no CPU while its evaluations wait."""
+        room = self._room(key)
+        if not self._method(key).parallel:  # More than fit fill the gaps in each other's rounds.
+            return len(self.active) < room + max(1, room // 4)
+        alike = Counter(each._replace(seed=0) for each in self.active)
+        taken = sum(n * self._width(k) / max(self._room(k), 1) for k, n in alike.items())
+        return not self.active or taken * room < room + self._cluster.may_grow - 1e-9
 
     def receive(self, key: TrialKey, report: Report) -> None:
-        writer, progress = self._writer, self.progress
-        writer.add_evaluations(report.early)
+        writer, progress, case = self._writer, self.progress, self._case(key)
+        writer.add_files(report.files)
         writer.add_evaluations(report.evaluations)
         writer.add_rounds(report.rounds)
-        if self._plan.cases[key.problem, key.dim].user_objective:
+        if case.user_objective:
             writer.flush(evaluations_only=True)
+            self._running[key] = report.running
         progress.evaluated += len(report.evaluations)
-        progress.failed_evaluations += sum(row["value"] is None for row in report.evaluations)
-        if report.evaluations and report.evaluations[-1]["best"] is not None:
-            self._improve(key, report.evaluations[-1]["best"])
+        progress.failed_evaluations += sum(row["status"] != "ok" for row in report.evaluations)
+        best = None
+        for row in report.evaluations:
+            best = best_after(case.record, best, row)
+        if best is not None:
+            self._improve(key, best)
         self._metrics.record(key, report, self._bests.get(key[:3]))
+        for note in report.notes:
+            self._watcher.noted(key, note)
         if report.trial is None:
             return
-        progress.evaluated += self._budget(key) - writer.count(key)
-        progress.finished += 1
+        if report.trial.get("stopped") == "time_limit":
+            self.out_of_time.add(key)
+        else:
+            progress.evaluated += self._unspent(key)
+            progress.finished += 1
         writer.add_trial(report.trial)
         del self.active[key], self._losses[key], self._stalls[key]
+        self._running.pop(key, None)
         if report.trial["status"] == "failed":
             progress.failed += 1
             self.failed[key] = report.trial["error"]
@@ -114,6 +176,7 @@ class Dispatcher:
         if key not in self.active:
             return
         count = self._writer.count(key)
+        self._running.pop(key, None)
         self._losses[key] += 1
         self._stalls[key] = 1 + (self._stalls[key] if count == self.active[key] else 0)
         if self._stalls[key] < MAX_STALLS:
@@ -132,16 +195,25 @@ class Dispatcher:
             self._writer.flush()
             self._flushed = time.monotonic()
         if now - self._ticked >= 1:
-            self._ticked, self._nodes = now, self._list_nodes()
-            self._watcher.advanced(self.progress)
+            self._ticked, self._nodes = now, self._cluster.nodes()
+            self.show_progress()
             if (lack := self._lack(list(self.active))) is None:
                 self._fitted, self._told = now, False
             else:
                 self._await_node(lack, max(self._wait, _PATIENCE_SECONDS))
 
+    def show_progress(self) -> None:
+        progress = self.progress
+        kinds = {key[:2]: key for key in self._running}.values()
+        progress.slots = max(map(self._room, kinds), default=0)
+        progress.busy = min(sum(self._running.values()), progress.slots)
+        self._metrics.record_slots(progress.busy, progress.slots)
+        self._watcher.advanced(progress)
+
     def _lack(self, keys: list[TrialKey]) -> str | None:
         for name in dict.fromkeys(key[:2] for key in keys):
             if not slots(wanted := needs(self._plan.cases[name]), self._nodes):
+                self._cluster.ask_for(wanted)
                 most = {k: max((node.get(k, 0) for node in self._nodes), default=0) for k in wanted}
                 return (
                     f"problem {name[0]!r} needs {_spell(wanted)} on one node, "
@@ -152,29 +224,49 @@ class Dispatcher:
     def _await_node(self, lack: str, seconds: float) -> None:
         if time.monotonic() - self._fitted >= seconds:
             raise DistoptError(
-                f"{self._plan.job.where}: {lack}. Lower `cpus` or `gpus`, add a node, "
+                f"{self._plan.job.where}: {lack}. Lower `cpus`, `gpus` or `memory`, add a node, "
                 "or give a cluster that is still growing a longer --wait."
             )
         if not self._told:
             self._watcher.noted(None, f"{lack}; waiting up to {seconds:g} s for one")
             self._told = True
 
-    def _place(self, key: TrialKey) -> Placement:
-        plan = self._plan
-        case, contender = plan.cases[key.problem, key.dim], plan.contenders[key.method]
-        return place(plan.job, case, contender, self.cpus, len(self._missing))
+    def _case(self, key: TrialKey) -> Case:
+        return self._plan.cases[key.problem, key.dim]
 
-    def _budget(self, key: TrialKey) -> int:
-        return self._plan.contenders[key.method].record.budget
+    def _method(self, key: TrialKey) -> MethodRecord:
+        return self._plan.contenders[key.method].record
+
+    def _unspent(self, key: TrialKey) -> int:
+        return max(self._method(key).budget - self._writer.count(key), 0)
+
+    def _room(self, key: TrialKey) -> int:
+        return slots(needs(self._case(key)), self._nodes)
+
+    def _sharing(self) -> int:
+        return len(self._queue) + len(self.active)
+
+    def _width(self, key: TrialKey) -> int:
+        """Count the slots that a trial can keep busy."""
+        if not self._case(key).user_objective:
+            return self._place(key).cpus
+        return width(self._method(key), self._room(key), self._sharing())
+
+    def _place(self, key: TrialKey) -> Placement:
+        contender = self._plan.contenders[key.method]
+        return place(self._plan.job, self._case(key), contender, self.cpus, len(self._missing))
 
     def _improve(self, key: TrialKey, value: float) -> None:
-        name, overall = (key.problem, key.dim), self.progress.best
-        direction = self._plan.cases[name].record.direction
-        self._bests[key[:3]] = best(direction, value, self._bests.get(key[:3], value))
-        if name not in overall or best(direction, value, overall[name]) != overall[name]:
+        name, overall, record = (key.problem, key.dim), self.progress.best, self._case(key).record
+        if record.is_better(value, self._bests.get(key[:3])):
+            self._bests[key[:3]] = value
+        if record.is_better(value, overall.get(name)):
             overall.pop(name, None)
             overall[name] = value
 
 
 def _spell(resources: Resources) -> str:
-    return " and ".join(f"{amount:g} {name}s" for name, amount in resources.items())
+    return " and ".join(
+        f"{amount / 2**30:.3g} GiB of memory" if name == "memory" else f"{amount:g} {name}s"
+        for name, amount in resources.items()
+    )

@@ -18,6 +18,8 @@ class Summary:
     ran: int
     """The trials that were missing when this run began."""
     failed: dict[TrialKey, str]
+    out_of_time: int = 0
+    """The trials that `time_limit` cut short, or kept from starting."""
 
 
 def run(
@@ -47,6 +49,7 @@ def run(
     if machine.submitted_environment().get("working_dir"):
         machine.check_lasting(out)
     plan = Plan(job if isinstance(job, Job) else Job.read(job))
+    plan.check_output(out)
     target = machine.choose(address, cpus, dashboard)
     if target.embedded:
         machine.check_cpus(plan, cpus or machine.allotted_cpus())
@@ -60,5 +63,5 @@ def run(
         from distopt.runtime.sweep import sweep
 
         with connect(target, plan) as session:
-            failed = sweep(plan, missing, writer, session, wait, watcher or Watcher())
-    return Summary(len(plan), len(missing), failed)
+            ended = sweep(plan, missing, writer, session, wait, watcher or Watcher())
+    return Summary(len(plan), len(missing), ended.failed, len(ended.out_of_time))

@@ -2,7 +2,7 @@
 
 from ray.util.metrics import Counter, Gauge
 
-from distopt.runtime.ledger import Report
+from distopt.runtime.recorder import Report
 from distopt.store import TrialKey
 
 # Seeds are no tag: each value of one makes a new series.
@@ -24,6 +24,12 @@ class Metrics:
         self._gauges = {
             name: Gauge(f"distopt_{name}", text, _TAGS) for name, text in _GAUGES.items()
         }
+        self._busy = Gauge("distopt_busy_slots", "Evaluations of the user's objective running")
+        self._slots = Gauge("distopt_slots", "How many of those the cluster has room for")
+
+    def record_slots(self, busy: int, slots: int) -> None:
+        self._busy.set(busy)
+        self._slots.set(slots)
 
     def record(self, key: TrialKey, report: Report, best: float | None) -> None:
         tags = dict(zip(_TAGS, map(str, key), strict=False))

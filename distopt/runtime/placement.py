@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 
 from distopt.job import Case, Contender, Job
+from distopt.store import MethodRecord
 
 Resources = dict[str, float]
 
@@ -41,13 +42,22 @@ def place(job: Job, case: Case, contender: Contender, cpus: float, trials: int) 
 
 def needs(case: Case) -> Resources:
     """Return what one node must have for the case's trials to advance."""
-    user = case.user_objective
-    return {"CPU": user.cpus, "GPU": user.gpus} if user else {"CPU": 1.0}
+    if (user := case.user_objective) is None:
+        return {"CPU": 1.0}
+    wanted = {"CPU": user.cpus, "GPU": user.gpus, "memory": user.memory}
+    return {name: float(amount) for name, amount in wanted.items() if amount}
+
+
+def width(method: MethodRecord, room: int, sharing: int) -> int:
+    """Count the evaluations that a trial wants at once, as one of `sharing` with `room` slots."""
+    if method.parallel == "auto":
+        return min(max(math.ceil(room / max(sharing, 1)), 1), method.budget)
+    return min(method.parallel or method.batch, method.budget)
 
 
 def slots(wanted: Resources, nodes: list[Resources]) -> int:
     """Count how many times the nodes can supply `wanted` at once."""
     return sum(
-        math.floor(min(node.get(name, 0) / each for name, each in wanted.items() if each) + 1e-9)
+        math.floor(min(node.get(name, 0) / each for name, each in wanted.items()) + 1e-9)
         for node in nodes
     )

@@ -18,6 +18,9 @@ class Progress:
     evaluated: int
     failed: int = 0
     running: int = 0
+    busy: int = 0
+    slots: int = 0
+    """How many evaluations of the user's objective are running, and how many would fit."""
     failed_evaluations: int = 0
     """In this run only."""
     best: dict[tuple[str, int], float] = field(default_factory=dict)
@@ -47,4 +50,4 @@ class Watcher:
         """Called about once a second, and at the end."""
 
     def noted(self, key: "TrialKey | None", message: str) -> None:
-        """A trial failed or is being retried, or the sweep is waiting."""
+        """A trial failed or is being retried, or there is something to know about the job."""

@@ -5,7 +5,7 @@ import logging
 import signal
 import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -17,10 +17,10 @@ from ray.tune.trainable import wrap_function
 
 from distopt.job import Plan
 from distopt.runtime.dispatch import Dispatcher
-from distopt.runtime.placement import Resources, needs
+from distopt.runtime.placement import Resources
 from distopt.runtime.progress import Watcher
 from distopt.runtime.session import Session, environment
-from distopt.runtime.trial import Setup, run_trial
+from distopt.runtime.trial import Setup, live_nodes, run_trial
 from distopt.store import StoreError, TrialKey
 from distopt.store.writer import Writer
 
@@ -46,6 +46,31 @@ class _Stopped(Exception):
     """Unlike `KeyboardInterrupt`, this makes Tune stop its actors on the way out."""
 
 
+class _Cluster:
+    """Asks for a kind of node with an empty task that needs it.
+
+    Such a task holds nothing while it waits, and ends with the driver. A placement group would
+    not do: one that is removed before it is ready can keep its CPUs for good.
+    """
+
+    def __init__(self, may_grow: bool) -> None:
+        self.may_grow = may_grow
+        self._requests: dict[tuple[float, ...], Any] = {}
+
+    def nodes(self) -> list[Resources]:
+        return live_nodes()
+
+    def ask_for(self, wanted: Resources) -> None:
+        cpus, gpus, memory = kind = tuple(wanted.get(name, 0) for name in ("CPU", "GPU", "memory"))
+        if self.may_grow and kind not in self._requests:
+            task = ray.remote(num_cpus=cpus, num_gpus=gpus, memory=memory or None)(lambda: None)
+            self._requests[kind] = task.options(name="await a node").remote()
+
+    def close(self) -> None:
+        for request in self._requests.values():
+            ray.cancel(request)
+
+
 class _Wave(Searcher):
     """Feeds Tune the dispatcher's next `size` trials, and the retries of those."""
 
@@ -54,9 +79,9 @@ class _Wave(Searcher):
         self._dispatcher, self._left = dispatcher, size
 
     def suggest(self, trial_id: str) -> Any:
-        if task := self._dispatcher.next(retries_only=self._left <= 0):
+        if attempt := self._dispatcher.next(retries_only=self._left <= 0):
             self._left -= 1
-            return {"task": task}
+            return {"attempt": attempt}
         return None if self._dispatcher.active else Searcher.FINISHED
 
     def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
@@ -88,14 +113,14 @@ class _Relay(tune.Callback):
         if report.trial:
             self._running.discard(trial.trial_id)
         try:
-            self._dispatcher.receive(trial.config["task"].key, report)
+            self._dispatcher.receive(trial.config["attempt"].key, report)
         except StoreError as error:  # raised from here, Tune would bury it in a traceback
             self._error = error
             self._stop.set()
 
     def on_trial_error(self, iteration: int, trials: Any, trial: Trial, **info: Any) -> None:
         self._running.discard(trial.trial_id)
-        self._dispatcher.lost(trial.config["task"].key, _reason(trial))
+        self._dispatcher.lost(trial.config["attempt"].key, _reason(trial))
 
     def on_step_end(self, iteration: int, trials: Any, **info: Any) -> None:
         if self._stop.is_set():
@@ -114,18 +139,27 @@ def sweep(
     session: Session,
     wait: float,
     watcher: Watcher,
-) -> dict[TrialKey, str]:
-    """Run the missing trials, and return the error of each that failed."""
-    dispatcher = Dispatcher(plan, missing, writer, _nodes, watcher)
+) -> Dispatcher:
+    """Run the missing trials, and return the dispatcher, which knows how they ended."""
+    cluster = _Cluster(may_grow=not session.target.embedded)
+    dispatcher = Dispatcher(plan, missing, writer, cluster, watcher)
     watcher.started(session.dashboard, dispatcher.cpus)
-    with _asking_for([needs(case) for case in plan.cases.values()], session):
-        dispatcher.start(0 if session.target.embedded else wait)
+    with closing(cluster):
+        dispatcher.start(wait if cluster.may_grow else 0)
+        _run_waves(plan, dispatcher, writer, session)
+    dispatcher.progress.running = 0
+    dispatcher.show_progress()
+    return dispatcher
+
+
+def _run_waves(plan: Plan, dispatcher: Dispatcher, writer: Writer, session: Session) -> None:
     cases = {name: ray.put(case) for name, case in plan.cases.items()}
     bulk_seconds = max(2.0, dispatcher.cpus / 20)  # at most 20 such reports a second in all
-    setup = Setup(cases, plan.contenders, session.folder, plan.job.give_up_after, bulk_seconds)
+    give_up_after, may_grow = plan.job.give_up_after, not session.target.embedded
+    setup = Setup(cases, plan.contenders, session.folder, give_up_after, bulk_seconds, may_grow)
     function = tune.with_resources(
         tune.with_parameters(run_trial, setup=setup),
-        lambda config: tune.PlacementGroupFactory(config["task"].placement.bundles),
+        lambda config: tune.PlacementGroupFactory(config["attempt"].placement.bundles),
     )
     trainable = type("DistoptTrial", (wrap_function(function),), {})  # its name in the dashboard
     # Where the connection is ours, closing it ends the actors sooner than Tune would.
@@ -142,9 +176,6 @@ def sweep(
                 raise KeyboardInterrupt from None
             raise
         writer.flush()
-    dispatcher.progress.running = 0
-    watcher.advanced(dispatcher.progress)
-    return dispatcher.failed
 
 
 def _run_wave(trainable: Any, dispatcher: Dispatcher, relay: _Relay, session: Session) -> None:
@@ -158,7 +189,7 @@ def _run_wave(trainable: Any, dispatcher: Dispatcher, relay: _Relay, session: Se
                 search_alg=_Wave(dispatcher, max(_WAVE_TRIALS, _WAVE_TRIALS_PER_CPU * cpus)),
                 num_samples=-1,
                 reuse_actors=True,
-                trial_name_creator=lambda trial: str(trial.config["task"].key),
+                trial_name_creator=lambda trial: str(trial.config["attempt"].key),
                 trial_dirname_creator=lambda trial: trial.trial_id,
             ),
             run_config=tune.RunConfig(
@@ -176,21 +207,6 @@ def _reason(trial: Trial) -> str:
         text = Path(trial.error_file).read_text(errors="replace")
         return text.strip().splitlines()[-1].strip()[:300]
     return "its process ended"
-
-
-def _nodes() -> list[Resources]:
-    nodes = ray.nodes()  # type: ignore[no-untyped-call]
-    return [node["Resources"] for node in nodes if node["Alive"]]
-
-
-@contextmanager
-def _asking_for(wanted: list[Resources], session: Session) -> Iterator[None]:
-    """Let an autoscaler see what kinds of node the sweep waits for."""
-    with ExitStack() as stack:
-        for bundle in set() if session.target.embedded else {tuple(w.items()) for w in wanted}:
-            group = ray.util.placement_group([dict(bundle)])
-            stack.callback(ray.util.remove_placement_group, group)
-        yield
 
 
 @contextmanager

@@ -1,39 +1,50 @@
-"""What Ray Tune runs for each trial, and the task that runs each of the user's evaluations."""
+"""What Ray Tune runs for each trial."""
 
+import math
 import os
 import time
 import traceback
-from collections.abc import Iterator
+from collections.abc import Callable
+from contextlib import ExitStack
 from dataclasses import dataclass, field
-from functools import cache, partial
+from functools import cache
 from pathlib import Path
-from typing import Any
 
 import ray
 from ray import tune
 
+from distopt.goals import Goals
 from distopt.job import Case, Contender
 from distopt.job.plan import inside
-from distopt.problems.user import UserObjective, describe
+from distopt.loop import Evaluator
+from distopt.problems.user import describe
 from distopt.runtime import shipping
 from distopt.runtime.actors import RayTeam, is_loss
-from distopt.runtime.ledger import Ledger, Outcome, Report, in_turn, outcome_of
-from distopt.runtime.placement import Placement
-from distopt.space import Design
+from distopt.runtime.evaluator import OnCluster
+from distopt.runtime.placement import Placement, Resources, needs, slots, width
+from distopt.runtime.recorder import Recorder, Report
+from distopt.runtime.resume import Allowance, InTrial, run_study
+from distopt.runtime.task import node
 from distopt.store import TrialKey
 from distopt.store.schema import Row
 from distopt.store.writer import Stored
 from distopt.study import Study
 
+_NODES_SECONDS = 5.0
+"""How long a trial goes by its last count of the cluster's slots."""
+
 
 @dataclass(repr=False)
-class Task:
+class Attempt:
     """One attempt at a trial. It is no mapping, so that Tune does not look inside it."""
 
     key: TrialKey
     placement: Placement
-    attempt: int = 1
+    number: int = 1
     stored: Stored = field(default_factory=Stored)
+    sharing: int = 1
+    """How many trials share the cluster's slots."""
+    deadline: float = math.inf
 
 
 @dataclass(frozen=True)
@@ -45,70 +56,112 @@ class Setup:
     folder: Path
     give_up_after: int
     bulk_seconds: float
+    """How often rows that cost next to nothing are sent on."""
+    may_grow: bool
 
 
-def run_trial(config: dict[str, Task], setup: Setup) -> None:
+def run_trial(config: dict[str, Attempt], setup: Setup) -> None:
     """A fault in the code is the trial's result. A lost process is raised, to be retried."""
-    task = config.pop("task")  # or Tune would send it back with every report
-    key, contender = task.key, setup.contenders[task.key.method]
+    attempt = config.pop("attempt")  # or Tune would send it back with every report
+    key, contender = attempt.key, setup.contenders[attempt.key.method]
     # This actor serves many trials, so it is an empty call that names this one in the dashboard.
     ray.get_runtime_context().current_actor.get_config.options(name=f"trial {key}").remote()
     case = _case(setup.cases[key.problem, key.dim])
-    team = _team(task.placement.rollout_workers) if task.placement.rollout_workers else None
+    workers = attempt.placement.rollout_workers
+    team = _team(workers) if workers else None
     if team:
         team.start_trial(str(key))
     if contender.settings.uses_surrogate or contender.settings.uses_team:
-        import botorch  # noqa: F401  # before the clock starts: it is no trial's own cost
+        import torch  # noqa: F401  # before the clock starts: it is no trial's own cost
 
     def send(report: Report) -> None:
         tune.report({"report": report, "done": report.trial is not None})
 
-    row: Row = {**key._asdict(), "status": "ok", "attempts": task.attempt, "node": _node()}
+    row: Row = {**key._asdict(), "status": "ok", "attempts": attempt.number, "node": node()}
     os.chdir(shipping.root())
-    ledger, began, cpu = None, time.monotonic(), time.process_time()
+    interval = 0.0 if case.user_objective else setup.bulk_seconds
+    recorder = Recorder(key, case.record, attempt.stored, send, interval)
+    began, cpu = time.monotonic(), time.process_time()
     try:
         with inside(shipping.root() / setup.folder):
-            problem, user = case.build(key.seed), case.user_objective
-            evaluator = (
-                partial(_in_parallel, user, setup.folder, key)
-                if user
-                else in_turn(problem.objective)
-            )
-
-            def evaluate(designs: dict[int, Design]) -> Any:
-                if team:
-                    team.check()
-                return evaluator(designs)
-
-            ledger = Ledger(
-                key, problem, task.stored, evaluate, send, bool(user), setup.bulk_seconds
-            )
-            method = contender.record
-            study = partial(
-                Study,
-                problem.space,
-                contender.settings,
-                problem.direction,
-                key.seed,
-                method.initial,
-            )
-            ledger.run(partial(study, team=team), method, case.record.target, setup.give_up_after)
+            _play(attempt, setup, case, team, recorder, row)
     except Exception as error:
-        if team:
-            team.check()
-        if is_loss(error):
-            raise
+        if (loss := error if is_loss(error) else team and team.loss) is not None:
+            send(recorder.close())
+            raise loss from None
         traceback.print_exc()
         row |= {"status": "failed", "error": describe(error)}
-    report = ledger.report if ledger else Report()
+    report = recorder.close()
     report.trial = {
         **row,
-        **(ledger.totals() if ledger else {}),
+        **recorder.totals(),
         "actors": len(team.roles) if team else 0,
         "cpu_seconds": time.process_time() - cpu + (team.cpu_seconds if team else 0.0),
         "wall_seconds": time.monotonic() - began,
     }
     send(report)
+
+
+def _play(
+    attempt: Attempt, setup: Setup, case: Case, team: RayTeam | None, recorder: Recorder, row: Row
+) -> None:
+    """Run the study, and add what becomes known of the trial to its `row`."""
+    key, contender = attempt.key, setup.contenders[attempt.key.method]
+    problem, method, goals = case.build(key.seed), contender.record, Goals(case.record.goals)
+    row["optimum"] = problem.optimum
+    allowance = Allowance(
+        method.budget,
+        method.batch,
+        _slots(attempt, setup, case) if method.parallel else None,
+        case.record.target,
+        attempt.deadline,
+        setup.give_up_after,
+    )
+
+    def new_study() -> Study:
+        study = Study.from_spec(contender.spec(goals, key.seed), problem.space, team)
+        study.finish(experiment for _, experiment in case.earlier)
+        return study
+
+    def before_start() -> None:
+        if case.user_objective:  # Refills must not run far ahead of the store, nor rounds at all.
+            recorder.catch_up(allowance.slots() if allowance.slots else 0)
+        if team and team.loss:
+            raise team.loss
+
+    with ExitStack() as stack:
+        evaluator: Evaluator
+        if user := case.user_objective:
+            evaluator = OnCluster(
+                user, setup.folder, key, goals, recorder, attempt.deadline, before_start
+            )
+            stack.callback(evaluator.drain)
+        else:
+            evaluator = InTrial(problem.objective, goals, recorder, before_start)
+        row |= run_study(new_study, evaluator, recorder, allowance)
+
+
+def _slots(attempt: Attempt, setup: Setup, case: Case) -> Callable[[], int]:
+    """Return how to learn how many evaluations to keep out, as nodes come and go."""
+    method = setup.contenders[attempt.key.method].record
+    if not case.user_objective:
+        return lambda: width(method, 1, 1)
+    counted, room = -math.inf, 0
+
+    def count() -> int:
+        nonlocal counted, room
+        if time.monotonic() - counted > _NODES_SECONDS:
+            counted, room = time.monotonic(), slots(needs(case), live_nodes())
+        # A design that waits for a slot goes stale, but a few that wait make a cluster grow.
+        most = room + max(1, room // 4) if setup.may_grow else room
+        return max(1, min(width(method, room, attempt.sharing), most))
+
+    return count
+
+
+def live_nodes() -> list[Resources]:
+    nodes = ray.nodes()  # type: ignore[no-untyped-call]
+    return [each["Resources"] for each in nodes if each["Alive"]]
 
 
 @cache
@@ -120,39 +173,3 @@ def _team(rollout_workers: int) -> RayTeam:
 @cache
 def _case(reference: "ray.ObjectRef[Case]") -> Case:
     return ray.get(reference)
-
-
-@cache
-def _node() -> str:
-    address = ray.util.get_node_ip_address()  # type: ignore[no-untyped-call]
-    return f"{address}/{ray.get_runtime_context().get_node_id()[:8]}"
-
-
-def _evaluate(objective: UserObjective, folder: Path, design: Design) -> Outcome:
-    os.chdir(shipping.root() / folder)
-    return outcome_of(objective, design)
-
-
-# The objective has a process of its own, so Ray retries only what the cluster itself lost.
-_remote_evaluate: Any = ray.remote(max_retries=5, scheduling_strategy="DEFAULT")(_evaluate)
-
-
-def _in_parallel(
-    objective: UserObjective, folder: Path, key: TrialKey, designs: dict[int, Design]
-) -> Iterator[tuple[int, Outcome]]:
-    running = {
-        _remote_evaluate.options(
-            name=f"evaluate {key}", num_cpus=objective.cpus, num_gpus=objective.gpus
-        ).remote(objective, folder, design): number
-        for number, design in designs.items()
-    }
-    lost = None
-    while running:
-        [finished], _ = ray.wait(list(running))
-        number = running.pop(finished)
-        try:
-            yield number, ray.get(finished)
-        except ray.exceptions.RayError as error:
-            lost = error  # the rest of the batch is still worth keeping
-    if lost:
-        raise lost

@@ -52,6 +52,11 @@ class Folder:
     def __str__(self) -> str:
         return self._shown
 
+    def is_same(self, other: "Folder") -> bool:
+        if self.local and other.local:
+            return self.local.resolve() == other.local.resolve()
+        return str(self).rstrip("/") == str(other).rstrip("/")
+
     def read(self, name: str) -> bytes | None:
         """Return a file's bytes, or None if there is none.
 

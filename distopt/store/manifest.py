@@ -12,7 +12,8 @@ from distopt.arrays import Floats
 from distopt.direction import Direction, sign
 from distopt.errors import InputError
 from distopt.goals import Goal
-from distopt.space import Choice, Constraint, Design, Range, Space, Variable
+from distopt.space import Choice, Design, Range, Space
+from distopt.spec import Declaration, InitialDesign
 from distopt.store.migration import upgrade_manifest
 
 FILE = "manifest.json"
@@ -27,13 +28,6 @@ class Column(pydantic.BaseModel):
     high: float | None = None
     log: bool = False
     levels: list[Any] | None = None
-
-
-class _Declared(pydantic.BaseModel, defer_build=True):
-    """The space among the settings of the user's own problem."""
-
-    variables: list[Variable] = []
-    constraints: list[Constraint] = []
 
 
 class ProblemRecord(pydantic.BaseModel):
@@ -80,10 +74,15 @@ class ProblemRecord(pydantic.BaseModel):
         """Whether the user's function or command evaluates it."""
         return bool(self.settings.get("objective") or self.settings.get("command"))
 
+    @property
+    def declaration(self) -> Declaration:
+        """The variables and constraints of the user's own problem; of any other, none."""
+        keys = Declaration.model_fields.keys() & self.settings.keys()
+        return Declaration.model_validate({key: self.settings[key] for key in keys})
+
     def space(self) -> Space:
         """Return the declared space; of a table or a built-in problem, the box around it."""
-        if "variables" in self.settings:
-            declared = _Declared.model_validate(self.settings)
+        if (declared := self.declaration).variables:
             return Space(declared.variables, declared.constraints)
         return Space(
             Choice(each.name, each.levels)
@@ -94,7 +93,7 @@ class ProblemRecord(pydantic.BaseModel):
 
     def designs(self, x: Floats | Sequence[Sequence[float]]) -> list[Design]:
         """Return stored rows of `x` in the user's values."""
-        declared = _Declared.model_validate(self.settings).variables
+        declared = self.declaration.variables
         whole = {each.name for each in declared if isinstance(each, Range) and each.whole}
         names = [each.name for each in self.variables]
         columns = []
@@ -122,7 +121,7 @@ class MethodRecord(pydantic.BaseModel):
     batch: int
     parallel: int | Literal["auto"] | None = None
     initial: int | None
-    initial_design: Literal["space-filling", "random"] = "space-filling"
+    initial_design: InitialDesign = "space-filling"
     settings: dict[str, Any] = {}
     given: dict[str, Any] = {}
     """The settings that the job spelled out. The others follow each release's defaults."""
@@ -154,7 +153,9 @@ class Manifest(pydantic.BaseModel):
         return {record.label: record for record in self.methods}[label]
 
     def to_bytes(self) -> bytes:
-        return json.dumps(self.model_dump(), indent=1, ensure_ascii=False).encode() + b"\n"
+        return (
+            json.dumps(self.model_dump(mode="json"), indent=1, ensure_ascii=False).encode() + b"\n"
+        )
 
     @classmethod
     def from_bytes(cls, data: bytes, where: str) -> "Manifest":

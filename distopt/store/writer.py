@@ -110,9 +110,7 @@ class Writer:
         return len(self._open[key].evaluations) if key in self._open else 0
 
     def save_manifest(self, new: Manifest) -> None:
-        """Replace the manifest, having brought the tables of an older format up to date."""
-        if self.manifest.format_version < FORMAT_VERSION:
-            self._migrate()
+        self.upgrade()
         self._save(new, self.manifest.parts)
 
     def _save(self, manifest: Manifest, parts: Iterable[str]) -> None:
@@ -121,8 +119,10 @@ class Writer:
         self.folder.write(FILE, (new := manifest.model_copy(update=update)).to_bytes())
         self.manifest = new
 
-    def _migrate(self) -> None:
-        """Every step can be repeated, and leaves a folder that reads the same."""
+    def upgrade(self) -> None:
+        """Bring an older format up to date, in steps that each leave it reading the same."""
+        if self.manifest.format_version == FORMAT_VERSION:
+            return
         for table in TRIAL_TABLES:
             for name, part in read_parts(self.folder, self.manifest, table):
                 if name == migration.EARLY:
