@@ -33,6 +33,8 @@ _OFFLINE = {
     "RAY_prestart_worker_first_driver": "0",
     # Workers keep the command's priority. At Ray's default, any busy program starves them.
     "RAY_worker_niceness": "0",
+    # A worker between two evaluations keeps its process, and the objective that it has imported.
+    "RAY_idle_worker_killing_time_threshold_ms": "60000",
     **{f"{library}_NUM_THREADS": "1" for library in ("OMP", "MKL", "OPENBLAS")},
 }
 _QUIET: dict[str, Any] = {"logging_level": logging.ERROR, "log_to_driver": False}
