@@ -1,9 +1,7 @@
 import csv
 import io
 import math
-import os
 import re
-import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -13,13 +11,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from matplotlib.figure import Figure
 from PIL import Image
+from reporting import MARKUP, in_chromium, run, words_of
 from rich.console import Console
 from scipy import stats
 
 import distopt
 from benchmarks.synthetic_sweep import add_trial, method, problem, write_sweep
-from distopt.cli import main
 from distopt.errors import InputError
 from distopt.report import compare, load_cases
 from distopt.report.summary import Summary
@@ -28,13 +27,6 @@ from distopt.store import Column, Folder, Manifest, TrialKey
 from distopt.store.writer import writing
 
 NAN = math.nan
-MARKUP = "_<script>document.title='x'</script>$\\x{$[/b]\x1b[2J合金"
-
-
-def run(*args, code=0):
-    with pytest.raises(SystemExit) as stop:
-        main([str(arg) for arg in args])
-    assert stop.value.code == code
 
 
 def store(folder, trials, methods=None, record=None):
@@ -63,10 +55,6 @@ def printed(*folders):
     console = Console(file=io.StringIO(), width=200)
     print_summary(load_cases(*folders), console)
     return console.file.getvalue()
-
-
-def words_of(page):
-    return re.sub(r"<style>.*</style>|<[^>]*>", " ", page.read_text(encoding="utf-8"), flags=re.S)
 
 
 @pytest.fixture(scope="module")
@@ -109,29 +97,7 @@ def test_every_figure_is_written_as_png_and_svg_with_labels_as_text(reported):
 
 
 def test_chromium_shows_every_figure_and_runs_no_label(reported, tmp_path):
-    browser = shutil.which("chromium") or shutil.which("chromium-browser")
-    if not browser:
-        pytest.skip("needs chromium on PATH")
-    # The page alone, without its ban on scripts, so that an unescaped label would run.
-    page = (reported / "report.html").read_text(encoding="utf-8")
-    probe = """<script>onload = () => document.body.dataset.probe = [
-        [...document.images].filter(image => image.naturalWidth > 300).length,
-        document.images.length, document.scripts.length, document.title,
-        document.documentElement.scrollWidth <= innerWidth,
-        [...document.links].every(link => document.getElementById(link.hash.slice(1))),
-        [...document.querySelectorAll("td")].some(td => td.innerText.startsWith("_<script>")),
-    ].join()</script>"""
-    page, bans = re.subn(r'<meta http-equiv="Content-Security-Policy"[^>]*>', probe, page)
-    assert bans == 1
-    (tmp_path / "alone.html").write_text(page, encoding="utf-8")
-    flags = ["--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"]
-    flags += ["--disable-background-networking", "--disable-component-update"]
-    flags += ["--host-resolver-rules=MAP * ~NOTFOUND", f"--user-data-dir={tmp_path / 'profile'}"]
-    if hasattr(os, "geteuid") and os.geteuid() == 0:
-        flags.append("--no-sandbox")
-    command = [browser, *flags, "--dump-dom", (tmp_path / "alone.html").as_uri()]
-    dom = subprocess.run(command, capture_output=True, check=True, timeout=120).stdout.decode()
-    assert re.findall('data-probe="(.*?)"', dom) == ["7,7,1,distopt report,true,true,true"]
+    assert in_chromium(reported / "report.html", tmp_path) == "7,7,1,distopt report,true,true,true"
 
 
 def test_the_terminal_shows_labels_as_text(reported):
@@ -272,6 +238,51 @@ def test_export_has_a_column_a_variable(furnace, tmp_path, capsys):
     run("export", furnace, "--out", out, "--overwrite", "--problem", "furnce", code=2)
     assert "Did you mean 'furnace'" in capsys.readouterr().err
     assert len(out.read_text().splitlines()) == 10
+
+
+def test_figures_and_tables_of_several_seeds_need_several(tmp_path):
+    run("report", store(tmp_path, finals(a=[1], b=[2])))
+    assert {path.name for path in (tmp_path / "figures").glob("*.svg")} == {"curves-bowl.svg"}
+    assert not re.search("interval|Holm|Seeds", words_of(tmp_path / "report.html"))
+
+
+def test_seeds_of_a_built_in_problem_are_not_replicates(tmp_path):
+    x = np.full((1, 2), 0.5)
+    trials = {("a", seed): {"values": [value], "x": x} for seed, value in enumerate([9, 1])}
+    assert "Evaluation 1 (seed 1): value = 1\n" in printed(store(tmp_path, trials))
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["report.html", "comparisons.parquet", "figures/curves-bowl.png", "figures/curves-bowl.svg"],
+)
+def test_the_users_own_file_is_not_replaced(tmp_path, capsys, name):
+    folder, mine = store(tmp_path / "results", finals(a=[1])), tmp_path / "out" / name
+    mine.parent.mkdir(parents=True)
+    mine.write_text("<title>distopt report</title>, drawn with Matplotlib")
+    run("report", folder, "--out", tmp_path / "out", code=2)
+    assert f"{name} exists" in capsys.readouterr().err
+    assert [path for path in (tmp_path / "out").rglob("*") if path.is_file()] == [mine]
+    assert mine.read_text().endswith("Matplotlib")
+
+
+def test_an_earlier_report_is_replaced_with_its_figures(tmp_path):
+    folder, figures = store(tmp_path, finals(a=[1])), tmp_path / "figures"
+    # What 0.2.0 wrote names no maker.
+    (tmp_path / "report.html").write_text(
+        """<meta content="img-src data:; style-src 'unsafe-inline'">\n<title>distopt report</title>"""
+        + "".join(f'<span class="file">figures/{k}-bowl.svg</span>' for k in ("curves", "cost"))
+    )
+    figures.mkdir()
+    for name in ("curves-bowl.png", "curves-bowl.svg", "cost-bowl.svg", "mine.svg"):
+        Figure((1, 1)).savefig(figures / name)
+    run("report", folder)
+    assert {p.name for p in figures.iterdir()} == {"curves-bowl.png", "curves-bowl.svg", "mine.svg"}
+    (tmp_path / "report.html").unlink()
+    run("report", folder)
+    Figure((1, 1)).savefig(figures / "curves-bowl.png")
+    run("report", folder, code=2)
+    run("report", folder, "--overwrite")
 
 
 def test_results_load_in_one_call_and_in_order(furnace):

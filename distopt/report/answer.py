@@ -28,6 +28,13 @@ class Details(NamedTuple):
     extras: Mapping[str, Any] = {}
     files: str | None = None
 
+    def lines(self) -> Iterator[str]:
+        if extras := list(self.extras.items()):
+            shown = (f"{k} = {clipped(show(v), _EXTRA_CHARACTERS)}" for k, v in extras[:_EXTRAS])
+            yield f"Also: {', '.join(shown)}{', …' if len(extras) > _EXTRAS else ''}"
+        if self.files:
+            yield f"Files: {self.files}"
+
 
 @dataclass(frozen=True)
 class Experiments:
@@ -85,9 +92,8 @@ class Sample:
     outcomes: list[float]
     meets_limits: bool
     suspect: bool
-    extras: dict[str, str]
-    files: str | None
-    """These two are of the first replicate that has either."""
+    details: list[str]
+    """Lines on the extra outputs and the files of the first replicate that has either."""
 
     @property
     def remarks(self) -> str:
@@ -145,7 +151,6 @@ class Answer:
         standings = experiments.standings
         rows = standings.rows[index]
         details = next(filter(any, map(experiments.details, rows)), Details())
-        extras = list(details.extras.items())[:_EXTRAS]
         return Sample(
             rows,
             experiments.label(rows),
@@ -153,8 +158,7 @@ class Answer:
             standings.y[index].tolist(),
             bool(standings.meets_limits[index]),
             self.is_suspect(index),
-            {name: clipped(show(value), _EXTRA_CHARACTERS) for name, value in extras},
-            details.files,
+            list(details.lines()),
         )
 
     @property
@@ -187,10 +191,6 @@ class Answer:
         results = zip(self.experiments.goals.names, self.outcomes(sample), strict=True)
         return ", ".join(f"{name} = {value}" for name, value in results) + sample.remarks
 
-    @staticmethod
-    def extra_names(samples: Sequence[Sample]) -> list[str]:
-        return list(dict.fromkeys(name for sample in samples for name in sample.extras))[:_EXTRAS]
-
     def doubts(self) -> Iterator[str]:
         """Name each suspect, and offer to repeat those that lead."""
         experiments = self.experiments
@@ -199,16 +199,17 @@ class Answer:
         leading = [self.sample(k) for k in leaders if self.is_suspect(k)]
         first = {row for each in leading for row in each.rows}
         for each in sorted(self.suspects, key=lambda each: each.row not in first)[:_NAMED]:
+            digits = digits_to_separate([each.measured, each.expected]) - 1
             yield (
                 f"{experiments.label([each.row])} is suspect: {each.goal} = {show(each.measured)}, "
-                f"where the other results suggest about {show(each.expected, 3)}."
+                f"where the other results suggest about {show(each.expected, digits)}."
             )
         if len(self.suspects) > _NAMED:
             yield f"So are {count(len(self.suspects) - _NAMED, 'more result')}."
         for sample in leading[:_NAMED]:
             yield (
                 f"{'The front' if self.front else 'The best design'} rests on a suspect result. "
-                "Check it for a slip, or repeat this design before you rely on it: "
+                "Check the result, or repeat this design before you rely on it: "
                 f"{self._design(sample)}"
             )
 
@@ -223,10 +224,7 @@ class Answer:
         for sample in samples:
             yield f"  {sample.label}: {self.results(sample)}"
             yield f"    {self._design(sample)}"
-            if sample.extras:
-                yield f"    Also: {', '.join(f'{k} = {v}' for k, v in sample.extras.items())}"
-            if sample.files:
-                yield f"    Files: {sample.files}"
+            yield from (f"    {line}" for line in sample.details)
 
     def _design(self, sample: Sample) -> str:
         return describe(sample.design, self.experiments.space, self.experiments.digits)

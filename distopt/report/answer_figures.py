@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from matplotlib.artist import setp
 from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 
@@ -86,15 +87,25 @@ def _scatter(canvas: Canvas, panel: Axes, label: str, x: Any, y: Any, look: dict
         canvas.key(label, look | {"alpha": 1, "markersize": max(look["markersize"], 3)})
 
 
-def _samples(canvas: Canvas, panel: Axes, answer: Answer, x: Floats, y: Floats) -> None:
+def _samples(
+    canvas: Canvas, panel: Axes, answer: Answer, x: Floats, y: Floats, *, x_is_goal: bool = True
+) -> None:
     """Draw a point for each distinct design, and mark the leaders and the suspects."""
-    experiments = answer.experiments
-    standings = experiments.standings
+    standings = answer.experiments.standings
     known, met = np.isfinite(x) & np.isfinite(y), standings.meets_limits
     leaders = np.zeros(len(x), bool)
     leaders[standings.front if answer.front else standings.ranking[:1]] = True
     suspect = np.array([answer.is_suspect(k) for k in range(len(x))])
-    limited = any(goal.is_limited for goal in experiments.goals)
+    trusted = known & ~suspect
+    if spans_decades(y[trusted].tolist()):
+        logarithmic(panel)
+    if x_is_goal and spans_decades(x[trusted].tolist()):
+        logarithmic(panel, "x")
+    across, up = _drawn_in(x, trusted) if x_is_goal else x, _drawn_in(y, trusted)
+    for k in np.flatnonzero(known & ((across != x) | (up != y))):
+        value = show(float((y if up[k] != y[k] else x)[k]), 4)
+        panel.annotate(value, (across[k], up[k]), (5, -2), textcoords="offset points", fontsize=7)
+    limited = any(goal.is_limited for goal in answer.experiments.goals)
     leading = "Pareto front" if answer.front else "Best" if met[leaders].all() else "Closest"
     size = 3 if len(x) <= MOST_VECTORS else 1.8
     layers: list[tuple[str, Bools, dict[str, Any]]] = [
@@ -104,9 +115,21 @@ def _samples(canvas: Canvas, panel: Axes, answer: Answer, x: Floats, y: Floats) 
         ("Suspect", suspect, _SUSPECT),
     ]
     for label, rows, look in layers:
-        _scatter(canvas, panel, label, x[rows & known], y[rows & known], look)
-    if spans_decades(y[known].tolist()):
-        logarithmic(panel)
+        _scatter(canvas, panel, label, across[rows & known], up[rows & known], look)
+
+
+def _drawn_in(values: Floats, trusted: Bools) -> Floats:
+    """Move the values that would dwarf the trusted ones to just beyond those."""
+    if not trusted.any() or not (span := np.ptp(values[trusted])):
+        return values
+    low, high = values[trusted].min(), values[trusted].max()
+    far = (values < low - span) | (values > high + span)
+    return np.where(far, np.clip(values, low - span / 5, high + span / 5), values)
+
+
+def _samples_caption(answer: Answer) -> str:
+    edge = " A suspect far from the rest is drawn at the edge, beside its value."
+    return "A point for each design, with its replicates averaged." + edge * bool(answer.suspects)
 
 
 def _limits(panel: Axes, goal: Goal, axis: str = "y") -> None:
@@ -133,12 +156,10 @@ def _trade_offs(answer: Answer) -> Picture:
     canvas = Canvas([""] * len(pairs), height=2.6)
     for panel, (up, across) in zip(canvas.panels, pairs, strict=True):
         _samples(canvas, panel, answer, y[:, across], y[:, up])
-        if spans_decades(y[~np.isnan(y[:, across]), across].tolist()):
-            logarithmic(panel, "x")
         _limits(panel, goals[up])
         _limits(panel, goals[across], "x")
         panel.set(xlabel=short(goals[across].name), ylabel=short(goals[up].name))
-    caption = "A point for each design, with its replicates averaged." + _lines_caption(*goals)
+    caption = _samples_caption(answer) + _lines_caption(*goals)
     return canvas.finish("trade-offs", "The goals against each other", caption)
 
 
@@ -149,14 +170,16 @@ def _progress(answer: Answer) -> Picture:
     values = standings.values
     canvas = Canvas([""], height=2.5)
     (panel,) = canvas.panels
-    _samples(canvas, panel, answer, numbers.astype(float), values)
+    _samples(canvas, panel, answer, numbers.astype(float), values, x_is_goal=False)
     # A design led for a time if it came before all that rank above it.
-    ranked = standings.ranking[standings.meets_limits[standings.ranking]]
+    counts = [standings.meets_limits[k] and not answer.is_suspect(k) for k in standings.ranking]
+    ranked = standings.ranking[counts]
     earliest, first = np.unique(np.minimum.accumulate(numbers[ranked]), return_index=True)
     if len(ranked):
         steps = [*earliest, numbers.max()], values[ranked[[*first, 0]]]
         panel.step(*steps, where="post", color=ORANGE)
-    caption = "The line is the best so far, with replicates averaged."
+    caption = f"{_samples_caption(answer)} The line is the best so far"
+    caption += " that is not suspect." if answer.suspects else "."
     if not numbers.all():
         caption += " Earlier results stand at 0."
     name = "Figure of merit"
@@ -222,7 +245,7 @@ def _effects(analysis: Analysis, j: int) -> Picture | None:
     if any(isinstance(e.variable, Choice) and len(e.values) > MOST_LEVELS for e in shown):
         caption += " A long choice shows some of its levels, from highest to lowest."
     title = f"Each variable's effect on {goal.name}"
-    return canvas.finish(f"effects{j + 1}", title, caption + _lines_caption(goal))
+    return canvas.finish(f"effects{j + 1 if j else ''}", title, caption + _lines_caption(goal))
 
 
 def _frame(panel: Axes, y: Floats, bands: Floats) -> None:
@@ -267,11 +290,12 @@ def _levels(
     for rows, face in ((effect.tried[shown], BLUE), (~effect.tried[shown], "white")):
         panel.plot(x[rows], effect.mean[shown][rows], "D", color=BLUE, mfc=face, mew=0.7)
     canvas.key("Prediction", {"color": BLUE})
-    labels = [short(show(level), 16) for level in places]
-    upright = len(labels) * (1 + max(map(len, labels))) > 24
-    panel.set_xticks(x, labels, rotation=90 if upright else 0)
-    if upright:
-        canvas.deepen(panel, 0.055 * min(16, max(map(len, labels))))
+    labels = [short(show(level), 13).replace("\n", " ") for level in places]
+    slanted = len(labels) * (1 + max(map(len, labels))) > 24
+    panel.set_xticks(x, labels)
+    if slanted:
+        setp(panel.get_xticklabels(), rotation=50, ha="right", rotation_mode="anchor")
+        canvas.deepen(panel, 0.04 * max(map(len, labels)))
     jitter = np.random.default_rng(0).uniform(-0.25, 0.25, len(measured))
     return np.array([places.get(level, np.nan) for level in measured]) + jitter, places[at]
 
@@ -294,7 +318,7 @@ def _trust(explanations: list[Explanation]) -> Picture | None:
         panel.plot(ends, ends, color="black", linewidth=0.6)
         if spans_decades(ends):
             logarithmic(panel, "x")
-        _frame(panel, trust.measured, np.array([trust.low, trust.high]))
+        _frame(panel, np.append(ends, trust.predicted), np.array([trust.low, trust.high]))
         panel.set(xlabel="Measured", ylabel="Predicted")
     caption = (
         f"Each result is predicted by a model refitted without it ({FOLDS}-fold, replicates "

@@ -74,6 +74,8 @@ def effects(subset: Subset, anchor: Design) -> dict[str, dict[str, Effect]]:
                 else anchor
             )
             designs = [moved_to(variable, name, value, anchor, donor) for value in values]
+            if isinstance(variable, Mixture):
+                tried = _within(variable, designs, subset.designs)
             for goal, each in subset.whole.predict(designs).items():
                 band = each.interval(LEVEL)
                 found[goal][name] = Effect(name, variable, values, each.mean, *band, tried)
@@ -98,6 +100,15 @@ def moved_to(variable: Variable, name: str, value: Any, design: Design, donor: D
         room = variable.total - value
     shares = amounts / (amounts.sum() or 1.0)
     return changed | dict(zip(others, (max(room, 0) * shares).tolist(), strict=True))
+
+
+def _within(mixture: Mixture, designs: list[Design], measured: list[Design]) -> Bools:
+    """Tell which designs have every component within its measured amounts."""
+    new, old = (
+        np.array([[design[name] for name in mixture.names] for design in each])
+        for each in (designs, measured)
+    )
+    return np.asarray(np.isclose(new, new.clip(old.min(0), old.max(0)), rtol=0.01).all(1))
 
 
 def _values(

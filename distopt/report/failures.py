@@ -63,12 +63,8 @@ class Failure:
         others = np.vstack([np.delete(t.x, t.failed, axis=0) for t in self.case.trials])
         columns = self.case.problem.variables
         regions = [_region(*each) for each in zip(columns, failed.T, others.T, strict=True)]
-        inside, words = min(regions, key=lambda region: region[0])
-        # Two of the failures only mark the region's ends; each other is a test of it.
-        share = (inside + len(failed)) / (len(others) + len(failed))
-        if len(columns) * len(failed) * share ** (len(failed) - 2) > _CHANCE:
-            return ""
-        return f"{words}, where {inside:,} of the {len(others):,} successes lie"
+        chance, words = min(regions)
+        return words if len(columns) * chance < _CHANCE else ""
 
 
 def failures(case: Case) -> list[Failure]:
@@ -93,12 +89,20 @@ def _kind(error: str | None) -> tuple[str, ...]:
     return *ending, " ".join(_PARTICULARS.sub("#", lines[-1][-_CHARACTERS:]).split())
 
 
-def _region(column: Column, failed: Floats, others: Floats) -> tuple[int, str]:
-    """Return how many successes share the failures' values of one variable, and those in words."""
+def _region(column: Column, failed: Floats, others: Floats) -> tuple[float, str]:
+    """Return how likely the failures' values of a variable are to lie so close, and them in words.
+
+    Some failures only mark out the region. Each of the others is a test of it.
+    """
     if column.levels:
         used = np.unique(failed).astype(int)
-        levels = " or ".join(show(column.levels[index]) for index in used)
-        return int(np.isin(others, used).sum()), f"{column.name} = {levels}"
-    low, high = float(failed.min()), float(failed.max())
-    span = f"= {show(low)}" if low == high else f"from {show(low)} to {show(high)}"
-    return int(((low <= others) & (others <= high)).sum()), f"{column.name} {span}"
+        inside, marking = int(np.isin(others, used).sum()), len(used)
+        words = f"= {' or '.join(show(column.levels[index]) for index in used)}"
+    else:
+        low, high = float(failed.min()), float(failed.max())
+        inside, marking = int(((low <= others) & (others <= high)).sum()), 2
+        words = f"= {show(low)}" if low == high else f"from {show(low)} to {show(high)}"
+    share = (inside + len(failed)) / (len(others) + len(failed))
+    chance = len(failed) * share ** (len(failed) - marking)
+    successes = f"{f'{inside:,}' if inside else 'none'} of the {len(others):,} that succeeded"
+    return chance, f"{column.name} {words}, as do {successes}"

@@ -14,6 +14,7 @@ ENOUGH = 10
 """The fewest distinct measured designs worth cross-validating."""
 LEVEL = 0.9
 _GOOD, _POOR = 0.7, 0.3  # R²
+_HONEST = 0.85, 0.97  # coverage
 
 
 @dataclass(frozen=True)
@@ -68,8 +69,8 @@ class Trust:
         else:
             skill = "The model predicts this poorly so far: take its proposals as exploration"
         # Coverage is itself uncertain, by this much at two standard errors.
-        margin = max(0.05, 2 * np.sqrt(LEVEL * (1 - LEVEL) / len(self.measured)))
-        if abs(self.coverage - LEVEL) <= margin:
+        margin = 2 * np.sqrt(LEVEL * (1 - LEVEL) / len(self.measured))
+        if abs(self.coverage - LEVEL) <= margin or _HONEST[0] <= self.coverage <= _HONEST[1]:
             return f"{skill}."
         return f"{skill}. Its intervals are too {'narrow' if self.coverage < LEVEL else 'wide'}."
 
