@@ -270,7 +270,7 @@ def test_an_earlier_report_is_replaced_with_its_figures(tmp_path):
     folder, figures = store(tmp_path, finals(a=[1])), tmp_path / "figures"
     # What 0.2.0 wrote names no maker.
     (tmp_path / "report.html").write_text(
-        """<meta content="img-src data:; style-src 'unsafe-inline'">\n<title>distopt report</title>"""
+        """<meta content="style-src 'unsafe-inline'">\n<title>distopt report</title>"""
         + "".join(f'<span class="file">figures/{k}-bowl.svg</span>' for k in ("curves", "cost"))
     )
     figures.mkdir()

@@ -6,11 +6,12 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from reporting import at, job, run, words_of
+from reporting import at, job
 
 from distopt.goals import Goal
 from distopt.report import compare, load_cases
 from distopt.report.measure import hypervolumes
+from distopt.report.summary import Summary
 
 STIFF, CHEAP = Goal("modulus", "maximize"), Goal("cost", "minimize")
 
@@ -44,8 +45,7 @@ def test_a_wide_front_beats_the_highest_single_value(tmp_path):
     assert compare(case)[0].winner == "wide"
     # The box reaches a tenth beyond the common front, which spans 6 by 10.
     assert case.methods["narrow"].best_at()[0] == pytest.approx(6.6 * 1 / (6.6 * 11))
-    run("report", tmp_path)
-    assert "Paired tests on the hypervolume" in words_of(tmp_path / "report.html")
+    assert Summary(case).tests().caption == "Paired tests on the hypervolume"
 
 
 def test_a_figure_of_merit_has_the_same_scales_in_every_trial(tmp_path):

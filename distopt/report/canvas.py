@@ -23,7 +23,7 @@ from distopt.text import printable
 
 WIDTH = 7.2  # inches: both columns of a journal's page
 DPI = 300
-CREATOR = "distopt report"  # in each figure's metadata, by which a later report knows its own
+CREATOR = "distopt.report"  # in the metadata of each file, by which a later report knows its own
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart, less their pale yellow.
 _COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")

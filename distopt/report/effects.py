@@ -40,7 +40,7 @@ def importance(subset: Subset, rng: np.random.Generator) -> dict[str, dict[str, 
     drawn = rng.choice(apart(space, subset.designs), (2, SHUFFLED))
     designs, donors = ([subset.designs[i] for i in rows] for rows in drawn)
     before = study.predict(designs)
-    moved: dict[str, dict[str, float]] = {goal: {} for goal in before}
+    moved: dict[str, dict[str, float]] = {goal: {} for goal in subset.goals.names}
     for variable in space.variables:
         for name in variable.names:
             pairs = zip(designs, donors, strict=True)
@@ -48,7 +48,7 @@ def importance(subset: Subset, rng: np.random.Generator) -> dict[str, dict[str, 
             for goal, each in moved.items():
                 each[name] = float(np.mean((after[goal].mean - before[goal].mean) ** 2))
     # Where every result is the same, predictions move by rounding errors alone.
-    varies = dict(zip(subset.goals.names, np.nanstd(subset.y, axis=0) > 0, strict=True))
+    varies = dict(zip(moved, np.nanmax(subset.y, 0) > np.nanmin(subset.y, 0), strict=True))
     return {
         goal: {
             name: each[name] / sum(each.values())

@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 MODELLED = 1_000
 """The most results that are modelled, since a GP takes n³ time."""
 _LEADERS, _REPLICATES, _EXTREMES = 50, 4, 10
+_SEARCHED = 100_000
+"""Among so many results, those far apart are sought."""
 _CELLS = 10
 """Designs lie close together if each feature falls into the same of so many equal parts."""
 
@@ -96,7 +98,7 @@ def _by_priority(experiments: Experiments, rng: np.random.Generator) -> Ints:
     for values in experiments.y.T:
         # NaN sorts last in either direction.
         parts += [np.argsort(values)[:_EXTREMES], np.argsort(-values)[:_EXTREMES]]
-    shuffled = rng.permutation(np.flatnonzero(experiments.measured))[: 10 * MODELLED]
+    shuffled = rng.permutation(np.flatnonzero(experiments.measured))[:_SEARCHED]
     spread = apart(experiments.space, [experiments.designs[row] for row in shuffled])
     rows = np.concatenate([*parts, shuffled[spread], shuffled])
     rows = rows[np.sort(np.unique(rows, return_index=True)[1])]

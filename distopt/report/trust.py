@@ -34,8 +34,7 @@ class Trust:
 
     @property
     def r2(self) -> float:
-        spread = self.measured.var()
-        return float(1 - self.error**2 / spread) if spread > 0 else np.nan
+        return float(1 - self.error**2 / self.measured.var()) if np.ptp(self.measured) else np.nan
 
     @property
     def is_poor(self) -> bool:
