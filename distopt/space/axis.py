@@ -10,7 +10,7 @@ from distopt.space.coding import Labels, Ordinal, Scale, closest
 from distopt.space.variables import Choice, Range
 
 ALL_NEIGHBOURS_UP_TO = 64
-_FINE_LEVELS = 10_000
+FINE_LEVELS = 10_000
 
 
 def decimals(*numbers: float) -> int:
@@ -38,6 +38,16 @@ class Axis:
         else:
             self.numbers = np.arange(len(variable.levels), dtype=float)
         self.size = len(self.numbers)
+        # A range without a step also has its bounds as levels, wherever they fall.
+        regular = (
+            self.numbers[1:-1]
+            if isinstance(variable, Range) and not variable.step
+            else self.numbers
+        )
+        gaps = np.diff(regular)
+        even = len(gaps) and np.allclose(gaps, gaps[0], rtol=1e-6, atol=0)
+        self.step = float(np.ptp(regular) / len(gaps)) if even else 0.0
+        """The distance between levels, or 0 if it varies."""
         self.low, self.high = np.array([0]), np.array([self.size - 1])
 
     def values(self, levels: Ints) -> Floats:
@@ -45,9 +55,6 @@ class Axis:
 
     def nearest(self, x: Floats) -> Ints:
         return closest(self.numbers, x)
-
-    def contains(self, levels: Ints) -> Bools:
-        return (levels[:, 0] >= 0) & (levels[:, 0] < self.size)
 
     def sample(self, rng: np.random.Generator, n: int) -> Ints:
         if self._log:
@@ -75,7 +82,7 @@ class Axis:
         others: Ints = found[found != levels[0], None]
         return others
 
-    def jiggle(self, levels: Ints, rng: np.random.Generator) -> Ints:
+    def perturb(self, levels: Ints, rng: np.random.Generator) -> Ints:
         """A symmetric random move of any size, which may leave the axis."""
         steps = (self.size ** rng.random(levels.shape)).astype(int)
         return levels + np.where(rng.random(levels.shape) < 0.5, steps, -steps)
@@ -89,11 +96,11 @@ def _grid(variable: Range) -> Floats:
         count = math.floor((high - low) / step + 1e-9) + 1
         return np.round(low + step * np.arange(count, dtype=float), decimals(low, step)) + 0.0
     if variable.log:
-        inner = np.array([float(f"{x:.4e}") for x in np.geomspace(low, high, _FINE_LEVELS + 1)])
+        inner = np.array([float(f"{x:.4e}") for x in np.geomspace(low, high, FINE_LEVELS + 1)])
     else:
-        exponent = math.floor(math.log10((high - low) / _FINE_LEVELS))
+        exponent = math.floor(math.log10((high - low) / FINE_LEVELS))
         steps = (float(f"{digit}e{exponent}") for digit in (5, 2, 1))
-        step = next(each for each in steps if (high - low) / each >= _FINE_LEVELS * (1 - 1e-9))
+        step = next(each for each in steps if (high - low) / each >= FINE_LEVELS * (1 - 1e-9))
         multiples = np.arange(math.ceil(low / step), math.floor(high / step) + 1, dtype=float)
         inner = np.round(multiples * step, decimals(step)) + 0.0
     return np.unique(np.concatenate([[low, high], inner[(inner > low) & (inner < high)]]))

@@ -41,7 +41,7 @@ def breaches(
     x: Floats, variables: Sequence[Variable], constraints: Sequence[Constraint], coding: Coding
 ) -> dict[str, Bools]:
     """Return each rule that some row of `x` breaks, and which rows do."""
-    held = Limits(constraints, coding).each_holds(x).T
+    held = Limits.of(constraints, coding).each_holds(x).T
     rules = [
         *_bounds(x, variables, coding),
         *((f"breaking {c.label}", met) for c, met in zip(constraints, held, strict=True)),

@@ -3,14 +3,26 @@
 import numpy as np
 
 from distopt.arrays import Bools, Floats, Ints
-from distopt.errors import InputError
-from distopt.space.limits import Limits
+from distopt.space.limits import Box, Infeasible, Limits
 from distopt.space.product import Product
+from distopt.space.repair import Repair
 
 _TRIAL_DRAWS = 4096
-_ANCHORS = 256
+_WALKERS = 256
 _REJECTION_DOWN_TO = 0.02
+_BURN_IN, _THINNING = 60, 10
+"""Steps of the random walk for each variable, when the space is built and at each sample."""
+_WALKED_VARIABLES = 30
+"""The walk is no longer for more variables than this."""
 _RETREATS = 5
+
+
+class OffGrid(Infeasible):
+    """`x` meets the constraints, but no design near it on the lattice does."""
+
+    def __init__(self, x: Floats) -> None:
+        super().__init__(proven=False, between_steps=True)
+        self.x = x
 
 
 class Constrained:
@@ -22,59 +34,82 @@ class Constrained:
 
     def __init__(self, product: Product, limits: Limits) -> None:
         self._product, self._limits = product, limits
+        self._box = limits.tighten(Box.of(product.variables))
+        self._repair = Repair(product, limits, self._box)
         self.low, self.high, self.decisions = product.low, product.high, product.decisions
-        free = [group for group in product.groups if not np.isin(group, limits.columns).any()]
-        tied = [j for group in product.groups if group not in free for j in group]
-        self.groups = [tied, *free] if tied else free
-        rng = np.random.default_rng(0)  # The anchors belong to the space, not to a study's seed.
+        free = [group for group in product.groups if not limits.weights[:, group].any()]
+        self._tied = [j for group in product.groups if group not in free for j in group]
+        self.groups = [self._tied, *free]
+        rng = np.random.default_rng(0)  # The walkers belong to the space, not to a study's seed.
         trial = product.sample(rng, _TRIAL_DRAWS)
         found = trial[self._holds(trial)]
         self._yield = len(found) / _TRIAL_DRAWS
+        self._tight = self._yield < _REJECTION_DOWN_TO or bool(limits.thin(self._box).any())
         if self._yield < _REJECTION_DOWN_TO:
-            found = self._walk(self._seeds(found, rng), rng, sweeps=60)
-        self._anchors = found[:_ANCHORS]
+            found = np.vstack([found, self._starts(trial[: 2 * _WALKERS], solve=len(found) == 0)])
+            found = self._walk(found[np.arange(_WALKERS) % len(found)], rng, _BURN_IN)
+        self._walkers = found[:_WALKERS]
 
-    def _seeds(self, found: Ints, rng: np.random.Generator) -> Ints:
-        from distopt.space.witness import corners  # SciPy is slow to load and rarely needed.
+    def _starts(self, trial: Ints, solve: bool) -> Ints:
+        """Repair random designs. If none is feasible and one must be found, ask a solver."""
+        levels, good = self._repair(trial)
+        if good.any() or not solve:
+            return levels[good]
+        from distopt.space.solver import interior_point  # SciPy is slow to load, and rarely needed.
 
-        solved = corners(self._product, self._limits, rng)
-        found = np.vstack([found, solved[self._feasible(solved)]])
-        if len(found) == 0:
-            raise InputError(
-                "the space is empty: no design within the bounds and steps meets all the "
-                "constraints. Loosen a constraint, or widen the bounds."
-            )
-        return found[np.arange(_ANCHORS) % len(found)]
+        x = interior_point(self._product, self._limits, self._box)
+        levels, good = self._repair(self._product.nearest(x[None]))
+        if not good.any():
+            raise OffGrid(x)
+        return levels
 
     def _holds(self, levels: Ints) -> Bools:
         return self._limits.hold(self._product.values(levels))
 
-    def _feasible(self, levels: Ints) -> Bools:
-        inside = self._product.contains(levels)
-        inside[inside] = self._holds(levels[inside])
-        return inside
-
     def _walk(self, levels: Ints, rng: np.random.Generator, sweeps: int) -> Ints:
-        for step in range(sweeps * len(self.low)):
-            if step % 3:
-                moved = self._product.jiggle(levels, rng)
-            else:  # Along the difference of two walkers, which follows a thin or slanted region.
-                first, second = levels[rng.integers(len(levels), size=(2, len(levels)))]
-                common = np.maximum(np.gcd.reduce(first - second, axis=1, keepdims=True), 1)
-                stride = np.ceil(common * rng.random(common.shape)).astype(int)
-                moved = levels + (first - second) // common * stride
-            levels = np.where(self._feasible(moved)[:, None], moved, levels)
+        """Take Metropolis steps of each kind in turn."""
+        kinds = [self._difference_step, self._single_step]
+        kinds += [self._basis_step if len(self._repair.moves[0]) else self._single_step] * 2
+        for step in range(sweeps * min(len(self._tied), _WALKED_VARIABLES)):
+            moved = kinds[step % len(kinds)](levels, rng)
+            levels = np.where(self._repair.feasible(moved)[:, None], moved, levels)
         return levels
+
+    def _single_step(self, levels: Ints, rng: np.random.Generator) -> Ints:
+        moved = self._product.perturb(levels, self._tied, rng)
+        if self._repair.incomplete:  # Not symmetric, but the only way to those other designs.
+            inside = self._product.contains(moved)
+            moved[inside] = self._repair(moved[inside])[0]
+        return moved
+
+    def _difference_step(self, levels: Ints, rng: np.random.Generator) -> Ints:
+        """Move along the difference of two walkers, which follows a slanted region."""
+        first, second = levels[rng.integers(len(levels), size=(2, len(levels)))]
+        # A whole difference keeps any equality, and a mixture's total.
+        shares = np.minimum(1.5 * rng.random((len(levels), 1)) ** 2, 1)
+        return levels + np.rint((first - second) * shares).astype(int)
+
+    def _basis_step(self, levels: Ints, rng: np.random.Generator) -> Ints:
+        moves, strides = self._repair.moves
+        picks = rng.integers(len(moves), size=len(levels))
+        times = np.ceil(strides[picks] * rng.random(len(levels)) ** 3).astype(int)
+        return levels + moves[picks] * (times * rng.choice([-1, 1], len(levels)))[:, None]
 
     def sample(self, rng: np.random.Generator, n: int) -> Ints:
         if self._yield < _REJECTION_DOWN_TO:
-            starts = self._anchors[rng.integers(len(self._anchors), size=max(n, 16))]
-            return self._walk(starts, rng, sweeps=10)[:n]
-        found = self._anchors[:0]
+            starts = self._walkers[rng.integers(_WALKERS, size=max(n, 16))]
+            found = self._product.sample(rng, n)
+            found[:, self._tied] = self._walk(starts, rng, _THINNING)[:n, self._tied]
+            return found
+        found = self._walkers[:0]
         while len(found) < n:
             trial = self._product.sample(rng, int(1.2 * (n - len(found)) / self._yield) + 8)
             found = np.vstack([found, trial[self._holds(trial)]])
         return found[:n]
+
+    def _kept(self, levels: Ints, decided: int | None = None) -> tuple[Ints, Bools]:
+        """Return the designs, repaired where few moves would hold, and which are feasible."""
+        return self._repair(levels, decided) if self._tight else (levels, self._holds(levels))
 
     def values(self, levels: Ints) -> Floats:
         return self._product.values(levels)
@@ -85,21 +120,22 @@ class Constrained:
 
     def nearest(self, x: Floats) -> Ints:
         """Round each design; one that breaks a limit moves towards a feasible one."""
-        levels = self._product.nearest(x)
-        bad = np.flatnonzero(~self._holds(levels))
+        levels, holds = self._kept(self._product.nearest(x))
+        bad = np.flatnonzero(~holds)
         if len(bad) == 0:
             return levels
-        width = np.maximum(self.high - self.low, 1)
-        anchors = self._anchors / width
-        closest = ((anchors**2).sum(1) - 2 * (levels[bad] / width) @ anchors.T).argmin(1)
-        good, outside = self._anchors[closest], levels[bad]
+        tied, outside, good = self._tied, levels[bad], levels[bad]
+        width = np.maximum(self.high - self.low, 1)[tied]
+        walkers = self._walkers[:, tied] / width
+        closest = ((walkers**2).sum(1) - 2 * (outside[:, tied] / width) @ walkers.T).argmin(1)
+        good[:, tied] = self._walkers[closest][:, tied]
         for _ in range(10):
             middle = good
             for column in self.decisions:
                 wanted = (good[:, column] + outside[:, column]) // 2
                 middle = self._product.assign(middle, column, wanted)
-            holds = self._holds(middle)[:, None]
-            good, outside = np.where(holds, middle, good), np.where(holds, outside, middle)
+            kept, holds = self._kept(middle)
+            good[holds], outside[~holds] = kept[holds], middle[~holds]
         levels[bad] = good
         return levels
 
@@ -110,8 +146,7 @@ class Constrained:
         """Shorten a move that breaks a limit; in the end, leave the design as it is."""
         changed, rows = levels.copy(), np.arange(len(levels))
         for _ in range(_RETREATS):
-            tried = self._product.assign(levels[rows], column, wanted)
-            holds = self._holds(tried)
+            tried, holds = self._kept(self._product.assign(levels[rows], column, wanted), column)
             changed[rows[holds]] = tried[holds]
             if holds.all():
                 break
@@ -120,8 +155,8 @@ class Constrained:
         return changed
 
     def shift(self, levels: Ints, moves: Ints) -> Ints:
-        moved = self._product.shift(levels, moves)
-        return np.where(self._holds(moved)[:, None], moved, levels)
+        moved, holds = self._kept(self._product.shift(levels, moves))
+        return np.where(holds[:, None], moved, levels)
 
     def neighbours(self, levels: Ints, rng: np.random.Generator) -> Ints:
         """Single moves that keep the limits, and pairs of them, which can slide along a limit."""
@@ -131,6 +166,14 @@ class Constrained:
             return single
         first = single[rng.choice(np.flatnonzero(~holds), len(single))]
         double = first + single[rng.permutation(len(single))] - levels
-        return np.vstack(
-            [single[holds], double[self._feasible(double) & (double != levels).any(1)]]
+        found = np.vstack(
+            [double[self._repair.feasible(double)], self._along(levels, single[~holds])]
         )
+        return np.vstack([single[holds], found[(found != levels).any(1)]])
+
+    def _along(self, levels: Ints, broken: Ints) -> Ints:
+        """Return the moves along thin constraints: repaired single ones, and the shortest."""
+        repaired, holds = self._kept(broken)
+        moves = self._repair.moves[0]
+        short = levels + np.vstack([moves, -moves])
+        return np.vstack([repaired[holds], short[self._repair.feasible(short)]])

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from distopt.arrays import Bools, Ints
 
 
-class Census:
+class Ranking:
     """Ranks the ways to share `total` quanta among components.
 
     Component j takes 0 if it is `optional`, or from `least[j]` to `high[j]` quanta, which uses

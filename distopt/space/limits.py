@@ -1,21 +1,74 @@
-"""Linear constraints as a test on `x`."""
+"""Linear constraints on `x` as a matrix, and the box of bounds that they act in."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from distopt.arrays import Bools, Floats
+from distopt.arrays import Bools, Floats, Ints
 from distopt.errors import InputError, unknown
 from distopt.space.coding import Coding, Labels
-from distopt.space.variables import Constraint
+from distopt.space.variables import Choice, Constraint, Mixture, Range, Variable
+
+ROUNDING = 1e-12
+"""A sum meets its limit give or take this share of the size of its terms."""
+_THIN = 0.05
+_PROPAGATIONS = 50
 
 
+class Infeasible(Exception):
+    """No design meets the constraints. `proven` is false if the search only gave up."""
+
+    def __init__(self, proven: bool = True, between_steps: bool = False) -> None:
+        self.proven, self.between_steps = proven, between_steps
+
+
+@dataclass(frozen=True)
+class Box:
+    """The bounds of each column; 0 for an unordered choice, which no constraint can weigh."""
+
+    low: Floats
+    high: Floats
+    continuous: Bools
+    """The ranges that have no step."""
+    log: Bools
+    """Those of them that have a log scale."""
+
+    @classmethod
+    def of(cls, variables: Sequence[Variable]) -> "Box":
+        rows: list[tuple[float, float, bool, bool]] = []
+        for each in variables:
+            match each:
+                case Range():
+                    continuous = each.step is None and each.low < each.high
+                    rows.append((each.low, each.high, continuous, continuous and each.log))
+                case Choice():
+                    numbers = each.levels if each.ordered else [0]
+                    rows.append((min(numbers), max(numbers), False, False))
+                case Mixture():
+                    bounds = each.components.values()
+                    rows += [(low, min(high, each.total), False, False) for low, high in bounds]
+        table = np.array(rows, float).T
+        return cls(table[0], table[1], table[2] > 0, table[3] > 0)
+
+    def extent(self, x: Floats) -> Floats:
+        """Return each column's width; on a log scale, as it appears from `x`."""
+        decades = np.log(np.where(self.log, self.high, 1) / np.where(self.log, self.low, 1))
+        return np.where(self.log, np.clip(x, self.low, self.high) * decades, self.high - self.low)
+
+
+@dataclass(frozen=True)
 class Limits:
-    """`low <= weights @ numbers <= high`, give or take rounding; a row for each constraint."""
+    """`low <= weights @ x <= high`, give or take rounding; a row for each constraint."""
 
-    def __init__(self, constraints: Sequence[Constraint], coding: Coding) -> None:
-        self.weights = np.zeros((len(constraints), len(coding.names)))
-        for row, constraint in zip(self.weights, constraints, strict=True):
+    weights: Floats
+    low: Floats
+    high: Floats
+
+    @classmethod
+    def of(cls, constraints: Sequence[Constraint], coding: Coding) -> "Limits":
+        weights = np.zeros((len(constraints), len(coding.names)))
+        for row, constraint in zip(weights, constraints, strict=True):
             for name, weight in constraint.weights.items():
                 if name not in coding.names:
                     raise unknown("variable in a constraint", name, coding.names)
@@ -24,15 +77,94 @@ class Limits:
                         f"a constraint cannot weigh {name!r}: its levels are not numbers"
                     )
                 row[coding.names.index(name)] = weight
-        self.low = np.array([-np.inf if c.at_least is None else c.at_least for c in constraints])
-        self.high = np.array([np.inf if c.at_most is None else c.at_most for c in constraints])
-        self.columns = np.flatnonzero(self.weights.any(0))
+        low = [-np.inf if c.at_least is None else c.at_least for c in constraints]
+        high = [np.inf if c.at_most is None else c.at_most for c in constraints]
+        return cls(weights, np.array(low, float), np.array(high, float))
+
+    def __len__(self) -> int:
+        return len(self.weights)
+
+    def __getitem__(self, rows: Bools | Ints) -> "Limits":
+        return Limits(self.weights[rows], self.low[rows], self.high[rows])
+
+    def __add__(self, other: "Limits") -> "Limits":
+        return Limits(
+            np.vstack([self.weights, other.weights]),
+            np.concatenate([self.low, other.low]),
+            np.concatenate([self.high, other.high]),
+        )
+
+    @property
+    def columns(self) -> Ints:
+        """The columns that some constraint weighs."""
+        return np.flatnonzero(self.weights.any(0))
 
     def each_holds(self, x: Floats) -> Bools:
         """Tell which constraints each design meets: (n, columns) -> (n, constraints)."""
-        sums, slack = x @ self.weights.T, 1e-12 * np.abs(x) @ np.abs(self.weights.T)
+        sums, slack = x @ self.weights.T, ROUNDING * np.abs(x) @ np.abs(self.weights.T)
         held: Bools = (sums >= self.low - slack) & (sums <= self.high + slack)
         return held
 
     def hold(self, x: Floats) -> Bools:
         return np.asarray(self.each_holds(x).all(1))
+
+    def totals(self, variables: Sequence[Variable]) -> "Limits":
+        """Return a row for the total of each mixture whose components these constraints weigh."""
+        owners = np.array([i for i, each in enumerate(variables) for _ in each.names])
+        mixtures = {
+            i: each
+            for i, each in enumerate(variables)
+            if isinstance(each, Mixture) and i in owners[self.columns]
+        }
+        return Limits(
+            1.0 * (np.array(list(mixtures))[:, None] == owners),
+            np.array(
+                [-np.inf if each.partial else each.total for each in mixtures.values()], float
+            ),
+            np.array([each.total for each in mixtures.values()], float),
+        )
+
+    def merged(self) -> "Limits":
+        """Join rows that are multiples of each other: two of them may form an equality."""
+        rows: dict[tuple[str, ...], tuple[Floats, float, float]] = {}
+        for weights, low, high in zip(self.weights, self.low, self.high, strict=True):
+            unit = next(iter(weights[weights != 0]), 1.0)
+            scaled, (least, most) = weights / unit + 0.0, sorted([low / unit, high / unit])
+            key = tuple(f"{each:.13g}" for each in scaled)
+            _, known_least, known_most = rows.get(key, (scaled, least, most))
+            least, most = max(least, known_least), min(most, known_most)
+            if low > high or least - most > ROUNDING * abs(most):
+                raise Infeasible
+            if not weights.any() and not least <= 0 <= most:
+                raise Infeasible
+            rows[key] = (scaled, min(least, most), most)
+        kept = [row for row in rows.values() if row[0].any()]
+        matrix = np.array([row[0] for row in kept]).reshape(-1, self.weights.shape[1])
+        return Limits(matrix, *np.array([row[1:] for row in kept]).reshape(-1, 2).T)
+
+    def reach(self, box: Box) -> Floats:
+        """Return how far each sum can vary within the box."""
+        return np.abs(self.weights) @ (box.high - box.low)
+
+    def thin(self, box: Box) -> Bools:
+        """Tell which rows are equalities or narrow bands, which a move of one variable breaks."""
+        return self.high - self.low <= _THIN * self.reach(box)
+
+    def tighten(self, box: Box) -> Box:
+        """Shrink the box by bound propagation, which unlike a solver is exact at any magnitude."""
+        low, high = box.low.copy(), box.high.copy()
+        for _ in range(_PROPAGATIONS):
+            before = high - low
+            for weights, least, most in zip(self.weights, self.low, self.high, strict=True):
+                at = np.flatnonzero(weights)
+                lesser, greater = np.sort(weights[at] * np.array([low[at], high[at]]), axis=0)
+                floor = least - (greater.sum() - greater) - ROUNDING * np.abs(greater).sum()
+                ceiling = most - (lesser.sum() - lesser) + ROUNDING * np.abs(lesser).sum()
+                ends = np.array([floor, ceiling]) / weights[at]
+                ends = np.where(weights[at] > 0, ends, ends[::-1])
+                low[at], high[at] = np.maximum(low[at], ends[0]), np.minimum(high[at], ends[1])
+                if (low > high).any():
+                    raise Infeasible
+            if (high - low >= 0.99 * before).all():
+                break
+        return replace(box, low=low, high=high)

@@ -15,7 +15,8 @@ from distopt.space.variables import Mixture, Variable
 class Product:
     """A `Lattice` of axes and simplices side by side."""
 
-    def __init__(self, variables: Sequence[Variable], coding: Coding) -> None:
+    def __init__(self, variables: Sequence[Variable]) -> None:
+        self.variables, coding = variables, Coding(variables)
         self.blocks: list[tuple[Axis | Simplex, slice]] = []
         start = 0
         for variable in variables:
@@ -29,6 +30,8 @@ class Product:
         free = [at.start + j for block, at in self.blocks for j in range(block.decisions)]
         self.decisions = [j for j in free if self.low[j] < self.high[j]]
         self.groups = [list(range(at.start, at.stop)) for _, at in self.blocks]
+        self.steps: Floats = np.array([block.step for block, _ in self._owners])
+        self._simplices = [(block, at) for block, at in self.blocks if isinstance(block, Simplex)]
         grids = [
             b.values(np.arange(top + 1))
             for (b, _), top in zip(self._owners, self.high, strict=True)
@@ -43,7 +46,9 @@ class Product:
         return np.hstack([block.nearest(x[:, at]) for block, at in self.blocks])
 
     def contains(self, levels: Ints) -> Bools:
-        inside: Bools = np.all([block.contains(levels[:, at]) for block, at in self.blocks], axis=0)
+        inside: Bools = ((self.low <= levels) & (levels <= self.high)).all(1)
+        for block, at in self._simplices:
+            inside &= block.contains(levels[:, at])
         return inside
 
     def sample(self, rng: np.random.Generator, n: int) -> Ints:
@@ -79,15 +84,15 @@ class Product:
 
     def shift(self, levels: Ints, moves: Ints) -> Ints:
         moved: Ints = np.clip(levels + moves, self.low, self.high)
-        for block, at in self.blocks:
-            if isinstance(block, Simplex) and (broken := ~block.contains(moved[:, at])).any():
+        for block, at in self._simplices:
+            if (broken := ~block.contains(moved[:, at])).any():
                 moved[broken, at] = block.nearest(block.values(moved[broken, at]))
         return moved
 
-    def jiggle(self, levels: Ints, rng: np.random.Generator) -> Ints:
-        """A symmetric random move of one or two blocks, which may leave the lattice."""
+    def perturb(self, levels: Ints, columns: list[int], rng: np.random.Generator) -> Ints:
+        """A symmetric random move in one or two of the columns, which may leave the lattice."""
         moved = levels.copy()
-        for index in rng.integers(len(self._owners), size=rng.integers(1, 3)):
+        for index in rng.choice(columns, size=rng.integers(1, 3)):
             block, at = self._owners[index]
-            moved[:, at] = block.jiggle(moved[:, at], rng)
+            moved[:, at] = block.perturb(moved[:, at], rng)
         return moved

@@ -4,6 +4,8 @@ import numpy as np
 
 from distopt.arrays import Floats, Ints
 from distopt.space.coding import Scale
+from distopt.space.limits import Box, Limits
+from distopt.space.projection import project
 from distopt.space.space import Space
 from distopt.space.variables import Mixture
 
@@ -13,7 +15,8 @@ class Relaxation:
 
     A mixture's coordinate says how far its component lies between the least and the most that it
     can take after the components before it, so every point keeps the bounds and the total. Any
-    other coordinate is the feature itself. Steps and other constraints are met by `levels`.
+    other coordinate is the feature itself. Points are then projected onto any equalities, since a
+    model is least sure, and so most hopeful, far from them. Steps and other constraints are met by `levels`.
     """
 
     def __init__(self, space: Space) -> None:
@@ -23,10 +26,21 @@ class Relaxation:
             columns = [space.names.index(name) for name in mixture.names]
             scales = [c for j in columns if isinstance(c := space.coding.columns[j], Scale)]
             self._mixtures.append((mixture, space.coding.edges[columns], scales))
-        self.is_identity = not self._mixtures
+        limits, self._box = (
+            Limits.of(space.constraints, space.coding).merged(),
+            Box.of(space.variables),
+        )
+        thin = limits[limits.thin(self._box)]
+        self._equalities = thin + thin.totals(space.variables)
+        self.is_identity = not self._mixtures and not len(thin)
 
     def features(self, points: Floats) -> Floats:
-        return self._convert(points, to_features=True)
+        features, coding = self._convert(points, to_features=True), self._space.coding
+        if len(self._equalities):
+            x = project(coding.invert(features), self._equalities, self._box)
+            at = coding.edges[self._equalities.columns]
+            features[:, at] = coding.features(x)[:, at]
+        return features
 
     def points(self, features: Floats) -> Floats:
         return np.clip(self._convert(features, to_features=False), 0, 1)

@@ -7,11 +7,11 @@ import numpy as np
 from distopt.arrays import Bools, Floats, Ints
 from distopt.errors import InputError
 from distopt.space.axis import decimals
-from distopt.space.counting import Census
+from distopt.space.counting import Ranking
 from distopt.space.variables import Mixture
 
 MAX_CELLS = 10_000_000
-"""Limit on components × steps in the total × (max_components + 1), the size of the census."""
+"""Limit on components × steps in the total × (max_components + 1), the size of the table of counts."""
 _MAX_NEIGHBOURS = 1500
 _TRANSFER_SIZES = 4
 
@@ -44,7 +44,7 @@ class Simplex:
         self.least = np.maximum(low, np.where(real, smallest, 1))
         self.optional = low == 0
         self._cost = (real & self.sparse).astype(int)
-        self._gapless = not self.sparse and smallest == 1
+        self.gapless = not self.sparse and smallest == 1
         self.low, self.high = (self.least * ~self.optional)[real], self._high[real]
         self._reach = [self._sums_from(j, smallest) for j in range(len(low) + 1)]
         self._refuse_if_empty(mixture)
@@ -60,7 +60,7 @@ class Simplex:
         most = high[needed].sum() + np.concatenate([[0], np.cumsum(extra)])
         most += self.total * (self.partial and start <= self.width)
         slots = (needed.sum() + count) * self.sparse
-        if self._gapless:
+        if self.gapless:
             return fewest[:1], most[-1:], slots[:1]
         return fewest[slots <= self.slots], most[slots <= self.slots], slots[slots <= self.slots]
 
@@ -82,18 +82,18 @@ class Simplex:
             )
 
     @cached_property
-    def _census(self) -> Census:
-        return Census(self.least, self._high, self.optional, self._cost, self.slots, self.total)
+    def _ranking(self) -> Ranking:
+        return Ranking(self.least, self._high, self.optional, self._cost, self.slots, self.total)
 
     @property
     def size(self) -> int:
-        return self._census.size
+        return self._ranking.size
 
     def sample(self, rng: np.random.Generator, n: int) -> Ints:
-        return self._census.sample(rng, n)[:, : self.width]
+        return self._ranking.sample(rng, n)[:, : self.width]
 
     def unrank(self, ranks: Ints) -> Ints:
-        return self._census.unrank(ranks)[:, : self.width]
+        return self._ranking.unrank(ranks)[:, : self.width]
 
     def values(self, levels: Ints) -> Floats:
         return np.round(levels * self.step, self._decimals)
@@ -144,7 +144,7 @@ class Simplex:
         )
         return moved[self.contains(moved)]
 
-    def jiggle(self, levels: Ints, rng: np.random.Generator) -> Ints:
+    def perturb(self, levels: Ints, rng: np.random.Generator) -> Ints:
         """A symmetric random move, a transfer or a swap, which may leave the simplex."""
         full, rows = self._padded(levels), np.arange(len(levels))
         giver, taker = rng.integers(full.shape[1], size=(2, len(full)))
@@ -171,7 +171,7 @@ class Simplex:
     def _allowed(self, j: int, left: Ints, slots: Ints, wanted: Ints) -> Ints:
         """The amount of component j nearest to `wanted` after which the rest can be completed."""
         fewest, most, needed = self._reach[j + 1]
-        if self._gapless:
+        if self.gapless:
             low = np.maximum(left - most[0], 0 if self.optional[j] else self.least[j])
             high = np.minimum(left - fewest[0], self._high[j])
             return np.asarray(np.minimum(np.maximum(wanted, low), high))

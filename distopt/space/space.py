@@ -10,11 +10,10 @@ from distopt.arrays import Bools, Floats, Ints
 from distopt.errors import InputError
 from distopt.space.candidates import admit, breaches, describe
 from distopt.space.coding import Coding, Design
-from distopt.space.constrained import Constrained
 from distopt.space.lattice import Lattice
-from distopt.space.limits import Limits
 from distopt.space.plain import rows_of
 from distopt.space.pool import MAX_CANDIDATES, Pool
+from distopt.space.presolve import constrain
 from distopt.space.product import Product
 from distopt.space.variables import Choice, Constraint, Mixture, Range, Variable
 
@@ -57,10 +56,10 @@ class Space:
             self._candidates = self.encode(_candidate_rows(candidates))
             kept, self._dropped = admit(len(self._candidates), self.breaches(self._candidates))
             self.lattice = Pool(self._candidates[kept], self.coding)
+        elif self.constraints:
+            self.lattice = constrain(self.variables, self.constraints, self.coding)
         else:
-            product = Product(self.variables, self.coding)
-            limits = Limits(self.constraints, self.coding)
-            self.lattice = Constrained(product, limits) if self.constraints else product
+            self.lattice = Product(self.variables)
 
     @classmethod
     def from_candidates(cls, candidates: Iterable[Any]) -> "Space":

@@ -220,8 +220,11 @@ class Constraint(Declared):
     @property
     def label(self) -> str:
         """The constraint as a formula, such as `a + 2 b <= 5`."""
-        terms = [name if w == 1 else f"{w:.12g} {name}" for name, w in self.weights.items()]
-        total = " + ".join(terms).replace("+ -", "- ")
+        terms = (
+            ("- " if w < 0 else "+ ") + (f"{name}" if abs(w) == 1 else f"{abs(w):.12g} {name}")
+            for name, w in self.weights.items()
+        )
+        total = " ".join(terms).removeprefix("+ ")
         if self.at_least is None:
             return f"{total} <= {self.at_most:.12g}"
         if self.at_most is None:

@@ -1,0 +1,99 @@
+"""Finds a point inside linear constraints by integer programming, or proves that there is none."""
+
+from collections.abc import Mapping
+
+import numpy as np
+from scipy.optimize import Bounds, LinearConstraint, OptimizeResult, milp
+from scipy.sparse import dok_array
+
+from distopt.arrays import Floats
+from distopt.space.limits import Box, Infeasible, Limits
+from distopt.space.product import Product
+from distopt.space.simplex import Simplex
+
+_OPTIONS = {"node_limit": 20_000, "time_limit": 5, "mip_rel_gap": 0.5}
+_INFEASIBLE = 2
+
+
+class _Programme:
+    """Unknowns and rows. Column j of `x` is `offsets[j] + sum(weight * unknown)` over `terms[j]`."""
+
+    def __init__(self, product: Product, limits: Limits, box: Box) -> None:
+        self.unknowns: list[tuple[float, float, bool]] = []
+        self.rows: list[tuple[Mapping[int, float], float, float]] = []
+        self.terms: list[dict[int, float]] = []
+        self.offsets = product.values(np.zeros_like(product.low))
+        for block, at in product.blocks:
+            j = at.start
+            if not limits.weights[:, at].any():
+                self.terms += [{}] * block.width
+            elif isinstance(block, Simplex):
+                self._add_mixture(block)
+            elif box.continuous[j]:
+                self.offsets[j] = box.low[j]
+                self.terms.append({self.add(0, 1, whole=False): box.high[j] - box.low[j]})
+            elif block.step:
+                self.terms.append({self.add(0, block.size - 1): block.step})
+            else:
+                self.terms.append({self.add(0, 1): gap for gap in block.numbers - self.offsets[j]})
+                self.rows.append((dict.fromkeys(self.terms[-1], 1), 1, 1))
+        # The last unknown is the least distance from a limit, as a share of that row's reach.
+        depth = self.add(0, 1, whole=False)
+        reaches = limits.reach(box)
+        for weights, low, high, reach in zip(
+            limits.weights, limits.low, limits.high, reaches, strict=True
+        ):
+            row = {
+                k: weights[j] * w for j in np.flatnonzero(weights) for k, w in self.terms[j].items()
+            }
+            unit = (
+                max(map(abs, row.values()), default=0) or 1
+            )  # The solver's tolerance is absolute.
+            scaled = {k: each / unit for k, each in row.items()}
+            inset, shift = min(reach, (high - low) / 2) / unit, weights @ self.offsets
+            self.rows.append(({**scaled, depth: -inset}, (low - shift) / unit, np.inf))
+            self.rows.append(({**scaled, depth: inset}, -np.inf, (high - shift) / unit))
+
+    def add(self, low: float, high: float, whole: bool = True) -> int:
+        self.unknowns.append((low, high, whole))
+        return len(self.unknowns) - 1
+
+    def _add_mixture(self, block: Simplex) -> None:
+        amounts = [self.add(low, high) for low, high in zip(block.low, block.high, strict=True)]
+        present = [self.add(0, 1) for _ in amounts]
+        self.terms += [{k: block.step} for k in amounts]
+        self.rows.append(
+            (dict.fromkeys(amounts, 1), block.total * (not block.partial), block.total)
+        )
+        self.rows.append((dict.fromkeys(present, 1), 0, block.slots or block.width))
+        for k, on, least, most in zip(amounts, present, block.least, block.high, strict=False):
+            self.rows += [({k: 1, on: -least}, 0, np.inf), ({k: 1, on: -most}, -np.inf, 0)]
+
+
+def interior_point(product: Product, limits: Limits, box: Box) -> Floats:
+    """Return an `x` well inside the limits. Ranges without a step need not lie on their grid."""
+    programme = _Programme(product, limits, box)
+    matrix = dok_array((len(programme.rows), len(programme.unknowns)))
+    for i, (entries, _, _) in enumerate(programme.rows):
+        for k, each in entries.items():
+            matrix[i, k] = each
+    lows, highs = zip(*(row[1:] for row in programme.rows), strict=True)
+    least, most, whole = np.array(programme.unknowns, float).T
+    costs = np.zeros(len(whole))
+    costs[-1] = -1
+
+    def solve(integrality: Floats) -> OptimizeResult:
+        return milp(
+            costs,
+            integrality=integrality.astype(int),
+            bounds=Bounds(least, most),
+            constraints=LinearConstraint(matrix.tocsr(), lows, highs),
+            options=dict(_OPTIONS),
+        )
+
+    result = solve(whole)
+    if result.x is None:
+        raise Infeasible(result.status == _INFEASIBLE, solve(0 * whole).x is not None)
+    found = np.where(whole, np.rint(result.x), result.x)
+    sums = [sum(weight * found[k] for k, weight in terms.items()) for terms in programme.terms]
+    return programme.offsets + np.array(sums, float)
