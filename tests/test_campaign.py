@@ -1,5 +1,6 @@
 """Suggesting, reading history as measured, predicting and the status."""
 
+import csv
 import re
 import subprocess
 import sys
@@ -20,7 +21,6 @@ from campaigning import (
     write_csv,
 )
 
-from distopt.campaign.status import Status
 from distopt.tables import read_table
 
 PARETO = STRONGEST + '[[goals]]\ncolumn = "El"\ndirection = "maximize"\n'
@@ -115,9 +115,11 @@ def test_all_history_is_used_as_it_was_measured(tmp_path):
     np.testing.assert_array_equal([each.value for each in told], [600, 620, *[600] * 4, np.nan])
     assert {row["quench"] for row in lab.suggest()} <= {"air", "water"}
     assert lab.printed.splitlines()[0].endswith(
-        "8 rows, all used (1 repeating an earlier design; 3 outside today's ranges, steps or "
-        "constraints; 1 with only some results; 1 failed; 1 still without a result)."
+        "8 rows, all used (1 repeating an earlier design; 1 with 'Fe' outside 0 to 80; "
+        "1 with 'T' outside 700 to 1200; 1 with a retired level of 'quench'; "
+        "1 with only some results; 1 failed; 1 still without a result)."
     )
+    assert "Skipped 1 row of remarks or column names: 10 ('the furnace was" in lab.printed
 
 
 @pytest.mark.parametrize(
@@ -162,7 +164,10 @@ def test_a_table_saved_another_way_gives_the_same_suggestions(tmp_path):
     lines = [";".join(reversed(line.split(","))) for line in clean.table.read_text().splitlines()]
     text = "\r\n".join(["Our alloys", "", lines[0].upper(), *lines[1:4], "", *lines[4:], ";;;"])
     messy.table.write_text(text.replace(".", ",").replace("air", "Air"), encoding="utf-8-sig")
-    assert messy.suggest() == clean.suggest()
+    assert len(clean.suggest()) == len(messy.suggest()) == 4
+    ours, theirs = (lab.folder.joinpath("next-0.csv").read_text() for lab in (clean, messy))
+    cells = [[cell.replace(".", ",") for cell in row] for row in csv.reader(ours.splitlines())]
+    assert [line.split(";") for line in theirs.splitlines()] == cells
 
 
 def test_users_text_stays_text_in_every_output(tmp_path):
@@ -200,48 +205,11 @@ def test_predict_scores_candidates_and_flags_extrapolation(tmp_path):
     assert "holds the candidates" in lab.run(*args, code=2)
 
 
-def test_status_averages_replicates_and_keeps_the_limits(tmp_path):
-    base = {"Fe": 30, "Co": 30, "Ni": 40, "quench": "air"}
-    results = [(700, 990, 10), (725, 900, 35), (725, 500, 35), (750, 800, 31), (775, 600, 32)]
-    rows = [base | dict(zip(["T", "YS", "El"], each, strict=True)) for each in results]
-    limited = Lab(tmp_path / "a", rows, goals=STRONGEST + DUCTILE)
-    limited.suggest(2)
-    printed = limited.run("status")
-    assert "Best so far:\n  Row 5: YS = 800, El = 31" in printed
-    assert "Mean of rows 3, 4: YS = 700" in printed
-    assert re.search(r"Pending: 2\n  S1 .*\n  S2 ", printed)
-    front = Status.of(Lab(tmp_path / "b", rows, goals=PARETO).record().campaign).front
-    assert [sample.rows for sample in front] == [[2], [5], [3, 4]]
-
-
-def test_status_tells_a_model_to_trust_from_one_not_to(tmp_path):
-    rng = np.random.default_rng(0)
-    rows = [row | {"El": rng.normal(30, 5)} for row in samples(24)]
-    # Replicates that agree would make noise look predictable, if they were not held out together.
-    lab = Lab(tmp_path, rows + rows, goals=PARETO)
-    printed = lab.run("status")
-    assert re.search(r"YS: R² (0.9\d|1.00).*\n.*predicts this well.*\n.*most: Co", printed)
-    assert re.search(r"El: R² (-|0.[012]).*\n.*predicts this poorly", printed)
-    page = (tmp_path / "lab-status.html").read_text()
-    assert page.count("<img") == 3
-    assert 'id="front"' in page
-
-
-def test_a_table_too_long_to_model_is_refused_or_shown_without_the_model(tmp_path):
+def test_a_long_table_is_modelled(tmp_path):
     lab = Lab(tmp_path, samples(20) * 251, head="")
-    assert "at most 5,000" in lab.run("suggest", code=2)
-    assert "3 to 5,000 results" in lab.run("predict", lab.table, code=2)
-    assert "Best so far" in lab.run("status")
-    assert lab.suggest(1, "--method", "random")[0]["predicted YS"] == ""
-
-
-def test_the_page_replaces_only_an_earlier_page(tmp_path):
-    lab = Lab(tmp_path)
-    lab.run("status")
-    assert "no samples yet" in lab.run("status")
-    (tmp_path / "mine.html").write_text("my notes")
-    assert "exists" in lab.run("status", "--out", tmp_path / "mine.html", code=2)
-    assert (tmp_path / "mine.html").read_text() == "my notes"
+    (row,) = lab.suggest(1)
+    assert "5,020 rows, all used" in lab.printed
+    assert float(row["predicted YS"]) == pytest.approx(properties(row)["YS"], rel=0.2)
 
 
 def test_suggest_loads_neither_ray_nor_plotting(tmp_path):

@@ -8,8 +8,8 @@ from campaigning import command, read_csv, samples, write_csv
 from hypothesis import given
 from hypothesis import strategies as st
 
+from distopt.campaign.bounds import find_mixture, propose_number
 from distopt.campaign.file import Campaign
-from distopt.campaign.propose import find_mixture, propose_number
 from distopt.space import Choice, Range, Space
 
 
@@ -111,13 +111,16 @@ def test_a_mixture_is_found_wherever_its_columns_stand(seed, size, total):
 
 
 @given(st.lists(st.floats(-1e6, 1e6).map(lambda v: round(v, 4)), min_size=1, max_size=20))
-def test_a_proposed_range_is_valid_and_within_the_values(values):
+def test_a_proposed_range_is_valid_and_holds_the_values(values):
     variable = propose_number("a", np.array(values))
     Space([variable])
     if isinstance(variable, Choice):
         assert set(variable.levels) == set(values)
     else:
-        assert min(values) <= variable.low < variable.high <= max(values)
+        margin = max(np.ptp(values), variable.step or 0)
+        assert min(values) - margin <= variable.low <= min(values)
+        assert max(values) <= variable.high <= max(values) + margin / 50
+        assert variable.low >= 0 or min(values) < 0
 
 
 def test_values_over_decades_get_a_log_range():

@@ -57,7 +57,7 @@ def test_pending_suggestions_are_not_repeated(tmp_path):
 def test_a_row_answers_by_id_or_by_being_close_and_editing_it_corrects_that(tmp_path):
     lab = Lab(tmp_path)
     one, two, three, _ = lab.suggest()
-    lab.add(made(one, T=1500) | {"suggestion": "s1"})
+    lab.add(made(one, T=float(one["T"]) + 40) | {"suggestion": "s1"})
     lab.add(made(two, Fe=float(two["Fe"]) + 0.7, T=float(two["T"]) - 3))
     lab.add(made(three, quench={"air": "water", "water": "air"}[three["quench"]]))
     assert lab.pending() == ["S3", "S4"]

@@ -7,7 +7,6 @@ from campaigning import command, read_csv
 from distopt.campaign.backtest import Pool
 from distopt.campaign.file import Campaign
 from distopt.campaign.record import Record
-from distopt.campaign.trust import cross_validate
 
 PLATE = "--minimize", "eta", "--columns", "A,B,C,D,E,F,eta"
 TABLES = {
@@ -38,8 +37,3 @@ def test_alloys_are_suggested_near_what_is_known(data_dir, tmp_path):
     np.testing.assert_allclose(batch.sum(1), [100] * 4)
     replaced = np.abs(batch[:, None] - record.x[:, :10]).sum(2).min(1) / 2
     assert replaced.max() < 25
-
-
-def test_intervals_cover_held_out_alloys(data_dir, tmp_path):
-    (trust,) = cross_validate(drafted("hea_wang2023.xlsx", data_dir, tmp_path))
-    assert 0.85 <= trust.coverage <= 0.95

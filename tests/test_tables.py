@@ -122,7 +122,7 @@ def test_a_spreadsheet_error_is_not_taken_for_an_empty_cell(tmp_path):
 
 
 def test_files_that_are_not_tables_are_refused(tmp_path, monkeypatch):
-    (tmp_path / "old.csv").write_bytes("T (°C),b\n1,2\n".encode("cp1252"))
+    (tmp_path / "picture.csv").write_bytes(bytes(range(256)).replace(b"\n", b""))
     (tmp_path / "broken.xlsx").write_text("a,b\n1,2\n")
     with zipfile.ZipFile(tmp_path / "packed.xlsx", "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("xl/worksheets/sheet1.xml", " " * 2**21)
@@ -131,7 +131,7 @@ def test_files_that_are_not_tables_are_refused(tmp_path, monkeypatch):
     monkeypatch.setattr(grid, "MAX_LINES", 10)
     for name, message in {
         "long.csv": "12 lines, and the limit is 10",
-        "old.csv": "CSV UTF-8",
+        "picture.csv": "CSV UTF-8",
         "broken.xlsx": "cannot be read as a workbook",
         "packed.xlsx": "2 MiB, and the limit is 1 MiB",
         "absent.csv": "cannot be read",

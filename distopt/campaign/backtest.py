@@ -43,12 +43,13 @@ class Pool:
     @classmethod
     def of(cls, record: Record, only: str | None = None) -> "Pool":
         goals = record.campaign.goals
-        members, y = record.replicates()
+        standings = record.standings
+        y = standings.y
         if only is not None:
             j = _position(goals, only)
             goals, y = Goals([goals[j]]), y[:, [j]]
-        known = np.isfinite(y).all(1)
-        designs = [record.designs[members[k][0]] for k in np.flatnonzero(known)]
+        known = np.isfinite(y).all(1) & ~standings.retired
+        designs = [record.designs[standings.rows[k][0]] for k in np.flatnonzero(known)]
         y = y[known]
         if len(y) < FEWEST_DESIGNS:
             raise InputError(
@@ -87,8 +88,10 @@ def backtest(
     say(record.summary())
     pool = Pool.of(record, goal)
     size = len(pool.designs)
+    if unfit := len(record.standings.rows) - size:
+        say(f"Left out: {count(unfit, 'design')} at a retired level, or without every result.")
     budget = min(budget or min(BUDGET, size // 2), size)
-    initial = max(2, min(campaign.settings.initial, budget // 2))
+    initial = max(2, min(record.campaign.new_study().initial, budget // 2))
     own = resolve(campaign.settings.method).name
     entries: dict[str, Any] = {name: name for name in ("random", own, *(methods or RIVALS))}
     for name in entries:
@@ -107,8 +110,13 @@ def backtest(
     if any(other != table for other in table.parent.glob("designs-*.csv")):
         raise InputError(f"{out} holds a backtest of other data. Choose another --out.")
     problem = {"name": _one_line(pool.name), "table": str(table), "direction": pool.direction}
-    keys = {"budget": budget, "initial": initial, "batch": batch, "seeds": seeds}
-    job = parse(Job, {**keys, "methods": list(entries.values()), "problems": [problem]}, "backtest")
+    # First designs that are spread would make the baseline more than random picks.
+    keys = {"budget": budget, "initial": initial, "initial_design": "random", "batch": batch}
+    job = parse(
+        Job,
+        {**keys, "seeds": seeds, "methods": list(entries.values()), "problems": [problem]},
+        "backtest",
+    )
     out.mkdir(parents=True, exist_ok=True)
     write_table(table, names, rows)
 

@@ -1,39 +1,60 @@
 """The campaign file: where the table is, what may be varied, and what is wanted."""
 
 import os
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
+from distopt.campaign.percents import settle_percents
 from distopt.errors import InputError
 from distopt.goals import Goal, Goals
 from distopt.methods import resolve
 from distopt.problems.designs import read_designs, with_retired
-from distopt.settings import Settings, parse, read_toml
-from distopt.space import Constraint, Design, Space, Variable
+from distopt.problems.table_keys import TableKeys
+from distopt.settings import parse, read_toml
+from distopt.space import Design, Space, Variable
+from distopt.spec import StudySpec
 from distopt.study import Study
-from distopt.tables import read_table
+from distopt.tables import Table, read_table
+from distopt.words import count
 
 FORMAT = 1
 
 
-class CampaignSettings(Settings):
+class Candidates(TableKeys):
+    """A table of candidates that needs keys of its own to be read."""
+
+    table: str
+
+
+class CampaignSettings(StudySpec, TableKeys):
     """The keys of a campaign file. Paths are relative to it."""
 
     format: int = FORMAT
     table: str | None = None
-    sheet: str | None = None
-    columns: list[str] | None = None
-    candidates: str | None = None
-    method: str | dict[str, Any] = "auto"
-    seed: int = Field(0, ge=0)
-    initial: int = Field(8, ge=0)
+    candidates: Candidates | None = None
     cautious: bool = True
     variables: list[Variable] = Field(min_length=1)
-    constraints: tuple[Constraint, ...] = ()
     goals: list[Goal] = Field(min_length=1)
+
+    @field_validator("candidates", mode="before")
+    @classmethod
+    def _only_a_path(cls, value: object) -> object:
+        return {"table": value} if isinstance(value, str) else value
+
+    def read(self, path: Path, keys: TableKeys, *, results: bool) -> Table:
+        """Read the rows of a table that say anything of the variables or, too, of the `results`.
+
+        What a word or a percentage means holds for all of a campaign's tables.
+        """
+        goals = self.goals if results else []
+        names = [name for v in self.variables for name in v.names] + [g.name for g in goals]
+        options = {"percent": self.percent, "means": self.means} | keys.reading
+        table = read_table(path, expect=names, **options).holding(names)
+        return table if options["percent"] else settle_percents(table, self.variables, goals)
 
 
 @dataclass(frozen=True)
@@ -44,7 +65,8 @@ class Campaign:
     settings: CampaignSettings
     space: Space
     goals: Goals
-    candidates: list[Design] | None
+    notes: tuple[str, ...]
+    """What was left out of the candidates."""
 
     @classmethod
     def load(cls, path: Path) -> "Campaign":
@@ -55,11 +77,10 @@ class Campaign:
         check_version(path, data.get("format", FORMAT), FORMAT)
         settings = parse(CampaignSettings, data, str(path))
         resolve(settings.method, f"{path}: method")
-        candidates = None
-        if settings.candidates is not None:
-            names = [name for variable in settings.variables for name in variable.names]
-            table = read_table(path.parent / settings.candidates, expect=names)
-            candidates = read_designs(table.holding(names), settings.variables)
+        table = candidates = None
+        if (keys := settings.candidates) is not None:
+            table = settings.read(path.parent / keys.table, keys, results=False)
+            candidates = read_designs(table, settings.variables)
         try:
             variables = with_retired(settings.variables, candidates or [])
             space = Space(variables, settings.constraints, candidates)
@@ -68,7 +89,8 @@ class Campaign:
                 raise InputError(f"{name!r} is both a variable and a goal. Keep one of them.")
         except InputError as error:
             raise InputError(f"{path}: {error}") from None
-        return cls(path, settings, space, goals, candidates)
+        notes = () if table is None else tuple(_left_out(table, space, candidates or []))
+        return cls(path, settings, space, goals, notes)
 
     @property
     def names(self) -> list[str]:
@@ -88,28 +110,31 @@ class Campaign:
         variables = with_retired(self.space.variables, designs)
         if variables == self.space.variables:
             return self
-        return replace(self, space=Space(variables, self.space.constraints, self.candidates))
+        return replace(self, space=Space(variables, self.space.constraints, self.space.candidates))
 
     def new_study(self, method: str | None = None) -> Study:
         """Return an empty study of this campaign's space and goals."""
-        return Study(
-            self.space,
-            method=method or self.settings.method,
-            goals=self.goals,
-            seed=self.settings.seed,
-            initial=self.settings.initial,
-            cautious=self.settings.cautious,
-        )
+        spec = self.settings.model_copy(update={"method": method} if method else {})
+        return Study.from_spec(spec, self.space)
 
     def check_output(self, out: Path, *, overwrite: bool) -> None:
         """Refuse to write over the campaign's own files, or over any other unless asked."""
-        inputs = [self.settings.table, self.settings.candidates, self.path.name, self.pending_file]
+        candidates = self.settings.candidates.table if self.settings.candidates else None
+        inputs = [self.settings.table, candidates, self.path.name, self.pending_file]
         for own in (self.path.parent / name for name in inputs if name is not None):
             if out.resolve() == own.resolve() or (
                 out.exists() and own.exists() and out.samefile(own)
             ):
                 raise InputError(f"{out} belongs to the campaign itself. Choose another --out.")
         check_new(out, overwrite=overwrite)
+
+
+def _left_out(table: Table, space: Space, candidates: list[Design]) -> Iterator[str]:
+    yield from (f"{table.where}: {note}" for note in table.notes)
+    if dropped := sum(space.dropped.values()):
+        yield f"{table.where}: {dropped:,} of {count(len(candidates), 'candidate')} left out:"
+        for cause, rows in space.breaches(space.encode(candidates)).items():
+            yield f"  {rows.sum():,} {cause}: {table.name_rows(rows)}."
 
 
 def check_new(out: Path, *, overwrite: bool) -> None:

@@ -4,9 +4,11 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from distopt.campaign.propose import tidy
+from distopt.campaign.bounds import tidy
 from distopt.errors import InputError
 from distopt.goals import Goal
+from distopt.problems.table_keys import TableKeys
+from distopt.settings import parse
 from distopt.space import Choice, Mixture, Range
 from distopt.tables import fold
 
@@ -45,10 +47,8 @@ def read_range(text: str) -> Range:
 def read_choice(text: str) -> Choice:
     form = "--choice NAME=LEVEL,LEVEL"
     name, value = _split(text, form)
-    try:
-        return Choice(name, [_number(level, text, form) for level in read_names(value)])
-    except InputError:
-        return Choice(name, read_names(value))
+    levels = list(map(_number_or_text, read_names(value)))
+    return Choice(name, read_names(value) if str in map(type, levels) else levels)
 
 
 def read_mixture(text: str) -> Mixture:
@@ -56,6 +56,24 @@ def read_mixture(text: str) -> Mixture:
     names, value = _split(text, form) if "=" in text else (text, "100")
     total = _number(value, text, form)
     return Mixture(dict.fromkeys(read_names(names), (0, total)), step=total / 100, total=total)
+
+
+def read_keys(given: Mapping[str, Any]) -> TableKeys:
+    """Gather the flags that say how a table is read."""
+    flags = {name: given[name] for name in TableKeys.model_fields}
+    for name in ("columns", "summaries"):
+        if flags[name] is not None:
+            flags[name] = read_names(flags[name]) if flags[name] else []
+    pairs = [_split(text, "--means TEXT=VALUE") for text in flags["means"] or ()]
+    flags["means"] = {text: _number_or_text(value) for text, value in pairs} or None
+    return parse(TableKeys, flags, "the flags")
+
+
+def _number_or_text(text: str) -> float | str:
+    try:
+        return _number(text, text, "")
+    except InputError:
+        return text.strip()
 
 
 def read_names(text: str) -> list[str]:

@@ -7,8 +7,8 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from distopt.campaign.record import Record
-from distopt.space import Choice, Design
-from distopt.study import MAX_OBSERVATIONS, Study
+from distopt.space import Choice, Design, Mixture
+from distopt.study import Study
 from distopt.words import limits, rounded, show
 
 ENOUGH = 3
@@ -16,6 +16,9 @@ ENOUGH = 3
 
 LEAP = 0.25
 """A prediction extrapolates if it passes all results by more than this share of their span."""
+
+TRACE = 0.8
+"""An amount extrapolates if it is above 0, but below this share of the least that a sample has."""
 
 SPACING_SAMPLE = 2000
 
@@ -29,8 +32,7 @@ class Forecast:
 
 
 def can_predict(record: Record) -> bool:
-    results = np.isfinite(record.outcomes).sum(0)
-    return bool(results.min() >= ENOUGH and results.max() <= MAX_OBSERVATIONS)
+    return bool(np.isfinite(record.outcomes).sum(0).min() >= ENOUGH)
 
 
 def forecast(record: Record, study: Study, designs: Sequence[Design]) -> Forecast:
@@ -75,14 +77,16 @@ def forecast(record: Record, study: Study, designs: Sequence[Design]) -> Forecas
 def extrapolation(record: Record, designs: Sequence[Design]) -> list[str]:
     """Say why each design lies beyond the measured ones, or ``""`` where it does not.
 
-    It does if a value is outside those measured, or if it is clearly further from its nearest
-    sample than 95 % of the samples are from theirs.
+    It does if a value is outside those measured, if it has a mere trace of a component, or if it
+    is clearly further from its nearest sample than 95 % of the samples are from theirs.
     """
     space, measured = record.campaign.space, record.select(record.measured)
     if not measured:
         return ["nothing is measured yet"] * len(designs)
     unordered = {v.name for v in space.variables if isinstance(v, Choice) and not v.ordered}
+    components = {name for v in space.variables if isinstance(v, Mixture) for name in v.names}
     outside: list[list[str]] = [[] for _ in designs]
+    traces: list[list[str]] = [[] for _ in designs]
     for name in space.names:
         seen = {design[name] for design in measured}
         values = [design[name] for design in designs]
@@ -94,14 +98,21 @@ def extrapolation(record: Record, designs: Sequence[Design]) -> list[str]:
             new = (np.array(values) < low - slack) | (np.array(values) > high + slack)
         for i in np.flatnonzero(new):
             outside[i].append(name)
+        if name in components:
+            least = TRACE * min((amount for amount in seen if amount > 0), default=np.inf)
+            for i in np.flatnonzero((np.array(values) > 0) & (np.array(values) < least)):
+                traces[i].append(name)
     samples = np.unique(space.features(record.x[record.measured]), axis=0)
     tree = KDTree(samples)
     spacing = tree.query(samples[:: 1 + len(samples) // SPACING_SAMPLE], k=[2])[0]
     usual = np.quantile(spacing, 0.95) if len(samples) > 1 else 0.0
     nearest = np.ravel(tree.query(space.features(space.encode(designs)))[0])
-    return [
-        f"beyond the measured values of {', '.join(names)}"
-        if names
-        else "far from every sample" * bool(distance > 1.1 * usual + 1e-9)
-        for names, distance in zip(outside, nearest, strict=True)
-    ]
+    reasons = []
+    for beyond, slight, distance in zip(outside, traces, nearest, strict=True):
+        if beyond:
+            reasons.append(f"beyond the measured values of {', '.join(beyond)}")
+        elif slight:
+            reasons.append(f"less {', '.join(slight)} than any sample that has some")
+        else:
+            reasons.append("far from every sample" if distance > 1.1 * usual + 1e-9 else "")
+    return reasons

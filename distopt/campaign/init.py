@@ -8,15 +8,18 @@ from pathlib import Path
 
 import numpy as np
 
+from distopt.campaign.bounds import tidy
 from distopt.campaign.file import FORMAT, Campaign, check_new, relative
-from distopt.campaign.propose import tidy
+from distopt.campaign.percents import means_stored
 from distopt.campaign.record import ID_COLUMN, Record
 from distopt.campaign.roles import Guess, guess_variables
 from distopt.errors import InputError
 from distopt.files import replacing
 from distopt.goals import Goal
+from distopt.problems.table_keys import TableKeys
 from distopt.space import Choice, Mixture, Range, Variable
-from distopt.tables import Table, check_format, read_table, write_table
+from distopt.tables import Table, check_format, fold, meaning, read_table, write_table
+from distopt.text import printable
 from distopt.words import count, wish
 
 
@@ -28,8 +31,7 @@ def init(
     declared: Sequence[Variable] = (),
     keep: Sequence[str] = (),
     ignore: Sequence[str] = (),
-    sheet: str | None = None,
-    columns: Sequence[str] | None = None,
+    keys: TableKeys | None = None,
     overwrite: bool = False,
     say: Callable[[str], None] = print,
 ) -> None:
@@ -37,20 +39,10 @@ def init(
     if out.suffix != ".toml":
         raise InputError(f"{out}: a campaign file's name ends in .toml. Choose another --out.")
     check_new(out, overwrite=overwrite)
+    keys, is_new = keys or TableKeys(), not source.exists()
     named = [name for variable in declared for name in variable.names]
     wanted = [*named, *(goal.name for goal in goals)]
-    is_new = not source.exists()
-    if is_new and not declared:
-        raise InputError(
-            f"{source} does not exist. Check the path or, to start with no data, declare the "
-            "variables with --mixture, --range and --choice."
-        )
-    if is_new:
-        check_format(source)
-        check_new(source, overwrite=False)
-        table = Table(source, None, [ID_COLUMN, *wanted], [], [[] for _ in range(len(wanted) + 1)])
-    else:
-        table = read_table(source, sheet, columns, expect=wanted)
+    table = _new_table(source, wanted, declared) if is_new else _old_table(source, wanted, keys)
     if not goals:
         numeric = [n for n in table.names if table.names.count(n) == 1 and table.is_numeric(n)]
         raise InputError(
@@ -58,15 +50,18 @@ def init(
             "COLUMN=VALUE."
             + (f" The columns of numbers are {', '.join(map(repr, numeric))}." if numeric else "")
         )
-
     goals = [replace(goal, name=table.find(goal.name)) for goal in goals]
-    guesses = [Guess(variable.names[0], variable, True) for variable in declared]
+    if keys.percent is None and table.dialect.percents:
+        stored = means_stored(table, declared, goals)
+        keys = keys.model_copy(update={"percent": "stored" if stored else "shown"})
+        table = table.as_stored() if stored else table
+
+    guesses = [Guess(variable.names[0], True, variable=variable) for variable in declared]
     if len(table):
         guesses += guess_variables(
-            table.holding(table.names),
+            table,
             [goal.name for goal in goals],
-            settled=[table.find(name) for name in (*named, *ignore)],
-            keep=[table.find(name) for name in keep],
+            *([table.find(name) for name in names] for names in (named, keep, ignore)),
         )
     if not any(guess.used for guess in guesses):
         reasons = "".join(f"\n  {guess.name!r}: {guess.remark}" for guess in guesses)
@@ -75,39 +70,88 @@ def init(
             f"--variable, or declare them with --mixture, --range and --choice.{reasons}"
         )
 
-    head = {"table": relative(source, out.parent), "sheet": sheet, "columns": columns}
-    text = "\n".join(_document(head, guesses, goals)) + "\n"
-    campaign = Campaign.from_data(tomllib.loads(text), out)
-    if len(table) and _is_used_up(campaign):
-        guesses = [g if g.variable in declared else _with_half_step(g) for g in guesses]
+    head = {"table": relative(source, out.parent), **keys.reading}
+
+    def draft(guesses: Sequence[Guess]) -> tuple[str, Record]:
+        """Return the file's text, and the table as it will be read by it."""
         text = "\n".join(_document(head, guesses, goals)) + "\n"
         campaign = Campaign.from_data(tomllib.loads(text), out)
+        return text, Record.of(campaign, table.holding(campaign.names))
+
+    text, record = draft(guesses)
+    if len(table) and _is_used_up(record):
+        guesses = [g if g.variable in declared else _with_half_step(g) for g in guesses]
+        text, record = draft(guesses)
     if is_new:
         write_table(source, table.names, [])
         say(f"Created {source}, for you to add a row for each sample.")
-    with replacing(out) as draft:
-        draft.write_text(text, encoding="utf-8")
-
-    for guess in guesses:
-        if guess.used and guess.variable is not None:
-            say(f"Variable: {_summary(guess.variable)}")
-    for guess in guesses:
-        if not guess.used:
-            say(f"Left out: {guess.name}, as {guess.remark}")
-    for goal in campaign.goals:
-        say(f"Goal: {wish(goal)}")
+    with replacing(out) as file:
+        file.write_text(text, encoding="utf-8")
+    for line in _report(guesses, record, keys):
+        say(line)
     say(f"Wrote {out}. Check its variables and bounds, then run `distopt campaign suggest` on it.")
-    say(Record.read(campaign).summary())
 
 
-def _is_used_up(campaign: Campaign) -> bool:
+def _new_table(source: Path, names: Sequence[str], declared: Sequence[Variable]) -> Table:
+    if not declared:
+        raise InputError(
+            f"{source} does not exist. Check the path or, to start with no data, declare the "
+            "variables with --mixture, --range and --choice."
+        )
+    check_format(source)
+    check_new(source, overwrite=False)
+    return Table.empty(source, [ID_COLUMN, *names])
+
+
+def _old_table(source: Path, wanted: Sequence[str], keys: TableKeys) -> Table:
+    """Read the table, of which any column may come to be used."""
+    table = read_table(source, expect=wanted, **keys.reading)
+    return replace(table, used=tuple(table.names))
+
+
+def _report(guesses: Sequence[Guess], record: Record, keys: TableKeys) -> Iterator[str]:
+    """Yield what was guessed, the doubtful guesses first."""
+    for guess in (each for each in guesses if not each.sure):
+        taken, flag = ("taken for a variable", "ignore") if guess.used else ("left out", "variable")
+        yield (
+            f"Unsure: {guess.name} is {taken}, as {guess.remark}. If it is "
+            f"{'a result or a label' if guess.used else 'a setting'}, run again with "
+            f"--{flag} {_value(guess.name)} --overwrite."
+        )
+    for variable in record.campaign.settings.variables:
+        yield f"Variable: {_summary(variable)}"
+        if isinstance(variable, Choice) and not variable.ordered:
+            yield from _spellings(variable, record)
+    for guess in (each for each in guesses if not each.used):
+        yield f"Left out: {guess.name}, as {guess.remark}"
+    for goal in record.campaign.goals:
+        yield f"Goal: {wish(goal)}"
+    if keys.percent:
+        yield f"A cell that shows 31 % is read as {'31' if keys.percent == 'shown' else '0.31'}."
+    yield record.counts()
+    yield from (f"  {note}" for note in record.table.notes)
+
+
+def _spellings(choice: Choice, record: Record) -> Iterator[str]:
+    """Yield each spelling that was merged into a level, and the close ones that were not."""
+    levels = (design[choice.name] for design in record.designs)
+    for text, level in dict(zip(record.table.texts(choice.name), levels, strict=True)).items():
+        if text != str(level):
+            yield f"  Merged: {text!r} is read as {level!r}"
+    first: dict[str, str] = {}
+    for level in map(str, choice.levels):
+        if (other := first.setdefault(fold(level), level)) != level:
+            remedy = f"If they are one, set {meaning(level, other)}"
+            yield f"  Kept apart: {other!r} and {level!r}. {remedy}"
+
+
+def _is_used_up(record: Record) -> bool:
     """Say whether the table holds nearly every design that the campaign allows."""
-    try:
-        history = Record.read(campaign).study("random").history
-    except InputError:  # It is reported once the campaign file is there to be corrected.
-        return False
-    drawn = campaign.space.sample(np.random.default_rng(0), 500)
-    return bool(history.is_new(drawn).mean() < 0.1)
+    space = record.campaign.space
+    levels, on_lattice = space.locate(record.x)
+    made = set(map(tuple, levels[on_lattice].tolist()))
+    drawn = space.sample(np.random.default_rng(0), 500).tolist()
+    return sum(tuple(each) in made for each in drawn) > 0.9 * len(drawn)
 
 
 def _with_half_step(guess: Guess) -> Guess:
@@ -118,7 +162,8 @@ def _with_half_step(guess: Guess) -> Guess:
         return guess  # Whole numbers may be counts.
     remark = f"The table holds nearly every design in steps of {variable.step:g}: these are finer."
     finer = replace(variable, step=tidy(variable.step / 2))
-    return replace(guess, variable=finer, remark=f"{guess.remark} {remark}".strip())
+    remark = f"{guess.remark} {remark}".strip() if guess.sure else guess.remark
+    return replace(guess, variable=finer, remark=remark)
 
 
 def _summary(variable: Variable) -> str:
@@ -131,7 +176,8 @@ def _summary(variable: Variable) -> str:
                 f", at most {count(most, 'component')} at once" if most else ""
             )
         case Range():
-            return f"{variable.name}, from {variable.low:g} to {variable.high:g}{step}"
+            scale = ", on a logarithmic scale" if variable.log else ""
+            return f"{variable.name}, from {variable.low:g} to {variable.high:g}{step}{scale}"
         case Choice():
             return f"{variable.name}, one of {', '.join(map(str, variable.levels))}"
 
@@ -147,7 +193,9 @@ def _document(
     for guess in guesses:
         yield ""
         if not guess.used:
-            yield f"# Left out: {_value(guess.name)}, as {guess.remark}."
+            yield f"# Left out: {_value(guess.name)}, as {printable(guess.remark)}."
+        elif not guess.sure:
+            yield f"# Unsure: taken for a setting, as {guess.remark}. If not, delete it."
         elif guess.remark:
             yield f"# {guess.remark}"
         if guess.variable is not None:
@@ -196,5 +244,7 @@ def _value(value: object) -> str:
     """Spell a value in TOML, whose strings and arrays are JSON's but for the DEL character."""
     if isinstance(value, list | tuple):
         return f"[{', '.join(map(_value, value))}]"
+    if isinstance(value, dict):
+        return f"{{ {', '.join(f'{_value(k)} = {_value(v)}' for k, v in value.items())} }}"
     plain = tidy(value) if isinstance(value, float) else value
     return json.dumps(plain, ensure_ascii=False).replace("\x7f", "\\u007f")

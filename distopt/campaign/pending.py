@@ -7,10 +7,12 @@ out afresh each time, so that correcting or deleting a row corrects that too.
 import hashlib
 import json
 import re
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import date
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from filelock import FileLock, Timeout
@@ -26,8 +28,19 @@ from distopt.space import Choice, Design, Mixture, Range, Variable
 
 FORMAT = 1
 
-CLOSE = 0.02
-"""A row is close to a suggestion within this share of each range and of each mixture's total."""
+
+class Closeness(NamedTuple):
+    """How far a row may be from the suggestion that it answers."""
+
+    share: float
+    """Of each range's span, and of each mixture's total."""
+    of_component: float
+    """Of the span of a component's own bounds, where that is less."""
+
+
+CLOSE = Closeness(0.02, 0.1)
+ALIKE = Closeness(0.1, 0.25)
+"""For a row that names the suggestion. Another campaign's suggestion may have the same id."""
 
 
 class Suggestion(Settings):
@@ -42,6 +55,8 @@ class Suggestion(Settings):
     design: dict[str, bool | int | float | str]
     close_before: tuple[str, ...] = ()
     """Fingerprints of the rows that were already close, and so cannot be its answer."""
+    repeats: tuple[str, ...] = ()
+    """Of a repeat, the fingerprints of the rows that had its very design, results included."""
 
 
 class Ledger(Settings):
@@ -63,8 +78,12 @@ class Ledger(Settings):
         return parse(cls, data, str(path))
 
     def save(self, path: Path) -> None:
+        plain = {i: {"repeats"} for i, each in enumerate(self.suggestions) if not each.repeats}
+        unused = {"suggestions": plain}
         with replacing(path) as draft:
-            draft.write_text(self.model_dump_json(indent=2) + "\n", encoding="utf-8")
+            draft.write_text(
+                self.model_dump_json(indent=2, exclude=unused) + "\n", encoding="utf-8"
+            )
 
     def having(self, changed: Sequence[Suggestion], **change: object) -> "Ledger":
         """Return a ledger in which these suggestions, new or not, have these values."""
@@ -84,8 +103,9 @@ class Ledger(Settings):
                 file="",
                 design=design,
                 close_before=sorted(
-                    {_fingerprint(record.designs[i]) for i in _close_rows(record, design)}
+                    {_fingerprint(record.designs[i]) for i in _close_rows(record, design, CLOSE)}
                 ),
+                repeats=[_results_print(record, i) for i in record.rows_of(design)],
             )
             for number, design in enumerate(designs, last + 1)
         ]
@@ -97,17 +117,16 @@ class Ledger(Settings):
     def pending(self, record: Record) -> list[Suggestion]:
         """Return the suggestions that no row answers and that the user has not withdrawn.
 
-        A row answers the suggestion that it names or, naming none, the closest one.
+        A row answers the suggestion that it names, if it is like it, or else the closest one.
         """
-        ids, known = record.ids, {each.id for each in self.suggestions}
-        named = set(ids)
+        naming = self._naming(record)
+        named = {record.ids[row] for row in naming}
         open_ = [each for each in self.suggestions if each.id not in named and not each.withdrawn]
         pairs = sorted(
             (distance, number, row)
             for number, each in enumerate(open_)
-            if fits(each, record.campaign)
-            for row, distance in _close_rows(record, each.design).items()
-            if ids[row] not in known and _fingerprint(record.designs[row]) not in each.close_before
+            for row, distance in _new_rows(record, each).items()
+            if row not in naming
         )
         answered, spent = set(), set()
         for _, number, row in pairs:
@@ -116,6 +135,28 @@ class Ledger(Settings):
                 answered.add(number)
                 spent.add(record.groups[row])
         return [each for number, each in enumerate(open_) if number not in answered]
+
+    def misnamed(self, record: Record) -> Iterator[str]:
+        """Yield a sentence for each pending suggestion whose id a row of another design has."""
+        for each in self.pending(record):
+            if each.id in record.ids:
+                rows = record.table.name_rows(np.array(record.ids) == each.id)
+                yield (
+                    f"{each.id} stays pending: its id is in {rows}, but with another design, "
+                    "perhaps of another campaign. If it will not be made, withdraw it."
+                )
+
+    def _naming(self, record: Record) -> set[int]:
+        """Return the rows that name a suggestion and are like it, as far as can still be told."""
+        by_id: dict[str, list[int]] = {}
+        for row, name in enumerate(record.ids):
+            by_id.setdefault(name, []).append(row)
+        naming = set()
+        for each in self.suggestions:
+            if rows := by_id.get(each.id):
+                comparable = fits(each, record.campaign)
+                naming |= set(_close_rows(record, each.design, ALIKE, rows) if comparable else rows)
+        return naming
 
 
 def fits(suggestion: Suggestion, campaign: Campaign) -> bool:
@@ -165,24 +206,57 @@ def _fingerprint(design: Design) -> str:
     return hashlib.sha256(text.encode()).hexdigest()[:10]
 
 
-def _close_rows(record: Record, design: Design) -> dict[int, float]:
+def _results_print(record: Record, row: int) -> str:
+    results = zip(record.campaign.goals.names, record.outcomes[row].tolist(), strict=True)
+    return _fingerprint(record.designs[row] | dict(results))
+
+
+def _new_rows(record: Record, suggestion: Suggestion) -> dict[int, float]:
+    """Return the rows that have come close to a suggestion since it was made."""
+    if not fits(suggestion, record.campaign):
+        return {}
+    repeated = Counter(suggestion.repeats)
+    same = set(record.rows_of(suggestion.design)) if repeated else set()
+    new = {}
+    for row, distance in _close_rows(record, suggestion.design, CLOSE).items():
+        if row in same:  # A further row of that design answers a repeat, as does a corrected one.
+            repeated[_results_print(record, row)] -= 1
+            is_new = repeated[_results_print(record, row)] < 0
+        else:
+            is_new = _fingerprint(record.designs[row]) not in suggestion.close_before
+        if is_new:
+            new[row] = distance
+    return new
+
+
+def _close_rows(
+    record: Record, design: Design, closeness: Closeness, among: Sequence[int] | None = None
+) -> dict[int, float]:
     """Return the rows that are close to a design in every variable, with their distances."""
-    x = record.campaign.space.encode([design])[0]
-    gaps = np.abs(record.x - x) / _tolerances(record.campaign.space.variables, x)
-    rows = np.flatnonzero((gaps <= 1 + 1e-9).all(1))
-    return dict(zip(rows.tolist(), np.linalg.norm(gaps[rows], axis=1).tolist(), strict=True))
+    space = record.campaign.space
+    x = space.encode([design])[0]
+    rows = np.arange(len(record.x)) if among is None else np.array(among)
+    gaps = np.abs(record.x[rows] - x) / _tolerances(space.variables, x, closeness)
+    close = (gaps <= 1 + 1e-9).all(1)
+    distances = np.linalg.norm(gaps[close], axis=1)
+    return dict(zip(rows[close].tolist(), distances.tolist(), strict=True))
 
 
-def _tolerances(variables: Sequence[Variable], x: Floats) -> Floats:
+def _tolerances(variables: Sequence[Variable], x: Floats, closeness: Closeness) -> Floats:
+    share, part = closeness
     widths: list[float] = []
     for variable in variables:
         match variable:
             case Mixture():
-                widths += [CLOSE * variable.total] * len(variable.names)
+                spans = (
+                    high - low or high or variable.total
+                    for low, high in variable.components.values()
+                )
+                widths += [min(share * variable.total, part * span) for span in spans]
             case Range(log=True):
-                widths.append(CLOSE * np.log(variable.high / variable.low) * x[len(widths)])
+                widths.append(share * np.log(variable.high / variable.low) * x[len(widths)])
             case Range():
-                widths.append(CLOSE * (variable.high - variable.low))
+                widths.append(share * (variable.high - variable.low))
             case Choice():
                 widths.append(0)
     return np.maximum(widths, 1e-9 * np.abs(x) + 1e-30)

@@ -8,8 +8,8 @@ from distopt.campaign.forecast import ENOUGH, can_predict, forecast
 from distopt.campaign.record import Record
 from distopt.errors import InputError
 from distopt.problems.designs import read_designs
-from distopt.study import MAX_OBSERVATIONS
-from distopt.tables import check_format, read_table, write_table
+from distopt.problems.table_keys import TableKeys
+from distopt.tables import check_format, write_table
 from distopt.words import count, describe
 
 SHOWN = 20
@@ -20,15 +20,14 @@ def predict(
     candidates: Path,
     out: Path | None = None,
     *,
-    sheet: str | None = None,
-    columns: list[str] | None = None,
+    keys: TableKeys | None = None,
     overwrite: bool = False,
     say: Callable[[str], None] = print,
 ) -> None:
     """Show the predictions for a table's rows; with `out`, write the table with them added."""
     campaign = Campaign.load(path)
     space = campaign.space
-    table = read_table(candidates, sheet, columns, expect=space.names).holding(space.names)
+    table = campaign.settings.read(candidates, keys or TableKeys(), results=False)
     if out is not None:
         check_format(out)
         if out.exists() and out.samefile(candidates):
@@ -39,11 +38,10 @@ def predict(
         raise InputError(f"{table.where} has no candidates. Add a row for each.")
     record = Record.read(campaign.knowing(designs))
     say(record.summary())
+    for note in table.notes:
+        say(f"{table.where}: {note}")
     if not can_predict(record):
-        raise InputError(
-            f"{path}: predictions need {ENOUGH} to {MAX_OBSERVATIONS:,} results of every goal. "
-            "Add rows, or keep the most relevant."
-        )
+        raise InputError(f"{path}: predictions need {ENOUGH} results of every goal. Add rows.")
     expected = forecast(record, record.study(), designs)
 
     shown = len(designs) if out is None else SHOWN
@@ -57,5 +55,6 @@ def predict(
             out,
             [name for name, _ in own] + expected.names,
             [[values[i] for _, values in own] + more for i, more in enumerate(expected.rows)],
+            table.dialect,
         )
         say(f"Wrote {count(len(designs), 'prediction')} to {out}.")

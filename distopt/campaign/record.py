@@ -10,9 +10,10 @@ from distopt.arrays import Bools, Floats, Ints
 from distopt.campaign.file import Campaign
 from distopt.errors import InputError
 from distopt.problems.designs import read_designs
-from distopt.space import Design
+from distopt.space import Design, Range
+from distopt.standings import Standings
 from distopt.study import Study
-from distopt.tables import Table, read_table
+from distopt.tables import Table, listing
 from distopt.words import count
 
 ID_COLUMN = "suggestion"
@@ -33,7 +34,10 @@ class Record:
 
     @classmethod
     def read(cls, campaign: Campaign) -> "Record":
-        table = _read(campaign).holding(campaign.names)
+        return cls.of(campaign, _read(campaign))
+
+    @classmethod
+    def of(cls, campaign: Campaign, table: Table) -> "Record":
         _check_distinct(table, campaign.names)
         designs = read_designs(table, campaign.space.variables)
         outcomes = table.matrix(campaign.goals.names)
@@ -60,23 +64,23 @@ class Record:
         """A number for each row, shared by the replicates of a design."""
         return np.unique(self.x, axis=0, return_inverse=True)[1].astype(np.int64)
 
-    @property
+    @cached_property
     def ids(self) -> list[str]:
         """The suggestion that each row names, or ``""``."""
         if ID_COLUMN not in self.table:
             return [""] * len(self.table)
         return [text.upper() for text in self.table.texts(ID_COLUMN)]
 
-    def replicates(self) -> tuple[list[list[int]], Floats]:
-        """Return the rows of each measured design, and their mean outcomes: (designs, goals)."""
-        members: dict[int, list[int]] = {}
-        for row in np.flatnonzero(self.measured).tolist():
-            members.setdefault(self.groups[row], []).append(row)
-        sums, counts = np.zeros((2, *self.outcomes.shape))
-        np.add.at(sums, self.groups, np.nan_to_num(self.outcomes))
-        np.add.at(counts, self.groups, np.isfinite(self.outcomes))
-        means = sums / np.where(counts > 0, counts, np.nan)
-        return list(members.values()), means[list(members)]
+    @cached_property
+    def standings(self) -> Standings:
+        """The measured designs, whose `rows` index this record's."""
+        campaign = self.campaign
+        return Standings.of(campaign.goals, campaign.space.variables, self.designs, self.outcomes)
+
+    def rows_of(self, design: Design) -> list[int]:
+        """Return the rows that have this very design."""
+        same = np.isclose(self.x, self.campaign.space.encode([design]), rtol=1e-12, atol=0)
+        return np.flatnonzero(same.all(1)).tolist()
 
     def select(self, rows: Bools) -> list[Design]:
         return [self.designs[i] for i in np.flatnonzero(rows)]
@@ -92,16 +96,29 @@ class Record:
         return study
 
     def summary(self) -> str:
-        """Say in one line what the table holds."""
+        """Say in a line what the table holds, and in a line each what was left out of it."""
+        table = self.table
+        unused = [repr(name) for name in table.unused() if name.casefold() != ID_COLUMN]
+        lines = [*table.notes, *([f"Columns not used: {listing(unused)}."] if unused else [])]
+        return "\n".join([self.counts(), *(f"  {line}" for line in lines), *self.campaign.notes])
+
+    def counts(self) -> str:
+        """Say in one line how many rows there are, of each kind."""
         name = "No table" if self.campaign.table is None else self.table.where
         if not self.designs:
             return f"{name}: no samples yet."
+        x, skipped = self.x.copy(), np.zeros(len(self.x), bool)
+        space = self.campaign.space
+        for variable in space.variables:  # Below a range, 0 means that its step was skipped.
+            if isinstance(variable, Range) and variable.low > 0:
+                values = x[:, space.names.index(variable.name)]
+                skipped |= values == 0
+                values[values == 0] = variable.low
         partly = self.measured & np.isnan(self.outcomes).any(1)
         kinds = {
             "repeating an earlier design": len(self.designs) - self.groups.max() - 1,
-            "outside today's ranges, steps or constraints": np.sum(
-                ~self.campaign.space.contains(self.x)
-            ),
+            "with 0 for a skipped step": skipped.sum(),
+            **{cause: rows.sum() for cause, rows in space.breaches(x).items()},
             "with only some results": partly.sum(),
             "failed": self.failed.sum(),
             "still without a result": self.waiting.sum(),
@@ -115,14 +132,14 @@ class Record:
 def _read(campaign: Campaign) -> Table:
     path, settings = campaign.table, campaign.settings
     if path is None:
-        return Table(Path(), None, campaign.names, [], [[] for _ in campaign.names])
+        return Table.empty(Path(), campaign.names)
     if not path.exists():
         raise InputError(
             f"{campaign.path}: the table {path} does not exist. Correct the path, which is "
             "relative to the campaign file. To start with no data, leave `table` out, or "
             "save a table that holds only the column names."
         )
-    return read_table(path, settings.sheet, settings.columns, expect=campaign.names)
+    return settings.read(path, settings, results=True)
 
 
 def _check_distinct(table: Table, names: list[str]) -> None:

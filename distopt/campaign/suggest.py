@@ -4,17 +4,18 @@ Suggestions enter the pending file before their own file is written, and are mar
 afterwards. Those that a crash left unmarked lead the next batch, so none is lost or made twice.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from distopt.campaign.file import Campaign, relative
-from distopt.campaign.forecast import forecast
+from distopt.campaign.forecast import Forecast, forecast
 from distopt.campaign.pending import Ledger, Suggestion, fits, locked
 from distopt.campaign.record import ID_COLUMN, Record
+from distopt.campaign.suspects import designs_to_repeat, name_suspects
 from distopt.errors import InputError, SpaceExhausted
 from distopt.space import Design
 from distopt.study import Study
-from distopt.tables import check_format, read_table, write_table
+from distopt.tables import WORKBOOKS, check_format, read_table, write_table
 from distopt.words import count, describe
 
 SHOWN = 12
@@ -27,10 +28,16 @@ def suggest(
     out: Path | None = None,
     *,
     method: str | None = None,
+    repeat: Sequence[int] = (),
     overwrite: bool = False,
     say: Callable[[str], None] = print,
 ) -> None:
-    """Write up to `n` new suggestions to `out`, and keep them as pending."""
+    """Write up to `n` suggestions to `out`, and keep them as pending.
+
+    They are new designs, but for those of the table's rows in `repeat`, which come first.
+    """
+    if len(repeat) > n:
+        raise InputError(f"{len(repeat)} repeats do not fit in a batch of {n}. Raise -n.")
     campaign = Campaign.load(path)
     with locked(campaign, say) as ledger:
         ledger = ledger.having(_delivered(ledger, campaign), written=True)
@@ -39,14 +46,18 @@ def suggest(
         campaign.check_output(out, overwrite=overwrite)
         record = Record.read(campaign)
         campaign = record.campaign
-        say(record.summary())
+        for line in (record.summary(), *ledger.misnamed(record)):
+            say(line)
 
         pending = [each for each in ledger.pending(record) if fits(each, campaign)]
         study = record.study(method)
-        study.reserve(record.select(record.waiting) + [each.design for each in pending])
-        owed = [each for each in pending if not each.written and _feasible(each, campaign)][:n]
-        designs = _ask(study, n - len(owed), ledger)
-        batch = owed + ledger.extended(designs, record)
+        again = designs_to_repeat(record, repeat)
+        awaited = [*record.select(record.waiting), *(each.design for each in pending), *again]
+        study.reserve(awaited)
+        owed = [each for each in pending if not each.written and _feasible(each, campaign)]
+        owed = owed[: n - len(again)]
+        designs = _ask(study, n - len(again) - len(owed), ledger)
+        batch = owed + ledger.extended(again + designs, record)
         if not batch:
             raise SpaceExhausted(
                 f"{path}: every design that it allows is in the table or has been suggested. "
@@ -54,28 +65,25 @@ def suggest(
             )
         expected = forecast(record, study, [each.design for each in batch])
 
+        doubts = list(name_suspects(record, study, awaited))
+        marks = [_repeated(each, record) for each in batch]
+
         home = campaign.pending_file
         filed = {"file": relative(out, home.parent), "batch": ledger.next_batch}
         ledger.having(batch, **filed).save(home)
-        # The goals' own columns are left empty, so that a row can be filled in and pasted.
-        blanks = [None] * len(campaign.goals)
-        write_table(
-            out,
-            [ID_COLUMN, *campaign.names, *expected.names],
-            [
-                [each.id, *(each.design[name] for name in campaign.space.names), *blanks, *more]
-                for each, more in zip(batch, expected.rows, strict=True)
-            ],
-        )
+        _write(out, batch, marks, expected, record)
         ledger.having(batch, **filed, written=True).save(home)
 
-    for each, line in zip(batch[:SHOWN], expected.lines, strict=False):
-        say(f"{each.id}: {describe(each.design, campaign.space)}")
+    for line in doubts:
+        say(line)
+    for each, mark, line in zip(batch[:SHOWN], marks, expected.lines, strict=False):
+        name = f"{each.id}, a repeat of {mark}" if mark else each.id
+        say(f"{name}: {describe(each.design, campaign.space)}")
         if line:
             say(f"    {line}")
     if designs and study.diagnostics.method == "initial":
         say(
-            f"These are spread at random. A model takes over at {campaign.settings.initial} "
+            f"These are first designs, chosen without a model. One takes over at {study.initial} "
             "designs, once every goal has two results."
         )
     if study.diagnostics.fallback:
@@ -87,6 +95,23 @@ def suggest(
         f"Wrote {count(len(batch), 'suggestion')} to {out}."
         + (f" Still pending from before: {earlier}." if earlier else "")
     )
+
+
+def _write(
+    out: Path, batch: list[Suggestion], marks: list[str | None], expected: Forecast, record: Record
+) -> None:
+    campaign = record.campaign
+    names = [ID_COLUMN, *campaign.names, *expected.names]
+    # The goals' own columns are left empty, so that a row can be filled in and pasted.
+    blanks = [None] * len(campaign.goals)
+    rows = [
+        [each.id, *(each.design[name] for name in campaign.space.names), *blanks, *more]
+        for each, more in zip(batch, expected.rows, strict=True)
+    ]
+    if any(marks):
+        names.append("repeat of")
+        rows = [[*row, mark] for row, mark in zip(rows, marks, strict=True)]
+    write_table(out, names, rows, record.table.dialect)
 
 
 def _ask(study: Study, n: int, ledger: Ledger) -> list[Design]:
@@ -104,7 +129,14 @@ def _ask(study: Study, n: int, ledger: Ledger) -> list[Design]:
 
 
 def _feasible(suggestion: Suggestion, campaign: Campaign) -> bool:
-    return bool(campaign.space.contains(campaign.space.encode([suggestion.design]))[0])
+    space = campaign.space
+    return bool(suggestion.repeats or space.contains(space.encode([suggestion.design]))[0])
+
+
+def _repeated(suggestion: Suggestion, record: Record) -> str | None:
+    """Name the row that a suggestion repeats, if any."""
+    rows = record.rows_of(suggestion.design) if suggestion.repeats else []
+    return f"row {record.table.rows[rows[0]]}" if rows else None
 
 
 def _delivered(ledger: Ledger, campaign: Campaign) -> list[Suggestion]:
@@ -121,6 +153,6 @@ def _delivered(ledger: Ledger, campaign: Campaign) -> list[Suggestion]:
 
 def _default_name(campaign: Campaign, batch: int) -> Path:
     """Name the batch after the campaign, in the format of its table."""
-    text = campaign.table is None or campaign.table.suffix.lower() in (".csv", ".tsv", ".txt")
-    name = f"{campaign.path.stem}-batch-{batch}{'.csv' if text else '.xlsx'}"
-    return campaign.path.with_name(name)
+    own = campaign.table.suffix.lower() if campaign.table else ".csv"
+    ending = ".xlsx" if own in WORKBOOKS else ".tsv" if own == ".tsv" else ".csv"
+    return campaign.path.with_name(f"{campaign.path.stem}-batch-{batch}{ending}")

@@ -22,12 +22,28 @@ def _overrule(metavar: str, text: str, *names: str) -> Any:
 
 
 CampaignFile = Annotated[Path, typer.Argument(help="The campaign file.")]
-Sheet = Annotated[str | None, typer.Option(help="The sheet, where several could be the table.")]
-Columns = Annotated[
-    str | None, typer.Option(metavar="A,B,C", help="Column names, for a file without a header.")
-]
-Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace --out if it exists.")]
 Texts = list[str] | None
+
+
+def _reading(metavar: str, text: str) -> Any:
+    return _repeated(metavar, text, panel="Reading the table, where it leaves something open")
+
+
+Sheet = Annotated[str | None, _reading("NAME", "The sheet, where several could be the table.")]
+Columns = Annotated[str | None, _reading("A,B,C", "Column names, for a file without a header.")]
+Encoding = Annotated[str | None, _reading("NAME", "If not UTF-8, UTF-16 or Windows-1252.")]
+Decimal = Annotated[str | None, _reading(".|,", "The decimal mark.")]
+Percent = Annotated[str | None, _reading("shown|stored", "Is a workbook's 31 % 31, or 0.31?")]
+Means = Annotated[Texts, _reading("TEXT=VALUE", "What a text stands for: n.d.=0 (repeatable).")]
+Summaries = Annotated[str | None, _reading("A,B", 'Labels of rows to skip, or "" for none.')]
+Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace --out if it exists.")]
+
+
+def _keys(context: typer.Context) -> Any:
+    """Return the flags above, as the command in `context` was given them."""
+    from distopt.campaign.flags import read_keys
+
+    return read_keys(context.params)
 
 
 def _say(line: str) -> None:
@@ -51,6 +67,7 @@ def _writing() -> Iterator[None]:
 
 @app.command()
 def init(
+    context: typer.Context,
     table: Annotated[Path, typer.Argument(help="Past samples, as CSV or a workbook.")],
     out: Annotated[Path, typer.Option(help="The campaign file to write.")] = Path("campaign.toml"),
     maximize: Annotated[Texts, _repeated("COLUMN", "Higher is better.")] = None,
@@ -66,6 +83,11 @@ def init(
     choice: Annotated[Texts, _overrule("NAME=A,B", "One of these levels.")] = None,
     sheet: Sheet = None,
     columns: Columns = None,
+    encoding: Encoding = None,
+    decimal: Decimal = None,
+    percent: Percent = None,
+    means: Means = None,
+    summaries: Summaries = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Draft a campaign file from a table's columns.
@@ -96,8 +118,7 @@ def init(
             ],
             keep=variable or [],
             ignore=ignore or [],
-            sheet=sheet,
-            columns=None if columns is None else flags.read_names(columns),
+            keys=_keys(context),
             overwrite=overwrite,
             say=_say,
         )
@@ -111,13 +132,17 @@ def suggest(
         Path | None, typer.Option(help="A .csv or .xlsx file. Default: CAMPAIGN-batch-N.")
     ] = None,
     method: Annotated[str | None, typer.Option(help="In place of the campaign's.")] = None,
+    repeat: Annotated[
+        list[int] | None,
+        typer.Option(metavar="ROW", help="Make this row's design again, as part of the batch."),
+    ] = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Write the next designs to make. They stay pending until a row of the table answers them."""
     from distopt.campaign.suggest import suggest
 
     with _writing():
-        suggest(campaign, n, out, method=method, overwrite=overwrite, say=_say)
+        suggest(campaign, n, out, method=method, repeat=repeat or (), overwrite=overwrite, say=_say)
 
 
 @app.command()
@@ -161,22 +186,24 @@ def status(
 
 @app.command()
 def predict(
+    context: typer.Context,
     campaign: CampaignFile,
     candidates: Annotated[Path, typer.Argument(help="A table with a column for each variable.")],
     out: Annotated[Path | None, typer.Option(help="Also write a .csv or .xlsx file.")] = None,
     sheet: Sheet = None,
     columns: Columns = None,
+    encoding: Encoding = None,
+    decimal: Decimal = None,
+    percent: Percent = None,
+    means: Means = None,
+    summaries: Summaries = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Predict the goals for your own candidates."""
-    from distopt.campaign.flags import read_names
     from distopt.campaign.predict import predict
 
-    names = None if columns is None else read_names(columns)
     with _writing():
-        predict(
-            campaign, candidates, out, sheet=sheet, columns=names, overwrite=overwrite, say=_say
-        )
+        predict(campaign, candidates, out, keys=_keys(context), overwrite=overwrite, say=_say)
 
 
 @app.command()

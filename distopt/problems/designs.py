@@ -10,7 +10,7 @@ import numpy as np
 from distopt.arrays import Floats
 from distopt.errors import InputError
 from distopt.space import Choice, Design, Mixture, Variable
-from distopt.tables import Table, fold
+from distopt.tables import Table, fold, listing, match_level, meaning, merge_spellings
 
 SUM_TOLERANCE = 0.05
 """How far a measured mixture may miss its total, as a share of it."""
@@ -25,7 +25,9 @@ def read_designs(table: Table, variables: Sequence[Variable]) -> list[Design]:
         elif isinstance(variable, Choice) and not variable.ordered:
             columns[variable.name] = _levels(table, variable)
         else:
-            columns[variable.name] = table.numbers(variable.name, required=True).tolist()
+            columns[variable.name] = table.numbers(
+                _column(table, variable.name), required=True
+            ).tolist()
     return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
 
 
@@ -39,12 +41,19 @@ def with_retired(variables: Sequence[Variable], designs: Sequence[Design]) -> tu
     return tuple(widened(v) if isinstance(v, Choice) and not v.ordered else v for v in variables)
 
 
+def _column(table: Table, name: str) -> str:
+    """Return a variable's column. `distopt export` marks one whose name it also has a use for."""
+    marked = f"{name} (variable)"
+    return marked if marked in table else name
+
+
 def _amounts(table: Table, mixture: Mixture) -> Floats:
     """Return (rows, components). An empty cell is an absent component."""
-    amounts = np.nan_to_num(table.matrix(mixture.names))
+    names = [_column(table, name) for name in mixture.names]
+    amounts = np.nan_to_num(table.matrix(names))
     for row, column in np.argwhere(amounts < 0)[:1]:
         raise InputError(
-            f"{table.place(row, mixture.names[column])}: {amounts[row, column]:g} is negative, "
+            f"{table.place(row, names[column])}: {amounts[row, column]:g} is negative, "
             "which no amount can be. Correct it."
         )
     sums, total = amounts.sum(1), mixture.total
@@ -56,45 +65,40 @@ def _amounts(table: Table, mixture: Mixture) -> Floats:
     for row in np.flatnonzero(wrong)[:1]:
         culprits = np.flatnonzero(amounts[row] > total * (1 + SUM_TOLERANCE))
         place = (
-            table.place(row, mixture.names[culprits[0]])
+            table.place(row, names[culprits[0]])
             if len(culprits) == 1
             else f"{table.place(row)}, columns {', '.join(map(repr, mixture.names))}"
         )
-        others = [str(table.rows[i]) for i in np.flatnonzero(wrong)[1:]]
-        listed = ", ".join(others[:10]) + (", ..." if len(others) > 10 else "")
+        others = listing(table.rows[i] for i in np.flatnonzero(wrong)[1:])
         raise InputError(
             f"{place}: the mixture sums to {sums[row]:g}, but its total is {total:g}. "
             "Correct the amounts; if the sample holds something else, add that to the mixture, "
             "with bounds [0, 0] to keep it out of suggestions."
-            + (f" Other rows that miss the total: {listed}." if others else "")
+            + (f" Other rows that miss the total: {others}." if others else "")
         )
     return amounts
 
 
 def _levels(table: Table, choice: Choice) -> list[Any]:
     """Return each row's level. A level no longer offered is kept, unless it looks like a slip."""
-    texts = table.texts(choice.name)
-    exact = {str(level): level for level in (*choice.levels, *choice.retired)}
-    folded = {fold(text): level for text, level in exact.items()}
-    retired: dict[str, str] = {}
+    column = _column(table, choice.name)
+    texts = table.labels(column)
+    known = {str(level): level for level in (*choice.levels, *choice.retired)}
+    folded = {fold(text): text for text in known}
     levels = {}
     for text in dict.fromkeys(texts):
-        key = fold(text)
-        if text in exact or key in folded:
-            levels[text] = exact[text] if text in exact else folded[key]
+        if (spelling := text if text in known else match_level(text, known)) is not None:
+            levels[text] = known[spelling]
             continue
-        close = get_close_matches(key, folded, n=1, cutoff=0.8)
+        close = get_close_matches(fold(text), folded, n=1, cutoff=0.8)
         # Names that differ in a number, such as "mould 1" and "mould 2", are no slips.
-        slip = bool(close) and _digits(key) == _digits(close[0])
-        if not text or slip:
-            found = f"{text!r} is not a level" if text else "the cell is empty"
-            hint = f" Did you mean {folded[close[0]]!r}?" if slip else ""
+        if close and _digits(fold(text)) == _digits(close[0]):
             raise InputError(
-                f"{table.place(texts.index(text), choice.name)}: {found}.{hint} Write one of "
-                f"{', '.join(map(repr, choice.levels))}, or add it to the choice's `levels` "
-                "or `retired` in the campaign file."
+                f"{table.place(texts.index(text), column)}: {text!r} is not a level. Did you mean "
+                f"{folded[close[0]]!r}? If so, correct it, or set {meaning(text, folded[close[0]])}"
+                ". If it is another thing, add it to the choice's `levels` or `retired`."
             )
-        levels[text] = retired.setdefault(key, text)
+    levels |= merge_spellings(text for text in texts if text not in levels)
     return [levels[text] for text in texts]
 
 

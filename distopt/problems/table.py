@@ -1,16 +1,21 @@
 """A table of measurements as a problem: only its own designs may be tried."""
 
+import logging
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from os import PathLike
+from typing import Any
+
+import numpy as np
 
 from distopt.direction import Direction, best
 from distopt.errors import InputError
 from distopt.problems.base import Problem
 from distopt.space import Design, Space
-from distopt.tables import Table, read_table
+from distopt.tables import Table, listing, merge_spellings, read_table
 
+_LOG = logging.getLogger(__name__)
 _Key = tuple[float | str, ...]
 
 
@@ -33,8 +38,8 @@ def table_problem(
     name: str | None = None,
     column: str | None = None,
     inputs: Sequence[str] | None = None,
-    sheet: str | None = None,
-    columns: Sequence[str] | None = None,
+    say: Callable[[str], object] = _LOG.warning,
+    **reading: Any,
 ) -> Problem:
     """Return the problem of finding the table's best design. Replicates are averaged.
 
@@ -46,23 +51,25 @@ def table_problem(
         name: The problem's name; by default the file's.
         column: The column to optimise; by default the last.
         inputs: The columns that make a design; by default all the others.
-        sheet: Needed only where several sheets could be the table.
-        columns: Names for the columns of a file that has no header.
+        say: Is given a sentence for each thing that is left out or assumed.
+        reading: Options of `read_table`, such as `sheet`, `columns`, `decimal` and `means`.
     """
     if direction not in ("minimize", "maximize"):
         raise InputError(f"direction must be 'minimize' or 'maximize'; found {direction!r}")
     expect = [*(inputs or ()), *([column] if column else [])]
-    table = read_table(path, sheet, columns, expect=expect)
+    table = read_table(path, expect=expect, **reading)
     column, names = _roles(table, column, inputs)
+    table = table.holding([*names, column])
+    unmeasured = np.isnan(table.numbers(column)) & ~table.failed(column)
+    table = table.without(np.flatnonzero(unmeasured).tolist(), f"with no value of {column!r}")
+    notes = list(table.notes)
+    if unused := table.unused():
+        notes.append(f"Columns not used: {listing(map(repr, unused))}.")
 
     replicates: dict[_Key, list[float]] = {}
-    keys = zip(*(_settings(table, each) for each in names), strict=True)
-    outcomes = zip(table.numbers(column).tolist(), table.failed(column), strict=True)
-    for key, (value, failed) in zip(keys, outcomes, strict=True):
-        if not math.isnan(value):
-            replicates.setdefault(key, []).append(value)
-        elif failed:
-            replicates.setdefault(key, [])
+    keys = zip(*(_settings(table, each, notes) for each in names), strict=True)
+    for key, value in zip(keys, table.numbers(column).tolist(), strict=True):
+        replicates.setdefault(key, []).extend([] if math.isnan(value) else [value])
     means = {key: math.fsum(v) / len(v) if v else math.nan for key, v in replicates.items()}
     measured = [value for value in means.values() if not math.isnan(value)]
     if not measured:
@@ -71,6 +78,8 @@ def table_problem(
             "Set `column` to the one to optimise."
         )
 
+    for note in notes:
+        say(f"{table.where}: {note}")
     space = Space.from_candidates(dict(zip(names, key, strict=True)) for key in means)
     optimum = best(direction, *measured)
     lookup = _Lookup(names, means)
@@ -81,7 +90,7 @@ def _roles(
     table: Table, column: str | None, inputs: Sequence[str] | None
 ) -> tuple[str, tuple[str, ...]]:
     """Return the value's column and the design's columns, as the table spells them."""
-    named = [name for name in table.names if name]
+    named = [heading.name for heading in table.headings if heading.given]
     if column is None and not table.is_numeric(named[-1]):
         raise InputError(
             f"{table.where}: the last column, {named[-1]!r}, does not hold numbers. "
@@ -101,7 +110,7 @@ def _roles(
     return column, names
 
 
-def _settings(table: Table, name: str) -> Sequence[float | str]:
+def _settings(table: Table, name: str, notes: list[str]) -> Sequence[float | str]:
     """Read one column of the designs. 0.3 and 0.30000000000000004 are the same setting."""
     if table.is_numeric(name):
         return [float(f"{value:.14g}") for value in table.numbers(name, required=True)]
@@ -111,4 +120,6 @@ def _settings(table: Table, name: str) -> Sequence[float | str]:
             f"{table.place(texts.index(''), name)}: the cell is empty. Fill it in, or list the "
             "columns that make a design in `inputs`."
         )
-    return texts
+    levels = merge_spellings(table.labels(name))
+    notes += [f"{text!r} is read as {level!r}." for text, level in levels.items() if text != level]
+    return [levels[text] for text in texts]

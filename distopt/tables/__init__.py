@@ -1,8 +1,24 @@
 """The one reader and writer of users' CSV files and workbooks."""
 
-from distopt.tables.cells import fold, unit_of
+from distopt.tables.cells import fold, is_blank
+from distopt.tables.grid import WORKBOOKS
 from distopt.tables.layout import read_table
-from distopt.tables.table import Table
-from distopt.tables.write import check_format, write_table
+from distopt.tables.spellings import match_level, merge_spellings
+from distopt.tables.table import Table, key, listing, meaning
+from distopt.tables.write import Dialect, check_format, write_table
 
-__all__ = ["Table", "check_format", "fold", "read_table", "unit_of", "write_table"]
+__all__ = [
+    "WORKBOOKS",
+    "Dialect",
+    "Table",
+    "check_format",
+    "fold",
+    "is_blank",
+    "key",
+    "listing",
+    "match_level",
+    "meaning",
+    "merge_spellings",
+    "read_table",
+    "write_table",
+]

@@ -3,15 +3,35 @@
 import math
 import re
 import unicodedata
-from collections.abc import Iterable
 
 Cell = float | str
 """A workbook's number, or stripped text. An empty cell is ``""``."""
 
+
+class Percent(float):
+    """A workbook's number in a percent format, as it is shown: 31 where 0.31 is stored."""
+
+
 FAILED = frozenset({"failed", "fail", "nan"})
 """Words for an experiment that was made and gave no value."""
 
-NOT_MEASURED = FAILED | {"", "n/a", "#n/a", "na", "n.a.", "n.d.", "-", "\u2013", "\u2014"}
+NOT_MEASURED = FAILED | {"", "n/a", "#n/a", "na", "n.a.", "-", "\u2013", "\u2014"}
+
+NOT_DETECTED = frozenset({"n.d.", "n.d", "n. d.", "nd", "n/d", "not detected", "n.r.", "nr", "bdl"})
+"""Words that some use for a result of nothing, and others for a result that nobody took."""
+
+UNSAVED_FORMULA = "#UNSAVED!"
+"""Stands for a formula whose workbook holds no value for it."""
+
+SUPERSCRIPTS = "⁰¹²³⁴⁵⁶⁷⁸⁹⁺⁻"
+
+# Unicode's own normalisation would also make 102 of 10², and 4551 of 455 with a footnote mark.
+_AS_ASCII = {wide: wide - 0xFEE0 for wide in range(0xFF01, 0xFF5F)} | {
+    ord(char): plain
+    for chars, plain in {"\u2212\u2013": "-", "\xa0\u2009\u202f\u3000'\u2019": " "}.items()
+    for char in chars
+}
+_POWER = re.compile(rf"(?:(.+?) ?[x×*·⋅] ?|([+-]?))10(?:\^\(?([+-]?[0-9]+)\)?|([{SUPERSCRIPTS}]+))")
 
 
 def _pattern(mark: str, group: str) -> re.Pattern[str]:
@@ -23,7 +43,7 @@ _CONVENTIONS = {".": (_pattern(".", ","), ","), ",": (_pattern(",", "."), ".")}
 
 
 def fold(name: str) -> str:
-    """Return a name without what people vary in it: case, spacing and character width.
+    """Return a column's name without what people vary in it: case, spacing and character width.
 
     The apostrophe that keeps a spreadsheet from reading text as a formula goes too.
     """
@@ -45,12 +65,17 @@ def readings(cell: Cell, unit: str = "") -> dict[str, float]:
     """Return the cell's finite value under each decimal mark that can read it.
 
     ``"1.5"`` has one reading, ``"15"`` two equal ones, ``"1,500"`` two that differ, and
-    text has none. `unit` may follow the number.
+    text has none. `unit` or a percent sign may follow the number.
     """
     if not isinstance(cell, str):
-        return dict.fromkeys(_CONVENTIONS, cell) if math.isfinite(cell) else {}
-    text = unicodedata.normalize("NFKC", cell).replace("\u2212", "-")
-    text = text.removesuffix(unit if text.endswith(unit) else "%" * ("%" in unit)).strip()
+        return dict.fromkeys(_CONVENTIONS, float(cell)) if math.isfinite(cell) else {}
+    text = cell.translate(_AS_ASCII)
+    if not text[-1:].isdecimal() or unit[-1:].isdecimal():
+        text = _without_unit(text, unit)
+    if "10" in text and (power := _POWER.fullmatch(text)):
+        exponent = power[3] or unicodedata.normalize("NFKC", power[4]).translate(_AS_ASCII)
+        text = f"{power[1] or power[2] + '1'}e{exponent}"
+    text = text.strip()
     found = {}
     for mark, (pattern, group) in _CONVENTIONS.items():
         if pattern.fullmatch(text):
@@ -60,19 +85,20 @@ def readings(cell: Cell, unit: str = "") -> dict[str, float]:
     return found
 
 
-def plain(cell: Cell) -> Cell | None:
-    """Return a number where that loses nothing, as it would from "007" or "1,5"."""
-    if isinstance(cell, str) and re.fullmatch(r"-?(0|[1-9][0-9]{0,14})(\.[0-9]+)?", cell):
-        return float(cell) if "." in cell else int(cell)
-    return None if cell == "" else cell
-
-
-def decimal_marks(all_readings: Iterable[dict[str, float]]) -> set[str]:
-    """Return the decimal marks that some cell can only be read with."""
-    return {mark for found in all_readings if len(found) == 1 for mark in found}
+def _without_unit(text: str, unit: str) -> str:
+    for start in range(max(len(text) - len(unit), 1), len(text)):
+        if unicodedata.normalize("NFKC", text[start:]) == unit:  # One sign may stand for °C.
+            return text[:start].strip()
+    return text.removesuffix("%").strip()
 
 
 def unit_of(name: str) -> str:
     """Return the unit in a column's name: ``MPa`` from ``YS (MPa)`` or ``YS [MPa]``."""
-    match = re.search(r"[(\[]([^\d()\[\]][^()\[\]]*)[)\]]$", unicodedata.normalize("NFKC", name))
+    plain = unicodedata.normalize("NFKC", name)
+    match = re.search(r"[(\[]((?:1/)?[^\d()\[\]][^()\[\]]*)[)\]]$", plain)
     return match[1].strip() if match else ""
+
+
+def column_letter(index: int) -> str:
+    """Name a column, counted from 0, as a spreadsheet does."""
+    return (column_letter(index // 26 - 1) if index >= 26 else "") + chr(ord("A") + index % 26)

@@ -5,10 +5,14 @@ import io
 import re
 import zipfile
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
+from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
+from xml.etree.ElementTree import ParseError
+from xml.parsers.expat import ExpatError
 
+import chardet
 from python_calamine import (
     CalamineError,
     CalamineSheet,
@@ -19,28 +23,41 @@ from python_calamine import (
 )
 
 from distopt.errors import InputError
-from distopt.tables.cells import Cell, fold
+from distopt.tables.cells import UNSAVED_FORMULA, Cell, Percent, fold
+from distopt.tables.formats import Formats, read_formats
+from distopt.tables.table import key, locate
 
-Grid = list[tuple[int, list[Cell]]]
-"""The rows that hold anything, each with its number as a spreadsheet shows it."""
+Row = tuple[int, list[Cell]]
+"""A row's number as a spreadsheet shows it, and its cells from column A on."""
 
 WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
+ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
+"""A few letters in a header cannot tell the many other code pages from Windows-1252."""
 MAX_BYTES = 200 * 2**20
 """The largest table read; for a workbook, after unpacking."""
 MAX_LINES = 1_100_000
 """Of a text file: a little more than a spreadsheet holds."""
 
 
-def read_grids(path: Path, sheet: str | None) -> Iterator[tuple[str | None, Grid]]:
-    """Yield the named sheet, or else every visible one. A CSV file is one sheet, unnamed."""
+@dataclass(frozen=True)
+class Grid:
+    """The rows that hold anything, of one sheet or of a text file."""
+
+    rows: list[Row]
+    sheet: str | None = None
+    separator: str | None = None
+    notes: tuple[str, ...] = ()
+
+
+def read_grids(path: Path, sheet: str | None, encoding: str | None) -> list[Grid]:
+    """Return the named sheet, or else every visible one. A text file is one sheet, unnamed."""
     try:
         _check_size(path, path.stat().st_size)
         if path.suffix.lower() in WORKBOOKS:
-            yield from _workbook(path, sheet)
-        elif sheet is not None:
+            return list(_workbook(path, sheet))
+        if sheet is not None:
             raise InputError(f"{path} is not a workbook, so it has no sheet {sheet!r}.")
-        else:
-            yield None, _delimited(path)
+        return [_delimited(path, encoding)]
     except OSError as error:
         raise InputError(f"{path} cannot be read: {error.strerror or error}.") from error
 
@@ -53,32 +70,41 @@ def _check_size(path: Path, size: int) -> None:
         )
 
 
-def _delimited(path: Path) -> Grid:
-    try:
-        text = path.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError as error:
-        raise InputError(
-            f'{path} is not UTF-8 text. Save it as "CSV UTF-8", or as an .xlsx workbook.'
-        ) from error
-    if (lines := text.count("\n")) > MAX_LINES:
+def _delimited(path: Path, encoding: str | None) -> Grid:
+    data = path.read_bytes()
+    if (lines := data.count(b"\n")) > MAX_LINES:
         raise InputError(
             f"{path} has {lines:,} lines, and the limit is {MAX_LINES:,}. "
             "Save the samples' rows as a file of their own."
         )
+    found = encoding or _encoding_of(data)
+    remedy = f'save it as "CSV UTF-8", or name its encoding: {key("encoding", "cp1251")}'
+    try:
+        text = io.TextIOWrapper(io.BytesIO(data), found).read().removeprefix("\ufeff")
+    except (UnicodeError, LookupError) as error:
+        raise InputError(f"{path} cannot be read as {found} text. Please {remedy}.") from error
+    guessed = encoding is None and "1252" in found
+    notes = [f"Read as Windows-1252. If letters look wrong, {remedy}."] if guessed else []
+
     hint = re.match(r"sep=(.)\n", text)
     separator = hint[1] if hint else max("\t;,", key=lambda s: _regular_rows(text, s))
-    grid: Grid = []
+    rows: list[Row] = []
     number = 0
     try:
         for number, fields in enumerate(_fields(text, separator, strict=True), 1):
-            row: list[Cell] = [field.strip() for field in fields]
-            if any(row) and not (hint and number == 1):
-                grid.append((number, row))
+            cells: list[Cell] = [field.strip() for field in fields]
+            if any(cells) and not (hint and number == 1):
+                rows.append((number, cells))
     except csv.Error as error:
         raise InputError(
             f"{path}, row {number + 1}: {error}. Look there for a quotation mark without its pair."
         ) from error
-    return grid
+    return Grid(rows, separator=separator, notes=tuple(notes))
+
+
+def _encoding_of(data: bytes) -> str:
+    found = chardet.detect(data, max_bytes=len(data) + 1, include_encodings=ENCODINGS)
+    return found["encoding"] or "utf-8"
 
 
 def _fields(text: str, separator: str, *, strict: bool) -> Iterator[list[str]]:
@@ -93,11 +119,14 @@ def _regular_rows(text: str, separator: str) -> int:
     return max(Counter(len(row) for row in rows if len(row) > 1).values(), default=0)
 
 
-def _workbook(path: Path, sheet: str | None) -> Iterator[tuple[str, Grid]]:
+def _workbook(path: Path, sheet: str | None) -> Iterator[Grid]:
     try:
         if zipfile.is_zipfile(path):
             with zipfile.ZipFile(path) as archive:
                 _check_size(path, sum(part.file_size for part in archive.infolist()))
+        formats = read_formats(path, sheet)
+        for name, own in formats.items():
+            own.check_extent(locate(path, name))
         with CalamineWorkbook.from_path(path) as book:
             names = [
                 meta.name
@@ -112,36 +141,55 @@ def _workbook(path: Path, sheet: str | None) -> Iterator[tuple[str, Grid]]:
             if not names:
                 known = ", ".join(map(repr, book.sheet_names))
                 raise InputError(f"{path} has no sheet {sheet!r}. Its sheets are {known}.")
-            merges = path.suffix.lower() != ".ods"
             for name in names:
-                yield (name, _sheet(book.get_sheet_by_name(name, load_merged_cells=merges)))
-    except (CalamineError, zipfile.BadZipFile) as error:
+                values = book.get_sheet_by_name(name, load_merged_cells=False)
+                yield Grid(_shown(values, formats[name]), name)
+    except InputError:
+        raise
+    except (
+        CalamineError,
+        zipfile.BadZipFile,
+        ExpatError,
+        ParseError,
+        KeyError,
+        ValueError,
+    ) as error:
         raise InputError(
             f"{path} cannot be read as a workbook ({error}). "
-            "Save it again as .xlsx, without a password or stray cells far from the table."
+            "Save it again as .xlsx, without a password."
         ) from error
 
 
-def _sheet(sheet: CalamineSheet) -> Grid:
+def _shown(sheet: CalamineSheet, formats: Formats) -> list[Row]:
+    """Return the sheet's values as its formats show them."""
     top, left = sheet.start or (0, 0)
-    values: Sequence[Sequence[object]] = sheet.to_python(preserve_errors=True)
+    margin: list[Cell] = [""] * left
     rows = {
-        number: [_cell(value) for value in row]
-        for number, row in enumerate(values, top)
+        number: margin + [_cell(value, formats) for value in row]
+        for number, row in enumerate(sheet.to_python(preserve_errors=True), top)
         if row.count("") < len(row)
     }
+    for i, j in formats.percents:
+        if j < len(rows.get(i, ())) and isinstance(stored := rows[i][j], float):
+            rows[i][j] = Percent(f"{100 * stored:.15g}")
+    for i, j in formats.unsaved:
+        cells = rows.setdefault(i, [])
+        cells += [""] * (j + 1 - len(cells))
+        cells[j] = UNSAVED_FORMULA
     # A cell merged downwards speaks for each of its rows.
-    for (first, column), (last, _) in sheet.merged_cell_ranges or ():
-        if first in rows and 0 <= column - left < len(rows[first]):
-            for number in range(first + 1, min(last, top + sheet.height) + 1):
-                if number in rows:
-                    rows[number][column - left] = rows[first][column - left]
-    return [(n + 1, row) for n, row in rows.items() if any(cell != "" for cell in row)]
+    for first, last, j in formats.merged:
+        if j < len(rows.get(first, ())):
+            for i in range(first + 1, min(last + 1, top + sheet.height)):
+                if j < len(rows.get(i, ())):
+                    rows[i][j] = rows[first][j]
+    return [(i + 1, rows[i]) for i in sorted(rows) if rows[i].count("") < len(rows[i])]
 
 
-def _cell(value: object) -> Cell:
+def _cell(value: object, formats: Formats) -> Cell:
+    if isinstance(value, float):
+        return value
     if isinstance(value, CellError):
         return value.value
-    if isinstance(value, int | float) and not isinstance(value, bool):
+    if isinstance(value, int) and not isinstance(value, bool):
         return float(value)
-    return str(value).strip()
+    return formats.raised.get(text := str(value).strip(), text)

@@ -1,8 +1,10 @@
 """A table's columns by name, as numbers or as text, with errors that name the cell."""
 
+import json
+import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 from functools import cached_property
 from pathlib import Path
@@ -13,20 +15,69 @@ from numpy.typing import NDArray
 from distopt.errors import InputError
 from distopt.tables.cells import (
     FAILED,
+    NOT_DETECTED,
+    UNSAVED_FORMULA,
     Cell,
+    Percent,
     as_text,
-    decimal_marks,
     fold,
     is_blank,
-    plain,
     readings,
     unit_of,
 )
+from distopt.tables.write import Dialect
+
+Means = Mapping[str, float | str | Mapping[str, float | str]]
+"""What a cell's text stands for, as ``{text: value}`` or, in one column, ``{column: {...}}``."""
+
+STATUS = "status"
+"""A column in which "failed" marks the whole row."""
+LISTED = 10
+"""The most names or rows that a message lists."""
 
 
 def locate(path: Path, sheet: str | None) -> str:
     """Name a file, and its sheet if it has sheets, for a message."""
     return str(path) if sheet is None else f"{path}, sheet {sheet!r}"
+
+
+def key(name: str, value: str) -> str:
+    """Spell a setting for a message, as the key of a campaign or job file and as a flag."""
+    return f'{name} = "{value}" (or --{name} {value})'
+
+
+def meaning(text: str, value: object) -> str:
+    """Spell the setting that says what a cell's text stands for."""
+    typed, meant, flag = (
+        json.dumps(v, ensure_ascii=False) for v in (text, value, f"{text}={value}")
+    )
+    return f"means = {{ {typed} = {meant} }} (or --means {flag})"
+
+
+def listing(items: Iterable[object]) -> str:
+    """List the first few items, and count the rest."""
+    texts = list(map(str, items))
+    more = f" and {len(texts) - LISTED:,} more" if len(texts) > LISTED else ""
+    return ", ".join(texts[:LISTED]) + more
+
+
+def skipped(rows: Sequence[tuple[int, Sequence[Cell]]], reason: str) -> tuple[str, ...]:
+    """Return the note that counts these rows and names each by its number and its first cell."""
+    firsts = ((number, next(c for c in cells if c != "")) for number, cells in rows)
+    named = listing(f"{number} ({as_text(cell)[:30]!r})" for number, cell in firsts)
+    size = "1 row" if len(rows) == 1 else f"{len(rows):,} rows"
+    return (f"Skipped {size} {reason}: {named}.",) if rows else ()
+
+
+@dataclass(frozen=True)
+class Heading:
+    """A column's name, with what a header of several rows adds to it."""
+
+    name: str
+    aliases: tuple[str, ...] = ()
+    unit: str = ""
+    given: bool = True
+    """False where the column has no header, and is named by its letter."""
 
 
 @dataclass(frozen=True)
@@ -39,16 +90,34 @@ class Table:
 
     path: Path
     sheet: str | None
-    names: list[str]
+    headings: list[Heading]
     rows: list[int]
     """Each data row's number, as a spreadsheet shows it."""
     columns: list[list[Cell]]
+    notes: tuple[str, ...] = ()
+    """A sentence for each thing that was left out or assumed, to be shown to the user."""
+    separator: str | None = None
+    decimal: str | None = None
+    """The decimal mark, if the user has named it."""
+    used: tuple[str, ...] = ()
+    """The columns whose numbers may show which decimal mark the others use."""
+    _parsed: dict[int, dict[Cell, dict[str, float]]] = field(
+        default_factory=dict, init=False, repr=False, compare=False
+    )
+
+    @classmethod
+    def empty(cls, path: Path, names: Sequence[str]) -> "Table":
+        return cls(path, None, [Heading(name) for name in names], [], [[] for _ in names])
 
     def __len__(self) -> int:
         return len(self.rows)
 
     def __contains__(self, name: str) -> bool:
         return bool(self._positions(name))
+
+    @cached_property
+    def names(self) -> list[str]:
+        return [heading.name for heading in self.headings]
 
     @property
     def where(self) -> str:
@@ -60,88 +129,227 @@ class Table:
         row = f"{self.where}, row {self.rows[index]}"
         return row if name is None else f"{row}, column {self.find(name)!r}"
 
+    def name_rows(self, chosen: NDArray[np.bool_]) -> str:
+        """Name some data rows by their numbers, for a message."""
+        numbers = [self.rows[i] for i in np.flatnonzero(chosen)]
+        return f"row{'' if len(numbers) == 1 else 's'} {listing(numbers)}"
+
     def find(self, name: str) -> str:
         """Return a column's name as the table spells it."""
-        return self.names[self._position(name)]
+        return self.heading(name).name
+
+    def heading(self, name: str) -> Heading:
+        return self.headings[self._position(name)]
+
+    def unit(self, name: str) -> str:
+        return self._unit(self._position(name))
 
     def holding(self, names: Sequence[str]) -> "Table":
-        """Return the table without the rows that are empty in all of these columns."""
+        """Return the table as used for these columns: without the rows that are empty in all."""
         columns = [self.columns[self._position(name)] for name in names]
-        kept = [i for i in range(len(self)) if any(column[i] != "" for column in columns)]
+        empty = [i for i in range(len(self)) if all(column[i] == "" for column in columns)]
+        return replace(self.without(empty, "with nothing in the columns used"), used=tuple(names))
+
+    def without(self, indices: Sequence[int], reason: str) -> "Table":
+        """Return the table without these rows, and with a note of them."""
+        if not indices:
+            return self
+        gone = set(indices)
+        rows = [(self.rows[i], [column[i] for column in self.columns]) for i in sorted(gone)]
+        kept = [i for i in range(len(self)) if i not in gone]
         return replace(
             self,
             rows=[self.rows[i] for i in kept],
             columns=[[column[i] for i in kept] for column in self.columns],
+            notes=self.notes + skipped(rows, reason),
         )
+
+    def unused(self) -> list[str]:
+        """Return the columns that hold something and are not among those used."""
+        used = {j for name in self.used for j in self._positions(name)}
+        return [
+            name
+            for j, (name, cells) in enumerate(zip(self.names, self.columns, strict=True))
+            if j not in used and cells.count("") < len(cells)
+        ]
+
+    def translated(self, means: Means) -> "Table":
+        """Return the table with each text in `means` replaced by what it stands for."""
+        everywhere = {text: v for text, v in means.items() if not isinstance(v, Mapping)}
+        own = {
+            self._position(n): v for n, v in means.items() if isinstance(v, Mapping) and n in self
+        }
+        columns = []
+        for j, cells in enumerate(self.columns):
+            meant = {_spelling(text): v for text, v in {**everywhere, **own.get(j, {})}.items()}
+            found = {c: meant[_spelling(c)] for c in set(cells) if _spelling(c) in meant}
+            columns.append([found.get(cell, cell) for cell in cells])
+        return replace(self, columns=columns)
+
+    def is_percent(self, name: str) -> bool:
+        """Say whether a column has cells in a workbook's percent format."""
+        return Percent in set(map(type, self.columns[self._position(name)]))
+
+    def as_stored(self) -> "Table":
+        """Return the table with percent formats ignored, so that 31 % is 0.31."""
+        columns: list[list[Cell]] = [
+            [float(f"{c / 100:.15g}") if isinstance(c, Percent) else c for c in cells]
+            for cells in self.columns
+        ]
+        return replace(self, columns=columns)
+
+    @cached_property
+    def dialect(self) -> Dialect:
+        """How a file is written so that the program that saved this table reads it alike."""
+        marks = {self.decimal} if self.decimal else self._marks
+        usual = "," if self.separator == ";" else "."
+        mark = next(iter(marks)) if len(marks) == 1 and self.separator else usual
+        percents = frozenset(
+            n for n in self.used if len(self._positions(n)) == 1 and self.is_percent(n)
+        )
+        return Dialect(self.separator or ",", mark, percents)
 
     def items(self) -> Iterator[tuple[str, list[Cell | None]]]:
         """Yield each column to be copied: plain numbers as numbers, and the rest as it stands."""
+        mark = self.dialect.decimal
+        number = re.compile(rf"-?(?:0|[1-9][0-9]{{0,14}})([{mark}][0-9]+)?")
+
+        def copied(cell: Cell) -> Cell | None:
+            if isinstance(cell, str) and (match := number.fullmatch(cell)):
+                return float(cell.replace(mark, ".")) if match[1] else int(cell)
+            return None if cell == "" else cell
+
         for name, cells in zip(self.names, self.columns, strict=True):
-            yield name, [plain(cell) for cell in cells]
+            yield name, list(map(copied, cells))
 
     def texts(self, name: str) -> list[str]:
         """Return a column as text, with ``""`` for an empty cell."""
         return [as_text(cell) for cell in self.columns[self._position(name)]]
 
+    def labels(self, name: str) -> list[str]:
+        """Return a column as text, refusing a cell that is empty or that shows no value."""
+        texts = self.texts(name)
+        for text in dict.fromkeys(texts):
+            if not text or re.fullmatch(r"#[A-Z/0]+[!?]", text):
+                raise InputError(f"{self.place(texts.index(text), name)}: {_no_value(text)}")
+        return texts
+
     def failed(self, name: str) -> NDArray[np.bool_]:
-        """Say for each row whether the cell reads "failed" (or "NaN")."""
-        return np.array([text.casefold() in FAILED for text in self.texts(name)], dtype=bool)
+        """Say for each row whether the cell reads "failed" or "NaN".
+
+        An empty cell counts too, where a column named ``status`` says "failed".
+        """
+        texts = self.texts(name)
+        states = self.texts(STATUS) if len(self._positions(STATUS)) == 1 else texts
+        pairs = zip(texts, states, strict=True)
+        return np.array([(text or state).casefold() in FAILED for text, state in pairs], bool)
 
     def is_numeric(self, name: str) -> bool:
         """Say whether most of what a column holds is numbers."""
-        cells = [cell for cell in self.columns[self._position(name)] if not is_blank(cell)]
-        unit = unit_of(self.find(name))
-        return 2 * sum(n for c, n in Counter(cells).items() if readings(c, unit)) > len(cells)
+        j = self._position(name)
+        found = self._readings(j)
+        counts = [
+            (n, bool(found[cell]))
+            for cell, n in Counter(self.columns[j]).items()
+            if not is_blank(cell) and _spelling(cell) != "n.d."
+        ]
+        return 2 * sum(n for n, is_number in counts if is_number) > sum(n for n, _ in counts)
 
     def numbers(self, name: str, *, required: bool = False) -> NDArray[np.float64]:
         """Return a column as numbers, with NaN where a cell is empty, "n/a" or "failed".
 
         Raises:
-            InputError: For any other text, and for a cell without a value if `required`.
+            InputError: For any other text, for a number that can be read in two ways, and for a
+                cell without a value if `required`.
         """
-        cells = self.columns[self._position(name)]
-        unit = unit_of(self.find(name))
-        distinct = {cell: readings(cell, unit) for cell in dict.fromkeys(cells)}
-        marks = decimal_marks(distinct.values())
-        values: dict[Cell, float] = {}
-        for cell, found in distinct.items():
-            if len(set(found.values())) == 1:
-                values[cell] = next(iter(found.values()))
-            elif found and (mark := self._decimal_mark(as_text(cell), marks)):
-                values[cell] = found[mark]
-            elif is_blank(cell) and not required:
-                values[cell] = np.nan
-            else:
-                place = self.place(cells.index(cell), name)
-                raise InputError(f"{place}: {_complaint(cell, found, required=required)}")
-        return np.array([values[cell] for cell in cells], dtype=np.float64)
+        j = self._position(name)
+        cells, values = self.columns[j], self._values(j, self._decimal_mark(j))
+        for cell, value in values.items():
+            if value != value and (required or not is_blank(cell)):
+                complaint = _complaint(cell, self._readings(j)[cell], required=required)
+                raise InputError(f"{self.place(cells.index(cell), name)}: {complaint}")
+        numbers = np.array([values[cell] for cell in cells], dtype=np.float64)
+        self._check_percents(name, numbers)
+        return numbers
+
+    def likely_numbers(self, position: int) -> NDArray[np.float64]:
+        """Return the likeliest number in each cell of a column, or NaN. Only guesses use this."""
+        values = self._values(position, self._decimal_mark(position) or self.dialect.decimal)
+        return np.array([values[cell] for cell in self.columns[position]], dtype=np.float64)
 
     def matrix(self, names: Sequence[str], *, required: bool = False) -> NDArray[np.float64]:
         """Return several columns as numbers, of shape (rows, names)."""
         return np.column_stack([self.numbers(name, required=required) for name in names])
 
-    def _decimal_mark(self, text: str, column_marks: set[str]) -> str | None:
-        """Settle 1.234 or 1,234 by how the column's other numbers are written, or the table's."""
-        marks = column_marks or self._marks
-        if "." in text:
-            doubted = "," in column_marks or marks == {","}
-            return None if doubted else "."
-        return next(iter(marks)) if len(marks) == 1 else None
+    def _unit(self, j: int) -> str:
+        return self.headings[j].unit or unit_of(self.names[j])
+
+    def _readings(self, j: int) -> dict[Cell, dict[str, float]]:
+        if j not in self._parsed:
+            unit = self._unit(j)
+            self._parsed[j] = {c: readings(c, unit) for c in dict.fromkeys(self.columns[j])}
+        return self._parsed[j]
+
+    def _values(self, j: int, mark: str | None) -> dict[Cell, float]:
+        """Return each distinct cell's one value or, of two, that under `mark`; NaN for none."""
+        values = {}
+        for cell, found in self._readings(j).items():
+            distinct = set(found.values())
+            values[cell] = distinct.pop() if len(distinct) == 1 else found.get(mark or "", np.nan)
+        return values
+
+    def _decimal_mark(self, j: int) -> str | None:
+        """Settle 1.040 or 1,040 by the column's other numbers, or by those of the used columns."""
+        found = self._readings(j).values()
+        doubtful = [each for each in found if len(each) == 2 and each["."] != each[","]]
+        if self.decimal or not doubtful:
+            return self.decimal
+        if marks := self._marks_of(j) or self._marks:
+            return next(iter(marks)) if len(marks) == 1 else None
+        # Points are the usual mark, except among semicolons, or where 1.040 stands beside 820.
+        points = all(abs(each["."]) < abs(each[","]) for each in doubtful)
+        hundreds = any(each["."] == each[","] and abs(each["."]) >= 100 for each in found if each)
+        return "." if points and self.separator != ";" and not hundreds else None
+
+    def _marks_of(self, j: int) -> set[str]:
+        """Return the decimal marks that some cell of a column can only be read with."""
+        return {mark for found in self._readings(j).values() if len(found) == 1 for mark in found}
 
     @cached_property
     def _marks(self) -> set[str]:
-        return decimal_marks(readings(cell) for column in self.columns for cell in set(column))
+        return {m for name in self.used for j in self._positions(name) for m in self._marks_of(j)}
+
+    def _check_percents(self, name: str, numbers: NDArray[np.float64]) -> None:
+        """Refuse a bare 0.28 among 31 % and 25 %: it is likely to be a fraction."""
+        j = self._position(name)
+        cells, typed = self.columns[j], "%" not in self._unit(j)
+        if not self.is_percent(name) and not any("%" in str(c)[-1:] for c in self._readings(j)):
+            return
+        marked = np.array([isinstance(c, Percent) or (typed and "%" in str(c)) for c in cells])
+        sizes = np.where(numbers == 0, np.nan, np.abs(numbers))
+        if (marked & (sizes > 0)).any():
+            small = ~marked & (sizes <= 1) & (sizes < np.nanmin(sizes[marked]))
+            for i in np.flatnonzero(small)[:1]:
+                stored = f", or read every cell as stored: {key('percent', 'stored')}"
+                raise InputError(
+                    f"{self.place(i, name)}: {numbers[i]:g}, among percentages, could be "
+                    f"{numbers[i]:g} % or {100 * numbers[i]:g} %. Type it with its percent sign"
+                    f"{stored if self.is_percent(name) else ''}."
+                )
 
     def _positions(self, name: str) -> list[int]:
-        exact = [j for j, own in enumerate(self.names) if own == name]
-        return exact or self._folded.get(fold(name), [])
+        exact, folded, aliases = self._indexes
+        return exact.get(name) or folded.get(fold(name)) or aliases.get(fold(name), [])
 
     @cached_property
-    def _folded(self) -> dict[str, list[int]]:
-        positions: dict[str, list[int]] = {}
-        for j, name in enumerate(self.names):
-            positions.setdefault(fold(name), []).append(j)
-        return positions
+    def _indexes(self) -> tuple[dict[str, list[int]], ...]:
+        exact, folded, aliases = indexes = tuple(dict[str, list[int]]() for _ in range(3))
+        for j, heading in enumerate(self.headings):
+            exact.setdefault(heading.name, []).append(j)
+            folded.setdefault(fold(heading.name), []).append(j)
+            for alias in set(map(fold, heading.aliases)):
+                aliases.setdefault(alias, []).append(j)
+        return indexes
 
     def _position(self, name: str) -> int:
         positions = self._positions(name)
@@ -159,14 +367,41 @@ class Table:
         return positions[0]
 
 
+def _spelling(cell: Cell) -> str:
+    """Return a cell's text, with one spelling for all the words for "not detected"."""
+    text = as_text(cell)
+    return "n.d." if text.casefold() in NOT_DETECTED and text != "Nd" else text
+
+
+def _no_value(text: str) -> str:
+    if text == UNSAVED_FORMULA:
+        return (
+            "the formula has no saved value. Open the workbook in a spreadsheet program and "
+            "save it there, or type the value."
+        )
+    if text:
+        return f"{text!r} is a spreadsheet's error. Correct its formula, or type the value."
+    return "the cell is empty. Fill it in, or remove the row."
+
+
 def _complaint(cell: Cell, found: dict[str, float], *, required: bool) -> str:
+    text = as_text(cell)[:60]
     if found:
         low, high = sorted(found.values(), key=abs)
         return (
-            f"{cell!r} could be {low:g} or {high:g}. "
-            "Use one decimal mark throughout, and no mark between thousands."
+            f"{text!r} could be {low:g} or {high:g}. Name the decimal mark: "
+            f'{key("decimal", ",")} for {found[","]:g}, or "." for {found["."]:g}.'
         )
-    if cell == "":
-        return "the cell is empty. Fill in its number, or remove the row."
-    remedy = "" if required else ', or leave the cell empty, or write "failed"'
-    return f"{as_text(cell)[:60]!r} is not a number. Write the number alone{remedy}."
+    if not text or text.startswith("#"):
+        return _no_value(text)
+    if _spelling(cell) == "n.d." and not required:
+        return (
+            f"{text!r} could mean that none was detected, that the experiment failed, or that "
+            f'it was not measured. Say which: {meaning(text, 0)}, or with "failed" or "n/a" '
+            "in place of 0."
+        )
+    blank = "" if required else ', leave the cell empty, write "failed"'
+    return (
+        f"{text!r} is not a number. Write the number alone{blank}, or say which number it stands "
+        f"for, as in {meaning(text, 0)}."
+    )

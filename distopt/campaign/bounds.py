@@ -1,0 +1,186 @@
+"""Bounds, steps and levels that hold the values in a table's columns."""
+
+import math
+from collections.abc import Mapping
+
+import numpy as np
+
+from distopt.arrays import Floats
+from distopt.problems.designs import SUM_TOLERANCE
+from distopt.space import Choice, Mixture, Range
+
+TOTALS = (100, 1)
+MOST_STEPS = 100
+"""Of a range on a step of its own, where only most values lie on it. Ten times that for all."""
+FEW = 100
+"""Fewer samples lie on a coarse step by habit, not because they must."""
+STEPS_A_COMPONENT = 10
+"""The fewest steps across the amounts of any one component."""
+MOST_QUANTA = 2_000_000
+"""Of components × steps in the total × (max_components + 1), for a mixture that is quick."""
+
+
+def tidy(value: float) -> float:
+    """Return a number as a person would type it: 0.3, and 5 in place of 5.0."""
+    value = float(f"{value:.12g}")
+    return int(value) if value.is_integer() and abs(value) < 1e15 else value
+
+
+def round_step(at_most: float) -> float:
+    """Return the largest of 1, 2 and 5 times a power of ten that is no more than this."""
+    power = 10.0 ** math.floor(math.log10(at_most) + 1e-9)
+    return max(factor * power for factor in (1, 2, 5) if factor * power <= at_most * (1 + 1e-8))
+
+
+def last_digit(values: Floats) -> float:
+    """Return the place of the last digit that the values need: 0.01 for 1.25, and 1 for 700."""
+    largest = float(np.abs(values).max(initial=0)) or 1.0
+    finest = 10 - math.floor(math.log10(largest))
+    for places in range(finest):
+        if np.abs(values - values.round(places)).max(initial=0) <= 1e-12 * largest:
+            return 10.0**-places
+    return 10.0 ** -max(finest, 0)
+
+
+def common_step(values: Floats) -> float:
+    """Return the largest step that leads from any of the values to any other; 0 if all agree."""
+    digit = last_digit(values)
+    multiples = np.rint(np.minimum((values - values.min()) / digit, 2.0**62)).astype(np.int64)
+    return float(np.gcd.reduce(multiples)) * digit
+
+
+def propose_number(name: str, values: Floats) -> Range | Choice:
+    """Hold every value, on their own step if they have one and otherwise on a round one."""
+    levels = np.unique(values)
+    low, high = float(levels[0]), float(levels[-1])
+    if tidy(low) == tidy(high):
+        return Choice(name, [tidy(low)])
+    if low > 0 and high >= 100 * low and np.median(levels) < high / 5:  # crowded at the low end
+        step = round_step(low)
+        start, end = _bounds(low, high, 0, step)
+        return Range(name, start, end, tidy(step) if high / step <= 10_000 else None, log=True)
+    span, own = high - low, common_step(levels)
+    step = round_step(span / 50)
+    origin = float(levels[np.unique(values, return_counts=True)[1].argmax()])
+    coarse = [own, *np.diff(levels)[:3], *(step * factor for factor in (10, 5, 4, 2.5, 2, 1))]
+    for each in sorted(coarse, reverse=True):
+        if span / MOST_STEPS <= each <= span and _mostly_on(values, origin, each):
+            start, end = _bounds(low, high, origin, each)
+            if start >= 0 or low < 0:
+                return Range(name, start, end, tidy(each))
+    if own and span / own <= 10 * MOST_STEPS:
+        return Range(name, *_bounds(low, high, low, own), tidy(own))
+    return Range(name, *_bounds(low, high, 0, step), tidy(step))
+
+
+def _bounds(low: float, high: float, origin: float, step: float) -> tuple[float, float]:
+    """Return a range's bounds. Its steps count from the lower, so only that must lie on one."""
+    return _around(low, high, origin, step)[0], _around(low, high, origin, step / 100)[1]
+
+
+def _around(low: float, high: float, origin: float, step: float) -> tuple[float, float]:
+    """Return the closest points at or outside `low` and `high` of the steps from `origin`."""
+    first, last = math.floor((low - origin) / step + 1e-9), math.ceil((high - origin) / step - 1e-9)
+    digits = 9 - math.floor(math.log10(step))
+    return tidy(round(origin + first * step, digits)), tidy(round(origin + last * step, digits))
+
+
+def _mostly_on(values: Floats, start: float, step: float) -> bool:
+    """Say whether nearly all the values, and most of the distinct ones, lie on a step."""
+    levels, counts = np.unique(values, return_counts=True)
+    steps = (levels - start) / step
+    on = np.abs(steps - np.rint(steps)) < 1e-6
+    return bool(np.average(on, weights=counts) >= 0.95 and on.mean() >= 0.75)
+
+
+def zero_means_skipped(values: Floats, unit: str) -> bool:
+    """Say whether 0 stands far apart from the rest, as "not annealed" does from 573 K upwards."""
+    levels = np.unique(values[~np.isnan(values)])
+    if len(levels) < 3 or levels[0] != 0:
+        return False
+    if unit == "K" and levels[1] > 273:
+        return True
+    return bool(len(levels) > 3 and levels[1] > 3 * np.diff(levels[1:]).max())
+
+
+def find_mixture(columns: Mapping[str, Floats]) -> tuple[list[str], float] | None:
+    """Return columns with the same sum in nearly every row, and that total.
+
+    A sum near 1 or 100 may miss by 2 %, and any other not at all. Runs of neighbouring columns
+    are tried, and the set that least squares points to. Of those that fit, the closest wins, so
+    that a trace component is not left out.
+    """
+    names = [name for name, values in columns.items() if not (values < 0).any()]
+    if len(names) < 2:
+        return None
+    amounts = np.nan_to_num(np.column_stack([columns[name] for name in names]))
+    amounts = amounts[:: 1 + len(amounts) // 500]
+    running = np.cumsum(np.column_stack([np.zeros(len(amounts)), amounts]), axis=1)
+    varies = np.ptp(amounts, axis=0) > 0
+    weights = np.linalg.lstsq(amounts * varies, np.ones(len(amounts)))[0]
+    sets = [np.flatnonzero(np.abs(weights * total - 1) < 0.25) for total in TOTALS]
+    for start in range(len(names) - 1):
+        low, high = np.quantile(running[:, start + 2 :] - running[:, [start]], [0.2, 0.8], axis=0)
+        ends = np.flatnonzero((high - low <= 0.041 * high)[:50]) + start + 2
+        sets += [np.arange(start, end) for end in ends]
+    found = []
+    for members in (each for each in sets if varies[each].sum() >= 2):
+        own = amounts[:, members]
+        sums = own.sum(1)
+        middle = float(np.median(sums))
+        total = next((t for t in TOTALS if abs(middle / t - 1) <= 0.02), None)
+        if total is None and not (varies[members].all() and len(np.unique(own, axis=0)) > 4):
+            continue
+        misses = np.abs(sums / (total or middle or 1) - 1)
+        fits = misses <= (0.02 if total else 0) + 1e-9
+        # The sum must be steadier than its parts, or it is just one large, steady column.
+        if fits.mean() >= 0.8 and sums[fits].std() < 0.7 * own[fits].std(0).max():
+            error = round(float(np.minimum(misses, 0.02).mean()), 9)
+            found.append((total is None, error, -len(members), members.tolist(), total or middle))
+    if not found:
+        return None
+    *_, best, best_total = min(found)
+    return [names[j] for j in best], tidy(best_total)
+
+
+def propose_mixture(columns: Mapping[str, Floats], total: float) -> list[Mixture | Range | Choice]:
+    """Bound each component by the amounts seen, and their number by the most in one sample.
+
+    Where traces need too fine a step for a mixture and one component is the balance of the rest,
+    each of the rest becomes a variable, and the balance is left out.
+    """
+    amounts = np.nan_to_num(np.column_stack(list(columns.values())))
+    amounts = amounts[np.abs(amounts.sum(1) / total - 1) <= SUM_TOLERANCE]
+    most = int((amounts > 0).sum(1).max())
+    limited = most < np.sum(amounts.any(0))
+    steps = _mixture_steps(amounts, total)
+    quick = [s for s in steps if len(columns) * total / s * (most * limited + 1) <= MOST_QUANTA]
+    main = int(amounts.mean(0).argmax())
+    if len(quick) < len(steps) and np.delete(amounts.max(0), main).sum() <= total / 2:
+        return [propose_number(n, amounts[:, j]) for j, n in enumerate(columns) if j != main]
+    step = (quick or steps[:1])[-1]
+    bounds = [_around(each.min(), each.max(), 0, step) for each in amounts.T]
+    components = dict(zip(columns, bounds, strict=True))
+    return [Mixture(components, tidy(step), total, most if limited else None)]
+
+
+def _mixture_steps(amounts: Floats, total: float) -> list[float]:
+    """Return steps that divide the total, from the amounts' own to what the narrowest needs."""
+    power = 10.0 ** math.floor(math.log10(total) + 1e-9)
+    ladder = [power * digit / 10**k for k in range(1, 10) for digit in (5, 2.5, 2, 1)]
+    ladder = [s for s in ladder if abs(total / s - round(total / s)) < 1e-6] or [total / 1000]
+    coarsest = total / (2 if len(np.unique(amounts, axis=0)) >= FEW else 100)
+    present = amounts[amounts > 0]
+    own = (s for s in ladder if total / 500 < s <= coarsest and _mostly_on(present, 0, s))
+    first = next(own, None) or next((s for s in ladder if s <= total / 999), ladder[-1])
+    # No component needs a step finer than the one that its own amounts lie on.
+    needed = min(
+        max(np.ptp(each) / STEPS_A_COMPONENT, common_step(np.append(each, 0)))
+        for each in amounts.T
+        if np.ptp(each) > 1e-9 * total
+    )
+    steps = [first]
+    for step in (s for s in ladder if s < first and math.isclose(s, round_step(s))):
+        if steps[-1] > needed * (1 + 1e-9):
+            steps.append(step)
+    return steps

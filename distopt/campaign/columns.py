@@ -1,0 +1,161 @@
+"""What a column's name and its values suggest about it, taken alone."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from distopt.arrays import Floats, Ints
+from distopt.campaign.bounds import common_step, last_digit
+from distopt.tables import Table, is_blank, merge_spellings
+
+# Names are only clues: none of these words leaves out a column of numbers by itself.
+TAGS = "id no nr num number index idx name label code key uid #"
+BOOKKEEPING = """sample specimen suggestion batch lot run trial experiment exp entry replicate rep
+    repeat row order sequence iteration round seed plate well vial date timestamp day month year
+    note notes remark remarks comment comments description ref reference url doi link file filename
+    operator author user analyst by who status page unnamed"""
+CATEGORIES = """catalyst cat ligand solvent base acid additive substrate reagent precursor dopant
+    support binder polymer monomer electrolyte anion cation metal element material gas atmosphere
+    type kind method route mode grade supplier source electrode halide quench medium oxidant salt
+    surfactant crucible mould mold shape pattern orientation geometry"""
+SETTINGS = """t temp temperature time duration hours minutes pressure speed rate power anneal
+    annealing ph dose concentration conc load voltage current flow ratio thickness amount input
+    content equiv equivalents eq passes cycles layers steps count setpoint angle feed rpm"""
+QUANTITIES = f"{SETTINGS} size mass weight volume length width height area diameter loading density"
+RESULTS = """ys uts el hv strength hardness elongation ductility modulus toughness yield
+    conductivity resistivity efficiency overpotential porosity roughness selectivity conversion
+    lifetime ee pce bandgap capacity purity activity phase phases outcome score rank measured
+    observed result response output predicted calculated calc mean std stdev sd error err
+    uncertainty chance extrapolates total sum cost price vec entropy enthalpy mismatch delta δ ω
+    omega electronegativity melting tm tg tc curie liquidus solidus"""
+
+_DATE = re.compile(
+    r"(?:\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/. ](?:\d\d?|[A-Z][a-z]{2,8})[-/. ](?:19|20)\d\d)\b.*"
+    r"|\d{4}-\d\d-\d\dT.*"
+)
+MOST_LEVELS = 40
+"""The most distinct numbers that still look chosen by hand."""
+
+
+def words_of(name: str) -> list[str]:
+    """Split a name, without its unit, into words. A formula such as AgNO3 stays one."""
+    bare = re.sub(r"(?<=[a-z]{3})(?=[A-Z])", " ", re.split(r"(?<=.)[(\[]", name)[0])
+    words = re.findall(r"[^\W\d_]+\d*|#", bare.casefold())
+    return [re.sub(r"(?<=\D{3})\d+|(?<=^t)\d+", "", word) for word in words]
+
+
+@dataclass(frozen=True, eq=False)
+class Column:
+    """One column. Its cells are read leniently, since it may turn out not to be used."""
+
+    name: str
+    position: int
+    unit: str
+    texts: list[str]
+    numbers: Floats | None
+    """None for a column of text."""
+
+    @classmethod
+    def of(cls, table: Table, name: str) -> "Column":
+        position = table.names.index(name)
+        numbers = table.likely_numbers(position) if table.is_numeric(name) else None
+        column = cls(name, position, table.unit(name), table.texts(name), numbers)
+        if column.names_a_category and any(map(str.strip, column.unreadable)):  # 1, 2, 3a
+            return cls(name, position, column.unit, column.texts, None)
+        return column
+
+    @cached_property
+    def words(self) -> list[str]:
+        return words_of(self.name)
+
+    def says(self, vocabulary: str) -> bool:
+        return not set(self.words).isdisjoint(vocabulary.split())
+
+    @property
+    def names_a_category(self) -> bool:
+        return self.says(CATEGORIES) and not self.says(QUANTITIES) and not self.unit
+
+    @property
+    def names_bookkeeping(self) -> bool:
+        """Say whether the name is like "Batch no." or "Source", and not "Batch size"."""
+        words = [word for word in self.words if word not in TAGS.split()]
+        if words in (["source"], ["data", "source"]):
+            return True
+        last = words[-1] if words else ""
+        return self.says(BOOKKEEPING) and last not in f"{QUANTITIES} {CATEGORIES}".split()
+
+    @property
+    def values(self) -> Floats:
+        """The numbers that are there."""
+        return np.empty(0) if self.numbers is None else self.numbers[~np.isnan(self.numbers)]
+
+    @property
+    def unreadable(self) -> list[str]:
+        gaps = [] if self.numbers is None else np.flatnonzero(np.isnan(self.numbers))
+        return [self.texts[i] for i in gaps if not is_blank(self.texts[i])]
+
+    @cached_property
+    def gaps(self) -> int:
+        """How many rows have no value. Among texts, "n/a" may be a level."""
+        return self.texts.count("") if self.numbers is None else sum(map(is_blank, self.texts))
+
+    @cached_property
+    def spellings(self) -> dict[str, str]:
+        """The level that each text stands for."""
+        return merge_spellings(text for text in self.texts if text)
+
+    @cached_property
+    def codes(self) -> Ints:
+        """A number for each row, the same where the value is; ascending with numeric values."""
+        values = [self.spellings.get(t, t) for t in self.texts] if self.numbers is None else None
+        return np.unique(self.numbers if values is None else values, return_inverse=True)[1]
+
+    @cached_property
+    def distinct(self) -> int:
+        if self.numbers is None:
+            return len(set(self.spellings.values()))
+        return len(np.unique(self.values))
+
+    @property
+    def is_whole(self) -> bool:
+        """Say whether it holds whole numbers without a unit, as labels and codes are."""
+        return len(self.values) > 0 and not self.unit and bool((self.values % 1 == 0).all())
+
+    @property
+    def is_dates(self) -> bool:
+        if self.numbers is not None:  # A spreadsheet counts days from 1900.
+            return self.says("date timestamp") and bool((self.values > 30_000).all())
+        return 2 * sum(bool(_DATE.fullmatch(text)) for text in self.texts[:50]) > len(
+            self.texts[:50]
+        )
+
+    @cached_property
+    def is_planned(self) -> bool:
+        """Say whether the values look chosen: a few that repeat, or all on one coarse step."""
+        if self.numbers is None:
+            return True
+        values = self.values
+        # Results too may often be 0, so the commonest value counts once.
+        rows = len(values) - max(Counter(values.tolist()).values()) + 1
+        if self.distinct <= max(
+            min(0.6 * rows, 3 * rows**0.5, MOST_LEVELS), min(3, len(values) / 2)
+        ):
+            return True
+        step = common_step(values)
+        return step >= np.ptp(values) / (
+            30 if step > 4 * last_digit(values) else min(len(values), 20)
+        )
+
+    @property
+    def is_coded(self) -> bool:
+        """Say whether its numbers name things, so that there is nothing between two of them."""
+        if not self.is_whole or self.says(QUANTITIES) or self.distinct > MOST_LEVELS:
+            return False
+        if self.names_a_category or (self.says(TAGS) and "of" not in self.words):
+            return True
+        # Few whole numbers, each used again and again, that skip some and follow no step.
+        skips = np.ptp(self.values) >= self.distinct and common_step(self.values) == 1
+        return bool(skips and self.distinct <= 12 and len(self.values) >= 2.5 * self.distinct)

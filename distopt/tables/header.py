@@ -1,0 +1,143 @@
+"""Finding a table's header, which may take several rows, and naming its columns."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import zip_longest
+
+from distopt.tables.cells import Cell, as_text, fold, is_blank, readings, unit_of
+from distopt.tables.grid import Row
+from distopt.tables.table import Heading
+
+HEADER_WITHIN = 100
+"""How many rows of titles and notes may stand above the header."""
+
+_NOT_A_NAME = re.compile(r"(?:[\W\d]|(?:mean|average|avg|sd|std|error|value|min|max)\b).*", re.I)
+"""Matches what says nothing without the group above it, such as "mean" or "°C"."""
+
+
+def filled(cells: Sequence[Cell]) -> list[Cell]:
+    return [cell for cell in cells if cell != ""]
+
+
+def has_number(cells: Sequence[Cell]) -> bool:
+    return any(readings(cell) for cell in cells)
+
+
+def matches(cells: Sequence[Cell], wanted: set[str]) -> int:
+    """Count the wanted names, folded, that a row holds."""
+    return len(wanted & {fold(as_text(cell)) for cell in cells}) if wanted else 0
+
+
+def first_data(rows: list[Row]) -> int:
+    """Return the index of the first wide row that holds a number; past the top if none does."""
+    top = [cells for _, cells in rows[:HEADER_WITHIN]]
+    widths, numeric = [len(filled(cells)) for cells in top], list(map(has_number, top))
+    widest = max((n for n, has in zip(widths, numeric, strict=True) if has), default=0)
+    # Above a full row of names, a number belongs to a title.
+    full = next((i for i, n in enumerate(widths) if n >= widest), 0)
+    start = full if top and not numeric[full] else 0
+    wide = (i for i in range(start, len(top)) if 2 * widths[i] > widest and numeric[i])
+    return next(wide, len(top))
+
+
+def find_header(rows: list[Row], wanted: set[str]) -> slice | None:
+    """Return the header's rows: the fullest row of names, and the neighbours that add to it."""
+    main = _main_row(rows, wanted)
+    if main is None:
+        return None
+    start, stop = main, main + 1
+    while stop < min(main + 3, len(rows) - 1) and _continues(rows[start:stop], rows[stop:]):
+        stop += 1
+    while start > max(main - 2, 0) and _completes(rows[start - 1], rows[start:stop]):
+        start -= 1
+    return slice(start, stop)
+
+
+def headings(header: Sequence[Row]) -> list[Heading]:
+    """Name each column from the rows of the header. One that has no name gets ``""``."""
+    *upper, lowest = ([as_text(cell) for cell in cells] for _, cells in header)
+    found = [Heading(text) for text in lowest]
+    for texts in reversed(upper):
+        found = _under(texts, found)
+    return found
+
+
+def _main_row(rows: list[Row], wanted: set[str]) -> int | None:
+    top = [cells for _, cells in rows[:HEADER_WITHIN]]
+    counts = [matches(cells, wanted) for cells in top]
+    if max(counts, default=0) > 1:
+        return counts.index(max(counts))
+    first = first_data(rows)
+    best = max(range(first), key=lambda i: len(set(filled(top[i]))), default=None)
+    if best is None or first == len(top):
+        return best
+    # With its neighbours, a header names most of the columns. A title does not.
+    near = top[max(best - 1, 0) : min(best + 2, first)]
+    named = {j for cells in near for j, cell in enumerate(cells) if cell != ""}
+    return best if 2 * len(named) > len(filled(top[first])) else None
+
+
+def _lacking(names: Sequence[str]) -> set[int]:
+    """Return the columns that have no name, or one that another has too."""
+    counts = Counter(names)
+    return {j for j, name in enumerate(names) if not name or counts[name] > 1}
+
+
+def _continues(header: list[Row], rest: list[Row]) -> bool:
+    """Say whether the next row is units or further names: words, where numbers follow."""
+    cells, names = rest[0][1], [heading.name for heading in headings(header)]
+    if has_number(cells):
+        return False
+    words = {j for j, cell in enumerate(cells) if not is_blank(cell)}
+    words -= {j for j, name in enumerate(names) if cells[j : j + 1] == [name]}  # merged downwards
+    below = [row for _, row in rest[1:HEADER_WITHIN]]
+    numeric = {j for j in words if any(j < len(row) and readings(row[j]) for row in below)}
+    fills = any(j >= len(names) for j in words) or bool(words & _lacking(names))
+    return bool(numeric) and (fills or numeric == words)
+
+
+def _completes(row: Row, header: list[Row]) -> bool:
+    """Say whether the row just above the header names columns that the header does not."""
+    number, cells = row
+    names = [heading.name for heading in headings(header)]
+    if number + 1 != header[0][0] or has_number(cells):
+        return False
+    names += [""] * (len(cells) - len(names))
+    given = {j for j, cell in enumerate(cells) if cell != ""}
+    repeats = any(names[j] for j in _lacking(names))
+    return given != {0} and (repeats or bool(given & _lacking(names)))
+
+
+def _under(texts: list[str], lower: list[Heading]) -> list[Heading]:
+    """Join a row of the header to the headings below it.
+
+    Either it holds the names, with units below, or it holds groups, each of which spans columns.
+    """
+    pairs = [(text or "", own or Heading("")) for text, own in zip_longest(texts, lower)]
+    groups: list[str] = []
+    for text, own in pairs:
+        groups.append(text or (groups[-1] if groups and own.name else ""))
+    spans, repeats = Counter(groups), Counter(own.name for _, own in pairs)
+    grouped = any(own.name and (not text or spans[text] > 1) for text, own in pairs)
+    complete = all(own.name for text, own in pairs if text)
+    joined = []
+    for (text, own), group in zip(pairs, groups, strict=True):
+        whole = f"{group} {own.name}"
+        if not group or group == own.name:
+            joined.append(own)
+        elif not own.name:
+            joined.append(Heading(group))
+        elif spans[group] == 1 and not (grouped and complete and not _needs_group(own, repeats)):
+            unit = unit_of(own.name) or own.name
+            joined.append(Heading(group, (whole, f"{group} ({unit})", own.name), unit))
+        else:
+            name = whole if _needs_group(own, repeats) else own.name
+            aliases = (*own.aliases, own.name, whole, *filter(None, [text]))
+            joined.append(replace(own, name=name, aliases=aliases))
+    return joined
+
+
+def _needs_group(heading: Heading, repeats: Counter[str]) -> bool:
+    return repeats[heading.name] > 1 or bool(_NOT_A_NAME.fullmatch(heading.name))

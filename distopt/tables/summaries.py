@@ -1,0 +1,189 @@
+"""Telling rows of means, totals and spreads from samples, which may have the same names."""
+
+import json
+import re
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from decimal import Decimal
+from functools import cached_property
+
+import numpy as np
+
+from distopt.arrays import Floats
+from distopt.errors import InputError
+from distopt.tables.cells import as_text, fold
+from distopt.tables.table import Table
+
+Statistic = Callable[[Floats], Sequence[float]]
+
+
+def _spreads(values: Floats) -> list[float]:
+    sd, mean = float(values.std(ddof=1)), abs(float(values.mean())) or np.inf
+    return [sd, float(values.std()), sd / len(values) ** 0.5, sd**2, sd / mean, 100 * sd / mean]
+
+
+_MEANS = "means?|averages?|avg|mittelwert|moyenne|media|média|平均值?"
+_TOTALS = "totals?|subtotal|sum|summe|gesamt|somme|suma|合计|合計|总计"
+_SPREADS = (
+    r"sd|s\.d|std?[. _]*dev(?:\.[sp])?|std|standard (?:deviation|error)|std[. ]*err(?:or)?|sem?|σ"
+    "|variance|var|cv|rsd|stabw|standardabweichung|écart[ -]type|标准差|標準偏差"
+)
+_STATISTICS: dict[str, Statistic] = {
+    _MEANS: lambda v: [v.mean()],
+    _TOTALS: lambda v: [v.sum()],
+    _SPREADS: _spreads,
+    "median": lambda v: [np.median(v)],
+    "min|minimum": lambda v: [v.min()],
+    "max|maximum": lambda v: [v.max()],
+    "range": lambda v: [np.ptp(v)],
+    "count|n": lambda v: [len(v)],
+}
+_LABEL = re.compile(
+    rf"(?:grand |overall )?(?:{'|'.join(f'({words})' for words in _STATISTICS)})"
+    r"(?: values?| ?(?:±|\+/-).*| ?\(.*\))?[.:]?",
+    re.IGNORECASE,
+)
+STALE = 0.1
+"""How far a summary may be from today's value, in standard deviations of its column."""
+CHECKED = 20
+"""The most rows of one label whose numbers are compared with those above them."""
+
+
+def without_summaries(table: Table, labels: Sequence[str] | None) -> Table:
+    """Skip the rows that have one of these labels or, if none are given, that summarise others."""
+    if labels is None:
+        summaries, doubted = _Finder(table).find()
+    else:
+        wanted = set(map(fold, labels))
+        summaries, doubted = sorted(_labelled(table, lambda text: fold(text) in wanted)), []
+    table = table.without(summaries, "of summaries")
+    return replace(table, notes=(*table.notes, *doubted))
+
+
+def _labelled(table: Table, is_label: Callable[[str], object]) -> dict[int, tuple[int, str]]:
+    """Return the column and text of the first label in each row that has one."""
+    found: dict[int, tuple[int, str]] = {}
+    for j, cells in enumerate(table.columns):
+        if texts := {cell for cell in set(cells) if isinstance(cell, str) and is_label(cell)}:
+            for i, cell in enumerate(cells):
+                if isinstance(cell, str) and cell in texts:
+                    found.setdefault(i, (j, cell))
+    return found
+
+
+def _kind(label: str) -> str:
+    """Return the key in `_STATISTICS` of what a label names."""
+    match = _LABEL.fullmatch(label)
+    return list(_STATISTICS)[((match and match.lastindex) or 1) - 1]
+
+
+class _Finder:
+    """A row is a summary if its numbers say so, or if it has such a label and stands apart."""
+
+    def __init__(self, table: Table) -> None:
+        self._table = table
+        self._labels = _labelled(table, _LABEL.fullmatch)
+        self._groups: dict[tuple[int, str], list[int]] = {}
+        for i, label in sorted(self._labels.items()):
+            self._groups.setdefault(label, []).append(i)
+
+    def find(self) -> tuple[list[int], list[str]]:
+        """Return the summaries, and a note for each closing row that only looks like one."""
+        found = {*self._by_label(), *self._by_numbers_alone()}
+        closing: list[int] = []
+        for i in range(len(self._table) - 1, 0, -1):
+            if i not in found and not (self._is_unique(i) and self._starts_with_label(i)):
+                break
+            closing.insert(0, i)
+        # A summary that was pasted as values goes stale, but a closing block still shows itself.
+        for i in closing:
+            kind = _kind(self._labels[i][1]) if i in self._labels else None
+            set_off = i != closing[-1] or self._is_apart(i) or (kind == _TOTALS and self._is_off(i))
+            if i in found or (kind in (_MEANS, _TOTALS) and set_off):
+                found.update(range(i, len(self._table)))
+        return sorted(found), [self._doubt(i) for i in closing if i not in found]
+
+    def _by_label(self) -> Iterator[int]:
+        for rows in self._groups.values():
+            agree = [self._share(i) == 1 or self._lacks_cells(i) for i in rows[:CHECKED]]
+            last = rows[-1]
+            if 2 * sum(agree) > len(agree):
+                yield from rows
+            elif (self._is_apart(last) or self._is_unique(last - 1)) and self._share(last) == 1:
+                yield last  # below samples of the same name
+
+    def _by_numbers_alone(self) -> Iterator[int]:
+        """Yield the last rows, set apart and with any label or none, that are exact summaries."""
+        size, first = len(self._table), self._table.columns[:1]
+        start = next((i for i in range(size - 1, max(size - 8, 3), -1) if self._is_apart(i)), size)
+        for i in range(start, size):
+            label = as_text(first[0][i])
+            unlike_a_sample = not re.search(r"\d", label) and label not in first[0][:start]
+            if unlike_a_sample and np.isfinite(self._numbers[i]).sum() > 1:
+                kinds = (_MEANS, _TOTALS, _SPREADS)
+                if any(self._agreement(i, range(start), kind, 0) == 1 for kind in kinds):
+                    yield i
+
+    def _doubt(self, i: int) -> str:
+        """Return the note on a closing row that is kept, or raise if there is no telling."""
+        table, (j, text) = self._table, self._labels[i]
+        quoted = json.dumps(text, ensure_ascii=False)
+        skip = f"summaries = [{quoted}] (or --summaries {quoted})"
+        is_choice = 2 * len(set(table.columns[j])) <= len(table)
+        if (self._share(i) > 0.5 or self._share(i, 5 * STALE) == 1) and not is_choice:
+            raise InputError(
+                f"{table.place(i, table.names[j])}: {text!r} could be a sample or a summary of "
+                f"the rows above it. Skip it with {skip}, or keep it with summaries = [] (or "
+                '--summaries "").'
+            )
+        return f"Row {table.rows[i]} ({text!r}) is read as a sample. If it is none, set {skip}."
+
+    @cached_property
+    def _numbers(self) -> Floats:
+        table = self._table
+        return np.column_stack([table.likely_numbers(j) for j in range(len(table.columns))])
+
+    def _share(self, i: int, slack: float = STALE) -> float:
+        """Return the share of a row's numbers that are what its label says, of the rows above."""
+        plain = [k for k in range(i) if k not in self._labels]
+        # Samples above may have such labels too, and a mean may be of the last few replicates.
+        before_block = range(plain[-1] + 1 if plain else 0)
+        previous = max((k for k in self._groups[self._labels[i]] if k < i), default=-1)
+        blocks = (plain, before_block, [k for k in plain if k > previous])
+        return max(self._agreement(i, rows, _kind(self._labels[i][1]), slack) for rows in blocks)
+
+    def _agreement(self, i: int, rows: Sequence[int], kind: str, slack: float) -> float:
+        agree = []
+        columns = self._numbers[list(rows)].T
+        for value, column in zip(self._numbers[i].tolist(), columns, strict=True):
+            if np.isfinite(value) and len(values := column[np.isfinite(column)]) > 1:
+                last_digit = 10.0 ** int(Decimal(as_text(value)).as_tuple().exponent)
+                tolerance = max(0.51 * last_digit, (slack + 1e-9) * values.std())
+                agree.append(any(abs(value - v) <= tolerance for v in _STATISTICS[kind](values)))
+        return sum(agree) / len(agree) if agree else 0.0
+
+    def _is_off(self, i: int) -> bool:
+        """Say whether most of a row's numbers lie outside those of the rows above."""
+        row, above = self._numbers[i], self._numbers[:i]
+        inside = (above <= row).any(0) & (above >= row).any(0)
+        return bool(2 * inside.sum() < np.isfinite(row).sum())
+
+    def _is_unique(self, i: int) -> bool:
+        return i in self._labels and len(self._groups[self._labels[i]]) == 1
+
+    def _is_apart(self, i: int) -> bool:
+        return i > 0 and self._table.rows[i] > self._table.rows[i - 1] + 1
+
+    def _starts_with_label(self, i: int) -> bool:
+        return all(column[i] == "" for column in self._table.columns[: self._labels[i][0]])
+
+    def _lacks_cells(self, i: int) -> bool:
+        """Say whether a row that starts with its label skips a column that every sample fills."""
+        columns = self._table.columns
+        last = max(j for j, column in enumerate(columns) if column[i] != "")
+        samples = [k for k in range(len(self._table)) if k not in self._labels]
+        return (
+            bool(samples)
+            and self._starts_with_label(i)
+            and any(c[i] == "" and all(c[k] != "" for k in samples) for c in columns[:last])
+        )
