@@ -19,6 +19,7 @@ from distopt.report.canvas import (
     ORANGE,
     Canvas,
     Picture,
+    abridged,
     journal_style,
     logarithmic,
     short,
@@ -227,7 +228,7 @@ def _effects(analysis: Analysis, j: int) -> Picture | None:
         x, at = draw(canvas, panel, effect, measured, anchor.design[effect.name])
         look = _dots(GREY, 2.4 if len(x) <= MOST_VECTORS else 1.6) | {"zorder": 0.5}
         _scatter(canvas, panel, "Results", x[np.isfinite(x)], y[np.isfinite(x)], look)
-        _scatter(canvas, panel, anchor.label[:40], [at], [anchor.outcomes[j]], _dots(ORANGE, 5))
+        _scatter(canvas, panel, anchor.label, [at], [anchor.outcomes[j]], _dots(ORANGE, 5))
         _limits(panel, goal)
         panel.set_xlabel(short(effect.name, 26))
     canvas.figure.supylabel(short(goal.name), fontsize="medium")
@@ -268,10 +269,12 @@ def _line(
     panel.plot(x, effect.mean, color=BLUE, linestyle="--", linewidth=0.8)
     panel.plot(x[effect.tried], effect.mean[effect.tried], color=BLUE)
     canvas.key("Prediction", {"color": BLUE})
-    if isinstance(effect.variable, Range) and effect.variable.log:
+    if not (isinstance(effect.variable, Range) and effect.variable.log):
+        panel.locator_params(axis="x", nbins=4)
+    elif min(measured) > 0:
         logarithmic(panel, "x")
     else:
-        panel.locator_params(axis="x", nbins=4)
+        logarithmic(panel, "x", "symlog", linthresh=10 ** np.floor(np.log10(x[0])))
     return np.array(measured, float), at
 
 
@@ -290,7 +293,7 @@ def _levels(
     for rows, face in ((effect.tried[shown], BLUE), (~effect.tried[shown], "white")):
         panel.plot(x[rows], effect.mean[shown][rows], "D", color=BLUE, mfc=face, mew=0.7)
     canvas.key("Prediction", {"color": BLUE})
-    labels = [short(show(level), 13).replace("\n", " ") for level in places]
+    labels = [abridged(show(level), 9) for level in places]
     slanted = len(labels) * (1 + max(map(len, labels))) > 24
     panel.set_xticks(x, labels)
     if slanted:

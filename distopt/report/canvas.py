@@ -172,9 +172,14 @@ class Canvas:
 
 
 def short(label: str, width: int = 40) -> str:
-    """Fit a user's label into a figure, keeping both ends, since either may tell it apart."""
-    text, kept = printable(label), width - 4
-    return textwrap.fill(text if len(text) <= 2 * kept else f"{text[:kept]}…{text[-kept:]}", width)
+    """Fit a user's label into two lines of a figure."""
+    return textwrap.fill(abridged(label, width - 4), width)
+
+
+def abridged(label: str, kept: int) -> str:
+    """Keep so many characters of each end of a label, since either may tell it apart."""
+    text = printable(label)
+    return text if len(text) <= 2 * kept + 1 else f"{text[:kept]}…{text[-kept:]}"
 
 
 def logarithmic(panel: Axes, axis: str = "y", scale: str = "log", **options: Any) -> None:

@@ -11,8 +11,8 @@ from distopt.report.subset import Subset, apart
 from distopt.report.trust import LEVEL
 from distopt.space import Choice, Design, Mixture, Range, Variable
 
-SHUFFLED = 200
-"""How many predictions measure what one variable matters."""
+SHUFFLED, _FEWEST, _IN_ALL = 500, 100, 10_000
+"""How many predictions measure what one variable matters; fewer where there are many variables."""
 POINTS = 41
 """On the line of a number's effect."""
 
@@ -37,7 +37,8 @@ def importance(subset: Subset, rng: np.random.Generator) -> dict[str, dict[str, 
     This is the total-effect index of Sobol', over the measured designs. The largest comes first.
     """
     space, study = subset.space, subset.whole
-    drawn = rng.choice(apart(space, subset.designs), (2, SHUFFLED))
+    size = min(SHUFFLED, max(_FEWEST, _IN_ALL // len(space.names)))
+    drawn = rng.choice(apart(space, subset.designs), (2, size))
     designs, donors = ([subset.designs[i] for i in rows] for rows in drawn)
     before = study.predict(designs)
     moved: dict[str, dict[str, float]] = {goal: {} for goal in subset.goals.names}
