@@ -1,4 +1,5 @@
 import json
+import shutil
 import threading
 import time
 
@@ -171,6 +172,24 @@ def test_a_full_disk_is_named_and_leaves_the_table_readable(tmp_path, monkeypatc
         with pytest.raises(StoreError, match="No space left on device"):
             store.flush()
     assert plainly(tmp_path) == [(A.method, 1)]
+
+
+def test_what_a_failing_store_refused_is_stored_by_the_next_run(tmp_path):
+    def refuse(name, data):
+        raise StoreError("unreachable")
+
+    fill(tmp_path / "out", 1)
+    with writing(folder := Folder(tmp_path / "out")) as store:
+        folder.write = refuse
+        store.add_files({"files/p/2/OUTCAR": b"text"})
+        store.add_evaluations(rows(A, [2]))
+        with pytest.raises(StoreError):
+            store.flush()
+    shutil.copytree(tmp_path / "out", tmp_path / "copy")
+    for name, count in [("copy", 1), ("out", 2), ("out", 2)]:
+        with writing(Folder(tmp_path / name)) as store:
+            assert store.count(A) == len(plainly(tmp_path / name)) == count
+    assert (tmp_path / "out/files/p/2/OUTCAR").read_text() == "text"
 
 
 def test_a_second_writer_is_refused(tmp_path):

@@ -43,7 +43,7 @@ def hypervolume(y, reference):
 
 
 def ours(seed, method):
-    study = Study(SPACE, method, seed=seed, initial=INITIAL, goals=GOALS)
+    study = Study(SPACE, method, seed=seed, initial=INITIAL, goals=GOALS, initial_design="random")
 
     def evaluate(designs):
         rows = measure(SPACE.encode(designs))

@@ -1,28 +1,32 @@
 """Break a running sweep in each way, and compare what is fetched with an undisturbed run.
 
-    sudo .venv/bin/python benchmarks/cluster/faults.py [FAULT ...]
+    sudo .venv/bin/python benchmarks/cluster/faults.py [--parallel] [FAULT ...]
 
 Needs iproute2, iptables and curl; the store faults also need SeaweedFS's `weed` on the PATH.
-Exits with 1 unless every table is identical and only evaluations in flight ran twice.
+Exits with 1 unless every table is whole, no evaluation that finished was lost or paid for twice,
+and no CPU stays reserved. In rounds, the table must also be the undisturbed run's.
 """
 
+import argparse
+import json
 import os
 import signal
 import subprocess
 import sys
 import time
 from collections.abc import Callable
-from pathlib import Path
 
 from testbed import HEAD, Testbed, sh, wait_for
 
 from distopt.store import load
 
 BUDGET, BATCH, GATE = 24, 4, 14
+PARALLEL = "--parallel" in sys.argv
+PACE = "parallel = 3" if PARALLEL else f"batch = {BATCH}"
 JOB = """
 budget = {budget}
 initial = 8
-batch = {batch}
+{pace}
 placement = "actors"
 methods = ["dqn"]
 
@@ -35,13 +39,14 @@ variables = [
     {{ type = "range", name = "c", low = 0, high = 50, step = 1 }},
 ]
 """
-# Each call is logged. Those after the first GATE wait while the file `hold` exists, so that the
+# Each call is logged as it starts and ends. Those after the first GATE wait while the file `hold` exists, so that the
 # fault strikes in the middle of a batch, with evaluations in flight.
 SCRIPT = f"""
 read -r design
 turn=$(flock "$1/calls" sh -c 'echo "$0" >> "$1/calls"; wc -l < "$1/calls"' "$design" "$1")
 while [ "$turn" -gt {GATE} ] && [ -e "$1/hold" ]; do sleep 0.2; done
 echo "$design" | tr -c '0-9\\n' ' ' | awk '{{ print ($1 - 17)^2 + ($2 - 31)^2 + 40 * sin($3) }}'
+echo "$design" >> "$1/finished"
 """
 S3 = f"s3://results/sweep?endpoint_override={HEAD}:8333&scheme=http&region=local"
 
@@ -56,9 +61,7 @@ class Sweep:
         (self.state / "calls").touch()
         (self.state / "hold").touch()
         (bed.laptop / "simulate.sh").write_text(SCRIPT)
-        (bed.laptop / "job.toml").write_text(
-            JOB.format(budget=BUDGET, batch=BATCH, state=self.state)
-        )
+        (bed.laptop / "job.toml").write_text(JOB.format(budget=BUDGET, pace=PACE, state=self.state))
         self.submit()
         wait_for(lambda: self.calls > GATE)
         time.sleep(3)  # for the two that finished to be stored, and the other two to start
@@ -75,10 +78,15 @@ class Sweep:
         (self.state / "hold").unlink(missing_ok=True)
         return self.bed.job("logs", self.id, "--follow", check=False)
 
+    @property
+    def finished(self) -> list[list[int]]:
+        return [[*json.loads(line).values()] for line in (self.state / "finished").open()]
+
     def fetch(self) -> list[tuple[object, ...]]:
         self.bed.job("fetch", self.id, "--out", self.name)
         table = load(self.bed.laptop / self.name).evaluations.sort_by("evaluation")
-        return [tuple(row.values()) for row in table.to_pylist()]
+        columns = ["evaluation", "x", "round", "value", "best", "status"]
+        return [tuple(row.values()) for row in table.select(columns).to_pylist()]
 
     def actor(self, word: str) -> dict[str, object]:
         actors = self.bed.listed("actors")
@@ -120,10 +128,9 @@ def cut_off(seconds: float) -> Callable[[Testbed, str], Sweep]:
 
 def kill_driver(bed: Testbed, name: str, out: str | None = None) -> Sweep:
     sweep = Sweep(bed, name, out)
-    for pid in bed.pids("head"):
-        if b"\0-m\0distopt_job\0run\0" in Path(f"/proc/{pid}/cmdline").read_bytes():
-            os.kill(pid, signal.SIGKILL)
+    bed.kill_driver()
     expect("FAILED", bed.job("logs", sweep.id, "--follow", check=False))
+    time.sleep(3)  # for the dead job's evaluations to be stopped
     sweep.submit()
     return sweep
 
@@ -196,21 +203,29 @@ FAULTS = {
 def main() -> None:
     os.environ |= {"AWS_ACCESS_KEY_ID": "local", "AWS_SECRET_ACCESS_KEY": "local-secret"}
     os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
-    passed = True
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--parallel", action="store_true", help="refill slots, in place of rounds")
+    parser.add_argument("faults", nargs="*", default=list(FAULTS))
+    faults, passed = parser.parse_args().faults, True
     with Testbed(3) as bed:
         calm = Sweep(bed, "undisturbed")
         expect("SUCCEEDED", calm.release())
         reference = calm.fetch()
         assert len(reference) == calm.calls == BUDGET
-        print(f"{'Fault':<12}{'Identical':<11}{'Retries':<9}Run twice", flush=True)
-        for name in sys.argv[1:] or FAULTS:
+        print("Fault       Whole  Identical  Retries  Cut short  Finished but lost  CPUs held")
+        for name in faults:
             for _ in range(4 - len(bed.listed("nodes"))):
                 bed.add_worker()
             sweep = FAULTS[name](bed, name)
             expect("SUCCEEDED", log := sweep.release())
-            same, twice = sweep.fetch() == reference, sweep.calls - BUDGET
-            print(f"{name:<12}{same!s:<11}{log.count('retrying'):<9}{twice}", flush=True)
-            passed &= same and twice <= BATCH
+            rows, finished = sweep.fetch(), sweep.finished
+            whole = [row[0] for row in rows] == [*range(1, BUDGET + 1)]
+            whole &= all(row[1] in finished for row in rows)
+            same = "" if PARALLEL else rows == reference
+            cut, lost, held = sweep.calls - len(finished), len(finished) - BUDGET, bed.reserved()
+            figures = f"{log.count('retrying'):<9}{cut:<11}{lost:<19}{held:g}"
+            print(f"{name:<12}{whole!s:<7}{same!s:<11}{figures}", flush=True)
+            passed &= whole and same is not False and not lost and not held
     sys.exit(not passed)
 
 

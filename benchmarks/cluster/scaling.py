@@ -36,7 +36,8 @@ def main() -> None:
         job = bed.submit("job.toml", out)
 
         def stored() -> int:
-            return read_table(out, "evaluations", ["seed"]).num_rows
+            begun = (out / "manifest.json").exists()
+            return begun and read_table(out, "evaluations", ["seed"]).num_rows
 
         def next_arrival() -> tuple[float, int]:
             before = stored()

@@ -36,8 +36,8 @@ def wait_for(condition: Callable[[], Any], seconds: float = 600) -> Any:
 
 
 class Testbed:
-    def __init__(self, workers: int) -> None:
-        self._first_workers = workers
+    def __init__(self, workers: int, cpus: int = 1) -> None:
+        self._first_workers, self._cpus = workers, cpus
         self._prefix = f"distopt{os.getpid()}"
         self._hosts: list[str] = []
         self._addresses = 1
@@ -56,6 +56,7 @@ class Testbed:
             "PATH": os.pathsep.join([os.path.dirname(sys.executable), *os.get_exec_path()]),
             "RAY_AUTH_TOKEN": os.urandom(16).hex(),
             "RAY_API_SERVER_ADDRESS": DASHBOARD,
+            "XDG_STATE_HOME": str(self.root / "state"),
             "RAY_TMPDIR": str(self.root),
             "RAY_USAGE_STATS_ENABLED": "0",
             "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:9/",
@@ -93,11 +94,12 @@ class Testbed:
         self._folder.cleanup()
 
     def add_worker(self) -> str:
-        """Start a node with one CPU, and return its address."""
+        """Start a node, and return its address."""
         self._addresses += 1
         address, name = f"10.77.0.{self._addresses}", f"worker{self._addresses - 1}"
         self._plug(name, address)
-        self._start_ray(name, f"--address {HEAD}:6379 --node-ip-address {address} --num-cpus 1")
+        options = f"--address {HEAD}:6379 --node-ip-address {address} --num-cpus {self._cpus}"
+        self._start_ray(name, options)
         self.workers[address] = name
         return address
 
@@ -148,6 +150,23 @@ class Testbed:
             f"{DASHBOARD}/api/v0/{kind}?filter_keys=state&filter_predicates=%3D&filter_values=ALIVE"
         )
         return self.get(url)["data"]["result"]["result"]
+
+    def reserved(self, seconds: float = 60) -> float:
+        """Return how many CPUs are still reserved after Ray has had this long to free them."""
+        code = (
+            "import ray, time; ray.init('auto', logging_level='ERROR'); "
+            f"end = time.time() + {seconds}\n"
+            "def held(): return ray.cluster_resources()['CPU'] - ray.available_resources().get('CPU', 0)\n"
+            "while held() and time.time() < end: time.sleep(0.5)\n"
+            "print(held())"
+        )
+        return float(self.run("head", "python", "-c", code).split()[-1])
+
+    def kill_driver(self) -> None:
+        for pid in self.pids("head"):
+            with suppress(OSError):
+                if b"\0-m\0distopt_job\0run\0" in Path(f"/proc/{pid}/cmdline").read_bytes():
+                    os.kill(pid, signal.SIGKILL)
 
     def _start_ray(self, host: str, options: str) -> None:
         hidden = [self.laptop] if host == "head" else [self.laptop, self.results]

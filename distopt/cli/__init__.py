@@ -12,6 +12,7 @@ from distopt.errors import DistoptError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 app.command()(run.run)
+app.command()(report.best)
 app.command()(report.report)
 app.command()(report.export)
 app.command()(examples.examples)

@@ -78,7 +78,7 @@ def run(
     print()
     print_summary(load_cases(out))
     terminal.say(
-        f"Results are in {Folder(out)}. For figures and tests: distopt report {Folder(out)}"
+        f"Results are in {Folder(out)}. For more, give it to `distopt best` or `distopt report`."
     )
     if summary.failed:
         key, error = next(iter(summary.failed.items()))

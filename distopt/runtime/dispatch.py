@@ -4,22 +4,24 @@ import math
 import time
 from collections import Counter, deque
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Protocol
 
 from distopt.errors import DistoptError
 from distopt.job import Case, Plan
 from distopt.runtime.metrics import Metrics
-from distopt.runtime.placement import Placement, Resources, needs, place, slots, width
+from distopt.runtime.placement import Placement, Resources, fit_the_head, needs, place, slots, width
 from distopt.runtime.progress import Progress, Watcher
 from distopt.runtime.recorder import Report
 from distopt.runtime.trial import Attempt
-from distopt.store import KEYS, MethodRecord, TrialKey, read_table
+from distopt.store import KEYS, MethodRecord, StoreError, TrialKey, read_table
 from distopt.store.best import best_after
 from distopt.store.writer import Writer
 
 MAX_STALLS = 4
 """A trial fails once it has been lost this many times in a row with no new evaluation."""
 _FLUSH_SECONDS = 2.0
+_STORE_SECONDS = 30.0
 # Once a sweep is under way, lost nodes get at least this long to be replaced.
 _PATIENCE_SECONDS = 600.0
 
@@ -56,6 +58,7 @@ class Dispatcher:
         self._bests: dict[tuple[str, int, str], float] = {}
         self._flushed = self._ticked = self._fitted = time.monotonic()
         self._deadline = math.inf
+        self._store_failed: float | None = None
         self._told = False
         self.failed: dict[TrialKey, str] = {}
         self.out_of_time: set[TrialKey] = set()
@@ -69,6 +72,7 @@ class Dispatcher:
             time.sleep(0.5)
             self._nodes = self._cluster.nodes()
         plan, writer = self._plan, self._writer
+        self._few_fit_the_head = fit_the_head(len(self._missing), self._nodes)
         ended = read_table(writer.folder, "trials", [*KEYS, "best"]).to_pylist()
         writer.reopen(set(self._missing))
         # Trials that hold the same resources go together, as only they can reuse a process.
@@ -144,7 +148,7 @@ class Dispatcher:
         writer.add_evaluations(report.evaluations)
         writer.add_rounds(report.rounds)
         if case.user_objective:
-            writer.flush(evaluations_only=True)
+            self._flush(evaluations_only=True)
             self._running[key] = report.running
         progress.evaluated += len(report.evaluations)
         progress.failed_evaluations += sum(row["status"] != "ok" for row in report.evaluations)
@@ -192,7 +196,7 @@ class Dispatcher:
         """Do what is due by the clock. Call it often."""
         now = time.monotonic()
         if now - self._flushed >= _FLUSH_SECONDS:
-            self._writer.flush()
+            self._flush()
             self._flushed = time.monotonic()
         if now - self._ticked >= 1:
             self._ticked, self._nodes = now, self._cluster.nodes()
@@ -201,6 +205,20 @@ class Dispatcher:
                 self._fitted, self._told = now, False
             else:
                 self._await_node(lack, max(self._wait, _PATIENCE_SECONDS))
+
+    def _flush(self, evaluations_only: bool = False) -> None:
+        """Write the rows. A store that fails gets a while to come back, as the trials go on."""
+        try:
+            self._writer.flush(evaluations_only)
+        except StoreError as error:
+            if self._store_failed is None:
+                self._store_failed = time.monotonic()
+                self._watcher.noted(None, f"Trying again for {_STORE_SECONDS:g} s: {error}")
+            if time.monotonic() - self._store_failed >= _STORE_SECONDS:
+                raise
+        else:
+            if not evaluations_only:
+                self._store_failed = None
 
     def show_progress(self) -> None:
         progress = self.progress
@@ -254,7 +272,9 @@ class Dispatcher:
 
     def _place(self, key: TrialKey) -> Placement:
         contender = self._plan.contenders[key.method]
-        return place(self._plan.job, self._case(key), contender, self.cpus, len(self._missing))
+        trials = len(self._missing)
+        placement = place(self._plan.job, self._case(key), contender, self.cpus, trials)
+        return replace(placement, on_head=self._few_fit_the_head and placement.cpus == 0)
 
     def _improve(self, key: TrialKey, value: float) -> None:
         name, overall, record = (key.problem, key.dim), self.progress.best, self._case(key).record

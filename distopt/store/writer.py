@@ -7,7 +7,7 @@ another. So files are few, and at no moment does a reader meet half a file or a 
 import uuid
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 
 import pyarrow as pa
@@ -16,12 +16,13 @@ import pyarrow.compute as pc
 from distopt.errors import InputError
 from distopt.store import migration
 from distopt.store.best import with_best
-from distopt.store.folder import Folder
+from distopt.store.folder import Folder, StoreError
 from distopt.store.lock import Check, exclusive
 from distopt.store.manifest import FILE, FORMAT_VERSION, Manifest
 from distopt.store.parts import read_part, write_part
 from distopt.store.reader import check_counts, gather, read_parts
 from distopt.store.schema import KEYS, SCHEMAS, TRIAL_TABLES, Row, TrialKey, belonging
+from distopt.store.spool import Spool
 
 # A file is left once it is this large, or once rewriting it has cost this much in all.
 _FILE_BYTES = 4 << 20
@@ -82,7 +83,22 @@ class Writer:
         self.failed = {TrialKey.of(row) for row in trials if row["status"] != "ok"}
         self.successful = {key for key, row in self.finished.items() if row["evaluations"] != 0}
         """The trials with at least one evaluation that succeeded."""
+        self._files: dict[str, bytes] = {}
+        self._lacking_best: dict[TrialKey, set[str]] = {}
+        """The trials that were closed before each row had its `best`, and the parts they are in."""
+        self._spool = Spool(folder, self.manifest.id)
         self._scan()
+        self._recover()
+
+    def _recover(self) -> None:
+        """Store what an earlier run on this machine could not."""
+        rows, files = self._spool.load()
+        self._spooled = bool(rows)
+        if rows:
+            self.add_files(files)
+            self.add_evaluations(row for row in rows if TrialKey.of(row) not in self.finished)
+            self.flush()
+            self._scan()
 
     def _scan(self) -> None:
         """Learn what is stored of the trials that have not finished."""
@@ -183,12 +199,12 @@ class Writer:
         if key not in self._open:
             return Stored()
         self.flush()
-        parts = self._parts_of(key).values()
+        parts = self._read(self._open[key].parts).values()
         rows = [row for part in parts for row in part.filter(belonging(part, [key])).to_pylist()]
         return Stored(sorted(rows, key=lambda row: row["evaluation"]), set(self._open[key].rounds))
 
-    def _parts_of(self, key: TrialKey) -> dict[str, pa.Table]:
-        found = {name: read_part(self.folder, name) for name in sorted(self._open[key].parts)}
+    def _read(self, names: Iterable[str]) -> dict[str, pa.Table]:
+        found = {name: read_part(self.folder, name) for name in sorted(names)}
         schema = SCHEMAS["evaluations"]
         return {name: migration.conform(part, schema) for name, part in found.items() if part}
 
@@ -202,10 +218,8 @@ class Writer:
                 newest.waiting.append(row)
 
     def add_files(self, files: Mapping[str, bytes]) -> None:
-        """Write evaluations' own files at once; call it before adding the rows that name them."""
-        for name, data in files.items():
-            self._check()
-            self.folder.write(name, data)
+        """Add evaluations' own files, which are written before the rows that name them."""
+        self._files.update(files)
 
     def add_rounds(self, rows: Iterable[Row]) -> None:
         for row in rows:
@@ -218,38 +232,59 @@ class Writer:
         """Close a trial, as "ok" or "failed"."""
         key = TrialKey.of(row)
         if self._open[key].lacks_best:
-            self._fill_best(key)
+            self._lacking_best[key] = self._open[key].parts
         self._newest["trials"].waiting.append(row)
         if row["status"] == "ok":
             del self._open[key]
         else:
             self.failed.add(key)
 
-    def _fill_best(self, key: TrialKey) -> None:
+    def flush(self, evaluations_only: bool = False) -> None:
+        """Write what is buffered. A trial's own row goes last, and marks it complete.
+
+        Evaluations that cannot be written stay buffered, and are also put on this machine's own
+        disk, where the next writer of the folder finds them.
+        """
+        try:
+            self._check()
+            for name in list(self._files):
+                self.folder.write(name, self._files[name])
+                del self._files[name]
+            self._append("evaluations")
+        except StoreError:
+            with suppress(StoreError, OSError):  # The first error is the one to report.
+                self._spool.save(self._newest["evaluations"].waiting, self._files)
+                self._spooled = True
+            raise
+        if self._spooled:
+            self._spool.clear()
+            self._spooled = False
+        if not evaluations_only:
+            for key in list(self._lacking_best):
+                self._fill_best(key, self._read(self._lacking_best[key]))
+                del self._lacking_best[key]
+            self._append("rounds")
+            self._append("trials")
+
+    def _append(self, table: str) -> None:
+        newest = self._newest[table]
+        if not newest.waiting:
+            return
+        new = pa.Table.from_pylist(newest.waiting, SCHEMAS[table])
+        self._write(newest.name, pa.concat_tables([newest.rows, new]).combine_chunks())
+        newest.waiting = []
+        newest.rewritten += newest.rows.nbytes
+        if newest.rows.nbytes > _FILE_BYTES or newest.rewritten > _REWRITTEN_BYTES:
+            self._newest[table] = _Newest(table, newest.number + 1)
+
+    def _fill_best(self, key: TrialKey, parts: dict[str, pa.Table]) -> None:
         """Store the `best` of evaluations that finished before an earlier one."""
-        self.flush(evaluations_only=True)
-        parts = self._parts_of(key)
-        whole = pa.concat_tables(parts.values())
-        whole, start = with_best(whole, self.manifest, only=key), 0
+        whole, start = with_best(pa.concat_tables(parts.values()), self.manifest, only=key), 0
         for name, part in parts.items():
             filled = whole.slice(start, len(part))
             start += len(part)
             if not filled["best"].equals(part["best"]):
                 self._write(name, filled)
-
-    def flush(self, evaluations_only: bool = False) -> None:
-        """Write what is buffered. A trial's own row goes last, and marks it complete."""
-        self._check()
-        for table in TRIAL_TABLES[: 1 if evaluations_only else None]:
-            newest = self._newest[table]
-            if not newest.waiting:
-                continue
-            new = pa.Table.from_pylist(newest.waiting, SCHEMAS[table])
-            self._write(newest.name, pa.concat_tables([newest.rows, new]).combine_chunks())
-            newest.waiting = []
-            newest.rewritten += newest.rows.nbytes
-            if newest.rows.nbytes > _FILE_BYTES or newest.rewritten > _REWRITTEN_BYTES:
-                self._newest[table] = _Newest(table, newest.number + 1)
 
     def _write(self, name: str, rows: pa.Table) -> None:
         self._check()

@@ -1,4 +1,4 @@
-"""The specific stiffness of a random FCC alloy, from ASE's effective-medium theory.
+"""The bulk modulus and density of a random FCC alloy, from ASE's effective-medium theory.
 
 EMT is a fast, rough potential. This shows how a simulator plugs in; it is no advice on alloys.
 """
@@ -16,8 +16,8 @@ from ase.eos import EquationOfState
 REPEATS = 3  # of the four-atom cubic cell: 108 sites
 
 
-def specific_stiffness(design):
-    """Return bulk modulus over density, in GPa cm³/g, for `{element: fraction}`."""
+def properties(design):
+    """Return the bulk modulus (GPa), density (g/cm³) and lattice constant (Å) of an alloy."""
     spacing = sum(x * reference_states[atomic_numbers[name]]["a"] for name, x in design.items())
     atoms = bulk("Cu", "fcc", a=spacing, cubic=True).repeat(REPEATS)
     edges = np.rint(np.cumsum(list(design.values())) * len(atoms)).astype(int)
@@ -32,8 +32,11 @@ def specific_stiffness(design):
         energies.append(atoms.get_potential_energy())
     volume, _, modulus = EquationOfState(volumes, energies).fit()
     density = atoms.get_masses().sum() / units.kg * 1e3 / (volume * 1e-24)
-    return modulus / units.GPa / density
+    atoms.set_cell(cell * (volume / cell.volume) ** (1 / 3), scale_atoms=True)
+    atoms.write("alloy.xyz")
+    lattice = volume ** (1 / 3) / REPEATS
+    return {"modulus": modulus / units.GPa, "density": density, "lattice": lattice}
 
 
-if __name__ == "__main__":  # as a command: the design on standard input, the value on the last line
-    print(specific_stiffness(json.load(sys.stdin)))
+if __name__ == "__main__":  # as a command: the design on standard input, the result on the last line
+    print(json.dumps(properties(json.load(sys.stdin))))
