@@ -1,13 +1,14 @@
 """Which files an objective is found to need."""
 
 import shlex
+from typing import get_args
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from distopt.job import inputs, mentions
-from distopt.job.sources import of_objective
+from distopt.job.sources import of_objective, of_reference
 from distopt.store import Manifest
 
 # Beside every job below. Only those that a case expects may be found.
@@ -159,6 +160,11 @@ def test_input_files_are_followed_and_outputs_are_not(found):
     assert found(files, "obj.py:f", keep=["POSCAR", "*.json"]) == expected
 
 
+def test_of_a_method_only_the_code_is_taken(found, tmp_path):
+    found({"own.py": "import other; open('p.json')"})
+    assert of_reference(tmp_path / "job", "own.py:Mine") == ["own.py", "other.py"]
+
+
 def test_a_very_large_folder_is_left_to_be_listed(found, monkeypatch):
     monkeypatch.setattr(inputs, "MAX_FOLDER_FILES", 2)
     assert found({}, command=["solver", "data"]) == set()
@@ -191,7 +197,8 @@ PIECES = [
 
 @given(st.lists(st.sampled_from(PIECES) | st.text(max_size=2)).map("".join))
 def test_no_text_makes_the_search_fail(tmp_path_factory, text):
-    follower = inputs.Inputs(tmp_path_factory.getbasetemp() / "absent")
+    follower = inputs.Inputs(tmp_path_factory.mktemp("empty"))
+    follower.follow([mentions.Mention(use, text) for use in get_args(mentions.Use)], "\0/a.py")
     follower.follow([*mentions.in_python(text, "a.py"), *mentions.in_text(text, "a.sh")])
     follower.take_arguments(["python", "-m", text, "-c", text])
     assert follower.names([text]) == []

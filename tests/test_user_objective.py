@@ -22,8 +22,8 @@ from hypothesis import strategies as st
 from processes import alive, wait_for
 
 from distopt.errors import InputError
-from distopt.problems.user import UserObjective, capture, outputs, sandbox, supervisor
-from distopt.problems.user.secrets import Secrets
+from distopt.evaluation import UserObjective, capture, outputs, sandbox, supervisor
+from distopt.evaluation.secrets import Secrets
 
 # Runs the code that it is given as its design.
 SIMULATOR = """
@@ -54,7 +54,7 @@ MIB = 1 << 20
 def folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("job")
     write(folder, {"sim.py": SIMULATOR, "data/in.txt": "original", "submit.sh": SUBMITTER})
-    write(folder, {"unlisted.txt": "7", "unlisted_model.py": ""})
+    write(folder, {"unlisted.txt": "7", "unlisted_model.py": "", "runs/old": ""})
     yield folder
     sandbox.close_idle()
 
@@ -119,6 +119,7 @@ def test_what_a_function_returns_becomes_plain_json(value, expected):
         ("print('step\\n' * 999 + 'ERROR: lost atoms'); sys.exit(1)", "step\nERROR: lost atoms"),
         ("open('unlisted.txt')", "'unlisted.txt' lies beside the job"),
         ("open(HERE / 'unlisted.txt')", "'unlisted.txt' lies beside the job"),
+        ("open('runs/out', 'w')", "without the folder 'runs'"),
         ("import unlisted_model", "'unlisted_model.py' lies beside the job"),
     ],
 )
@@ -235,7 +236,7 @@ def test_nothing_that_a_command_started_outlives_it(folder):
 
 def test_a_killed_worker_leaves_no_process_and_no_folder(folder, tmp_path):
     code = (
-        "from distopt.problems.user import UserObjective\n"
+        "from distopt.evaluation import UserObjective\n"
         f"objective = UserObjective(command=['./submit.sh', '{tmp_path}'], files=['submit.sh'])\n"
         f"objective.evaluate({{}}, '{folder}', 1, '')"
     )

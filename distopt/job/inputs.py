@@ -1,12 +1,12 @@
 """Follow what an objective's scripts mention to the files that it reads."""
 
+import fnmatch
 import glob
 import os
 import posixpath
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from fnmatch import fnmatchcase
 from functools import cache
 from itertools import islice
 from pathlib import Path
@@ -18,10 +18,13 @@ from distopt.store import manifest
 
 MAX_FOLDER_FILES = 1000
 """A folder or a wildcard with more must be listed under `files`."""
+CODE = (".py", ".so", ".pyd")
 _TEXT_BYTES = 256 << 10
 _PYTHON_BYTES = 4 << 20
 _MAX_DEPTH = 50  # of scripts that name each other; deeper ones wait their turn
 _PROSE = (".md", ".rst", ".html", ".log", ".out")
+# A wildcard that is sure to be about files: it has a folder, or an ending.
+_SPECIFIC = re.compile(r"^[^*]+/|\.[A-Za-z]\w*$")
 # With these endings, a name that is all computed could be any of the user's other files.
 _COMMON = re.compile(rf"{UNKNOWN}+\.(csv|txt|json|log|out|toml|py|sh|xlsx|html|md|png)")
 
@@ -41,6 +44,8 @@ class Inputs:
         self._scanned: set[str] = set()
         self._depth = 0
         self._entries = cache(self._list)
+        self._modules = cache(self._find_modules)
+        self._glob = cache(self._expand)
         self._is_barred = cache(self._holds_no_inputs)
 
     def take_script(self, name: str) -> None:
@@ -84,7 +89,9 @@ class Inputs:
         swept = [
             name
             for name in self._swept
-            if not any(fnmatchcase(name, each) or name.startswith(f"{each}/") for each in outputs)
+            if not any(
+                fnmatch.fnmatchcase(name, each) or name.startswith(f"{each}/") for each in outputs
+            )
         ]
         return list(dict.fromkeys([*self._inputs(keep), *swept]))
 
@@ -112,52 +119,48 @@ class Inputs:
         """Return the files behind a folder, a wildcard or a name that is partly computed."""
         if self._is_file(name):
             return [name]
-        if UNKNOWN in name:
-            if _COMMON.fullmatch(name) or not re.search(r"\w", name) or os.path.isabs(name):
-                return []
-            if use == "name" and not re.search(r"\w/|\.[A-Za-z]\w*$", name):
-                return []
-            pattern = re.sub(f"{UNKNOWN}+", "*", name if use == "list" else glob.escape(name))
-        elif use != "list" or not re.search(r"\w", name):
+        if os.path.isabs(name) or not re.search(r"\w", name):
             return []
-        elif os.path.isdir(self._folder / name):
-            if self._folder.is_relative_to(os.path.normpath(self._folder / name)):
-                return []
-            pattern = f"{glob.escape(name)}/**"
-        elif "*" in name:
-            pattern = name
-        else:
+        if use == "list" and os.path.isdir(self._folder / name):
+            is_above = self._folder.is_relative_to(os.path.normpath(self._folder / name))
+            return [] if is_above else self._glob(f"{glob.escape(name)}/**")
+        pattern = re.sub(f"{UNKNOWN}+", "*", name if use == "list" else glob.escape(name))
+        if pattern == name and (use != "list" or "*" not in name):
             return []
-        found = filter(self._is_file, self._glob(pattern))
-        names = list(islice(found, MAX_FOLDER_FILES + 1))
-        return sorted(names) if len(names) <= MAX_FOLDER_FILES else []
+        is_specific = _SPECIFIC.search(pattern) or (use != "name" and pattern[0] != "*")
+        return self._glob(pattern) if is_specific and not _COMMON.fullmatch(name) else []
 
-    def _glob(self, pattern: str) -> Iterator[str]:
-        for name in glob.iglob(pattern, root_dir=self._folder, recursive=True):
-            yield posixpath.normpath(name.replace(os.sep, "/"))
+    def _expand(self, pattern: str) -> list[str]:
+        found = glob.iglob(pattern, root_dir=self._folder, recursive=True)
+        files = filter(self._is_file, (Path(name).as_posix() for name in found))
+        names = list(islice(files, MAX_FOLDER_FILES + 1))
+        return sorted(names) if len(names) <= MAX_FOLDER_FILES else []
 
     def _import(self, module: str, script: str) -> None:
         parts = re.sub(f"{UNKNOWN}+", "*", module).lstrip(".").split(".")
         if level := len(module) - len(module.lstrip(".")):
             roots = [posixpath.normpath(script + "/.." * level)]
-            parts.insert(0, ".")  # the package's own __init__
+            self._import_from(roots[0], ["__init__"])
         else:
-            roots = list(dict.fromkeys(self._roots))
-        if parts[0] == "*":
-            return
+            roots = list(dict.fromkeys(self._roots)) if parts[0] != "*" else []
         for root in roots:
-            for part in parts:
-                stems = (each.partition(".")[0] for each in self._entries(root))
-                if part != "." and "*" not in part and part not in stems:
-                    break
-                base = posixpath.join(glob.escape(root), part)
-                for ending in ("/__init__.py", ".py", ".so", ".*.so", ".pyd", ".*.pyd"):
-                    for name in sorted(self._glob(base + ending)):
-                        if not self._is_barred(posixpath.dirname(name)):
-                            self._certain.add(name)
-                            self._read[name] = None
-                            self._scan(name, imported=True)
-                root = posixpath.normpath(posixpath.join(root, part))
+            self._import_from(root, parts)
+
+    def _import_from(self, root: str, parts: list[str]) -> None:
+        """Take each package on the way to a module, and the module. A part may be a wildcard."""
+        for entry in self._modules(root, parts[0]) if parts else ():
+            name = posixpath.normpath(posixpath.join(root, entry))
+            if entry.endswith(CODE) and (entry.count(".") == 1 or not entry.endswith(".py")):
+                self._certain.add(name)
+                self._read[name] = None
+                self._scan(name, imported=True)
+            elif "." not in entry and not self._is_barred(name):
+                self._import_from(name, ["__init__"])
+                self._import_from(name, parts[1:])
+
+    def _find_modules(self, root: str, stem: str) -> list[str]:
+        entries = self._entries(root)
+        return [*fnmatch.filter(entries, stem), *fnmatch.filter(entries, f"{stem}.*")]
 
     def _scan(self, name: str, imported: bool = False) -> None:
         if name in self._scanned or self._depth >= _MAX_DEPTH:
@@ -183,11 +186,11 @@ class Inputs:
             and not self._is_barred(posixpath.dirname(name))
         )
 
-    def _list(self, folder: str) -> set[str]:
+    def _list(self, folder: str) -> dict[str, None]:
         try:
-            return set(os.listdir(self._folder / folder))
+            return dict.fromkeys(sorted(os.listdir(self._folder / folder)))
         except (OSError, ValueError):
-            return set()
+            return {}
 
     def _holds_no_inputs(self, folder: str) -> bool:
         """Tell a folder that is, or lies in, results, an installed environment or a cache."""

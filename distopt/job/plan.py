@@ -13,6 +13,7 @@ from typing import Any
 
 from distopt import problems
 from distopt.errors import InputError
+from distopt.evaluation import UserObjective
 from distopt.experiments import Experiment
 from distopt.goals import Goal, Goals
 from distopt.job import sources
@@ -23,7 +24,6 @@ from distopt.methods.external import ExternalSettings
 from distopt.methods.initial import default_size
 from distopt.problems import Problem
 from distopt.problems.designs import with_retired
-from distopt.problems.user import UserObjective
 from distopt.settings import load_object, parse
 from distopt.space import Choice, Mixture, Space
 from distopt.spec import StudySpec

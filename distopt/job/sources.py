@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from distopt.errors import InputError
-from distopt.job.inputs import Inputs
+from distopt.job.inputs import CODE, Inputs
 from distopt.job.mentions import Mention
 
 
@@ -24,8 +24,11 @@ def references(settings: Mapping[str, Any]) -> Iterator[str]:
 
 
 def of_reference(folder: Path, reference: str) -> list[str]:
-    """Return the files behind `"file.py:name"`, or behind a module that lies beside the job."""
-    return of_objective(folder, reference, ())
+    """Return the code behind a method's `"file.py:name"` or `"module:name"`.
+
+    A method runs in the job's own folder, so the other files that it names may be its state.
+    """
+    return [name for name in of_objective(folder, reference, ()) if name.endswith(CODE)]
 
 
 def of_objective(
@@ -58,10 +61,6 @@ def of_objective(
         else:
             inputs.follow([Mention("import", source)])
     return inputs.names(keep)
-
-
-def of_command(folder: Path, command: Sequence[str]) -> list[str]:
-    return of_objective(folder, None, command)
 
 
 def matching(folder: Path, patterns: Sequence[str]) -> list[str]:

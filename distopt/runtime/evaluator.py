@@ -11,9 +11,9 @@ from typing import Any
 
 import ray
 
+from distopt.evaluation import UserObjective, describe
 from distopt.experiments import Experiment
 from distopt.goals import Goals
-from distopt.problems.user import UserObjective, describe
 from distopt.runtime import task
 from distopt.runtime.actors import root_cause
 from distopt.runtime.recorder import Recorder

@@ -11,6 +11,7 @@ import uuid
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 from itertools import count
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -67,8 +68,7 @@ class Cluster:
         with TemporaryDirectory() as scratch:
             names = [file.name, *plan.files]
             folder, runtime_env = shipping.stage(plan.job.folder, names, Path(scratch))
-            objectives = filter(None, (case.user_objective for case in plan.cases.values()))
-            if secrets := {name: os.environ[name] for each in objectives for name in each.secrets}:
+            if secrets := {name: os.environ[name] for name in plan.secrets}:
                 self._hand_over(name := handover.new_name(), json.dumps(secrets).encode())
                 runtime_env["env_vars"] = {handover.SECRETS: name}
             there = f"./{(folder / file.name).as_posix()}"
@@ -120,10 +120,11 @@ class Cluster:
                 _, runtime_env = shipping.stage(scratch, [], scratch)
                 self._hand_over(name := handover.new_name(), held)
                 id = self._start("fetch", [handover.__name__, location, name], runtime_env, {})
-                stack.callback(self._forget, id)
+                stack.push(partial(self._end, id))
                 for number in count():
-                    yield self._await_page(id, number)
+                    page = self._await_page(id, number)
                     self._hand_over(handover.receipt(name, number), b"received")
+                    yield page
 
             return transfer.receive(pages, destination)
 
@@ -135,11 +136,12 @@ class Cluster:
             if job.ended or handover.footer(number) in log:
                 return log or job.message
 
-    def _forget(self, id: str) -> None:
-        """End a job of ours, which empties its log, and take it off the dashboard."""
-        with suppress(DistoptError), self._talking():
-            self.stop(id)
-            self._client.delete_job(id)
+    def _end(self, id: str, failure: object, *_: object) -> None:
+        """Wait until a fetch has emptied its log. It is not deleted, as Ray would list it again."""
+        with suppress(DistoptError):
+            if failure:
+                self.stop(id)
+            self._await_end(id)
 
     def _hand_over(self, name: str, data: bytes) -> None:
         with self._talking():
@@ -189,7 +191,7 @@ class Cluster:
 def prepare(job: Path, out: str) -> Plan:
     """Check a job, and where its results are to go, before any cluster is contacted."""
     check_lasting(out)
-    plan = Plan(Job.read(job))
+    plan = Plan(Job.read(job), elsewhere=True)
     shipping.check_size(plan.job.folder, plan.files, shipping.MAX_SUBMITTED_BYTES)
     return plan
 

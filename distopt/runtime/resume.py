@@ -7,10 +7,10 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from distopt.errors import DistoptError
+from distopt.evaluation import describe
 from distopt.experiments import Experiment
 from distopt.goals import Goals
 from distopt.loop import Evaluator, InTurn, drive
-from distopt.problems.user import describe
 from distopt.runtime.recorder import Recorder
 from distopt.space import Design
 from distopt.space.plain import is_number

@@ -8,13 +8,17 @@ from typing import Any
 
 import ray
 
-from distopt.problems.user import Evaluation, UserObjective
+from distopt.evaluation import Evaluation, UserObjective
 from distopt.runtime import shipping
-from distopt.space import Design
 
 
 def evaluate(
-    objective: UserObjective, folder: Path, design: Design, id: int, trial: str, deadline: float
+    objective: UserObjective,
+    folder: Path,
+    design: dict[str, Any],
+    id: int,
+    trial: str,
+    deadline: float,
 ) -> tuple[Evaluation, dict[str, Any]] | None:
     """Return the evaluation with when and where it ran; None if its turn came too late."""
     if time.time() >= deadline:

@@ -13,11 +13,11 @@ from pathlib import Path
 import ray
 from ray import tune
 
+from distopt.evaluation import describe
 from distopt.goals import Goals
 from distopt.job import Case, Contender
 from distopt.job.plan import inside
 from distopt.loop import Evaluator
-from distopt.problems.user import describe
 from distopt.runtime import shipping
 from distopt.runtime.actors import RayTeam, is_loss
 from distopt.runtime.evaluator import OnCluster

@@ -15,9 +15,9 @@ from pathlib import Path
 
 import psutil
 
-from distopt.problems.user import supervisor
-from distopt.problems.user.supervisor import Message
-from distopt.problems.user.workspace import Workspace
+from distopt.evaluation import supervisor
+from distopt.evaluation.supervisor import Message
+from distopt.evaluation.workspace import Workspace
 
 _KEPT_OBJECTIVES = 4
 

@@ -5,7 +5,6 @@ the loss of the machine under it, which is not.
 """
 
 import json
-import math
 import os
 import re
 import shutil
@@ -22,12 +21,11 @@ from typing import Any
 
 import distopt
 from distopt.errors import DistoptError, InputError
-from distopt.problems.user import capture, environment, outputs
-from distopt.problems.user.outputs import Evaluation, EvaluationFailed
-from distopt.problems.user.sandbox import Sandbox, borrowed
-from distopt.problems.user.secrets import Secrets
-from distopt.problems.user.supervisor import Message
-from distopt.space import Design
+from distopt.evaluation import capture, environment, outputs
+from distopt.evaluation.outputs import Evaluation, EvaluationFailed
+from distopt.evaluation.sandbox import Sandbox, borrowed
+from distopt.evaluation.secrets import Secrets
+from distopt.evaluation.supervisor import Message
 
 IMPORT_SECONDS = 600.0
 _LOGGED_BYTES = 1 << 16
@@ -35,8 +33,7 @@ _LAST_LINES = 10
 _LAST_CHARACTERS = 500
 _REASON_CHARACTERS = 1000
 _SERVER = (
-    "import sys; sys.path.append(sys.argv[1]); "
-    "from distopt.problems.user.server import serve; serve()"
+    "import sys; sys.path.append(sys.argv[1]); from distopt.evaluation.server import serve; serve()"
 )
 
 
@@ -76,14 +73,7 @@ class UserObjective:
                 raise InputError(f"{name} is under both `env` and `secrets`. Remove it from `env`.")
         object.__setattr__(self, "_secrets", Secrets(self.secrets))
 
-    def __call__(self, design: Design) -> float:
-        done = self.evaluate(design, Path.cwd(), 0, "")
-        value = done.outputs.get("value")
-        if done.error or not isinstance(value, int | float) or not math.isfinite(value):
-            raise EvaluationFailed(done.error or f"returned {value!r:.200}, not a finite number")
-        return value
-
-    def evaluate(self, design: Design, folder: Path, number: int, trial: str) -> Evaluation:
+    def evaluate(self, design: dict[str, Any], folder: Path, number: int, trial: str) -> Evaluation:
         """Run one evaluation, on copies of the files in `folder`, the job's folder on this node.
 
         A fault of the objective is the result's `error`. Only a node that cannot give it a folder
@@ -130,8 +120,7 @@ class UserObjective:
             raise InputError(f"{failure.error}. Correct `objective`, or the code it names.")
 
     def _sandbox(self, folder: Path) -> Sandbox:
-        files = self.files or [each.name for each in folder.iterdir() if each.is_file()]
-        sandbox = Sandbox(folder, files, self.env.get("TMPDIR"))
+        sandbox = Sandbox(folder, self.files, self.env.get("TMPDIR"))
         path = environment.inherited(self.env)["PATH"]
         named = [shutil.which(word, path=path) or word for word in self.command[:1]]
         scripts = [folder / name for name in (*self.files, *named, *self.command[1:])]
@@ -154,7 +143,7 @@ class UserObjective:
         return self._conclude(sandbox, reply, IMPORT_SECONDS)
 
     def _run(
-        self, sandbox: Sandbox, design: Design, job: Path, identity: dict[str, str]
+        self, sandbox: Sandbox, design: dict[str, Any], job: Path, identity: dict[str, str]
     ) -> Message:
         here = sandbox.workspace.folder
         if self.function is not None:

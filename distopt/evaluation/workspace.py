@@ -15,8 +15,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
+from distopt.evaluation.supervisor import remove
 from distopt.files import common_folder, is_environment
-from distopt.problems.user.supervisor import remove
 
 # A copy is dated at least this long ago, so that a write shows however coarse the clock is.
 _AGE_NS = 2 * 10**9
@@ -41,7 +41,9 @@ class Workspace:
         # All three are keyed by the path within the root.
         self._sources = {str(path.relative_to(top)): path for path in paths}
         self._links = {
-            str(self._inner / each.name): each for each in job.iterdir() if is_environment(each)
+            str(self._inner / each.name): Path(each)
+            for each in os.scandir(job)
+            if each.is_dir() and is_environment(Path(each))
         }
         self._placed: dict[str, _Signature] = {}
         self._folders = {
@@ -131,6 +133,12 @@ class Workspace:
                 return (
                     f" [{word!r} lies beside the job, but an evaluation's folder has only the "
                     "job's own files. Add it to `files`.]"
+                )
+            within = os.path.dirname(word)
+            if within and os.path.isdir(self._job / within) and not (self.folder / within).exists():
+                return (
+                    f" [An evaluation's folder starts without the folder {within!r}. Have the "
+                    "objective make it, or add it to `files`.]"
                 )
         return " [If it needs a file from beside the job, add that to `files`.]"
 

@@ -12,9 +12,9 @@ from multiprocessing.connection import Connection
 from typing import Any
 
 from distopt.errors import InputError
-from distopt.problems.user import outputs, supervisor
-from distopt.problems.user.supervisor import Message
-from distopt.settings import load_object
+from distopt.evaluation import outputs, supervisor
+from distopt.evaluation.supervisor import Message
+from distopt.importing import load_object
 
 # Of the grace period, what the function's own children get before it is unwound.
 _CHILDREN_SHARE = 0.8

@@ -5,8 +5,8 @@ import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from distopt.problems.user.secrets import Secrets
-from distopt.problems.user.workspace import Workspace
+from distopt.evaluation.secrets import Secrets
+from distopt.evaluation.workspace import Workspace
 
 MAX_BYTES = 64 << 20
 """Of one evaluation's `keep` files together."""
