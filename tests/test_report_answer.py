@@ -3,6 +3,7 @@
 import csv
 import json
 import re
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +14,7 @@ from hypothesis import strategies as st
 from reporting import HEAT, MARKUP, at, in_chromium, job, run, words_of
 
 from distopt.goals import Goal, Goals
+from distopt.problems.user import UserObjective
 from distopt.report import load_cases, subset
 from distopt.report.analysis import Analysis
 from distopt.report.answer import Experiments
@@ -49,7 +51,7 @@ def test_the_best_meets_the_limits_and_comes_with_its_outputs_and_files(tmp_path
         f"    Also: steps = 41\n    Files: {tmp_path}/files/2\n"
         "  Evaluation 1: modulus = 300, density = 9 (does not meet the limits)\n"
     ) in printed
-    assert "1 failed like this: ended with exit code 3: no licence" in printed
+    assert "1 failed like this: ended with exit code 3 | no licence" in printed
     assert "Evaluation 1" not in best(tmp_path, "-n", 1)
 
 
@@ -150,7 +152,7 @@ def test_a_suspect_that_leads_is_marked_and_a_repeat_offered(tmp_path, best):
     printed = best(job(tmp_path, [at(99), *runs], [STIFF]))
     assert "Best so far:\n  Evaluation 12: modulus = 1300 (suspect)" in printed
     assert printed.count("suspect:") == 1
-    assert "repeat this design before you rely on it: T = 30" in printed
+    assert "If true, it is the best: check it, or repeat it" in printed
     assert summary_of(tmp_path).analysis.anchor.design == {"T": 87}
 
 
@@ -172,6 +174,28 @@ def test_failures_are_grouped_by_reason_and_placed(tmp_path):
     assert [each.region for each in found] == [
         "T from 90 to 97, as do none of the 60 that succeeded", "", "",
     ]  # fmt: skip
+
+
+def test_an_objectives_own_errors_are_told_apart_by_their_cause(tmp_path):
+    (tmp_path / "sim.py").write_text(
+        "import json, sys\n"
+        "def raises(design):\n"
+        "    print('stage', 'abc'[design['T']]); raise ValueError(f'melted at {design[\"T\"]}')\n"
+        "if __name__ == '__main__':\n"
+        "    print('MPI_ABORT', file=sys.stderr); print(sys.argv[1]); sys.exit(1)\n"
+    )
+    objectives = [UserObjective("sim.py:raises")] * 2 + [
+        UserObjective(command=[sys.executable, "sim.py", words]) for words in ("no SCF", "no disk")
+    ]
+    runs = [
+        at(k) | {"error": each.evaluate({"T": k}, tmp_path, k, "").error}
+        for k, each in enumerate(objectives)
+    ]
+    assert [each.reason for each in summary_of(job(tmp_path / "out", runs)).failures] == [
+        "ValueError: melted at 0 (sim.py, line 3)",
+        "ended with exit code 1 | MPI_ABORT | no SCF",
+        "ended with exit code 1 | MPI_ABORT | no disk",
+    ]
 
 
 def timeline(folder, spans, **settings):

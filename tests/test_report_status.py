@@ -57,11 +57,15 @@ def test_a_mistyped_result_is_named_by_its_row_and_a_repeat_offered(tmp_path):
     rows = samples(30)
     rows[2]["YS"] = ""
     rows[7]["YS"] *= 10
-    printed = Lab(tmp_path, rows).run("status")
-    for text in (printed, words_of(tmp_path / "lab-status.html")):
+    lab = Lab(tmp_path, rows)
+    for text in (lab.run("status"), words_of(tmp_path / "lab-status.html")):
         assert re.findall(r"(Row \d+) is suspect", text) == ["Row 9"]
         assert re.search(r"Row 9.*\(suspect\)", text)
-        assert f"repeat this design before you rely on it: Fe = {rows[7]['Fe']}," in text
+        assert "suggest --repeat 9" in text
+    lab.suggest(1, "--repeat", 9)
+    status = Status.of(Campaign.load(lab.file))
+    assert next(status.analysis.answer.doubts()).endswith("A repeat of it is under way.")
+    assert status.waiting[0][1].startswith("a repeat")
 
 
 @pytest.mark.filterwarnings("error")

@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from distopt.campaign.answer import table_experiments
 from distopt.campaign.file import Campaign
 from distopt.campaign.pending import Ledger, Suggestion, fits
 from distopt.campaign.record import Record
 from distopt.report.analysis import Analysis
-from distopt.report.answer import Experiments
 from distopt.space import Design
 from distopt.words import describe, wish
 
@@ -22,16 +22,19 @@ SHOWN = 12
 class Status:
     record: Record
     pending: list[Suggestion]
+    misnamed: list[str]
+    """A sentence for each pending suggestion whose id a row of another design has."""
     analysis: Analysis
 
     @classmethod
     def of(cls, campaign: Campaign) -> "Status":
         record = Record.read(campaign)
         # The pending file is only ever replaced whole, so reading it needs no lock.
-        pending = Ledger.load(campaign.pending_file).pending(record)
-        space, numbers = record.campaign.space, np.array(record.table.rows, np.int64)
-        rows = Experiments(space, campaign.goals, record.designs, record.outcomes, "row", numbers)
-        return cls(record, pending, Analysis(rows, campaign.settings.seed))
+        ledger = Ledger.load(campaign.pending_file)
+        pending = ledger.pending(record)
+        awaited = [*record.select(record.waiting), *(each.design for each in pending)]
+        analysis = Analysis(table_experiments(record, awaited), campaign.settings.seed)
+        return cls(record, pending, list(ledger.misnamed(record)), analysis)
 
     @property
     def campaign(self) -> Campaign:
@@ -52,7 +55,8 @@ class Status:
             return "made before the variables changed"
         if not suggestion.written:
             return "interrupted; `suggest` hands it out if its file is missing"
-        return f"{suggestion.made}, {suggestion.file}"
+        repeat = "a repeat, " if suggestion.repeats else ""
+        return f"{repeat}{suggestion.made}, {suggestion.file}"
 
     def lines(self) -> Iterator[str]:
         """Yield the status as the terminal shows it."""
@@ -67,5 +71,6 @@ class Status:
             yield f"  {name} ({note}): {describe(design, campaign.space)}"
         if len(waiting) > SHOWN:
             yield f"  and {len(waiting) - SHOWN} more, on the page"
+        yield from self.misnamed
         yield ""
         yield from self.analysis.lines()

@@ -1,7 +1,7 @@
 """The answer of a campaign or a job: its best designs, its front, and the results in doubt."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -53,6 +53,10 @@ class Experiments:
     details: Callable[[int], Details] = lambda _: Details()
     digits: int = 6
     """The significant digits to which a design is shown."""
+    repeat: Callable[[int], str] = lambda _: "repeat it before you rely on it"
+    """Tells the user how to repeat a row."""
+    awaited: Sequence[Design] = ()
+    """The designs whose results are on their way."""
 
     @cached_property
     def standings(self) -> Standings:
@@ -108,7 +112,7 @@ class Answer:
     """The standings in words. A suspect keeps its place, since it may be real, and is marked."""
 
     experiments: Experiments
-    suspects: Sequence["Suspect"] = field(default_factory=list)
+    suspects: Sequence["Suspect"] = ()
     leaders: int = 5
     along_front: int = 100
 
@@ -195,36 +199,30 @@ class Answer:
         """Name each suspect, and offer to repeat those that lead."""
         experiments = self.experiments
         standings = experiments.standings
-        leaders = self.whole_front if self.front else standings.ranking[:1]
-        leading = [self.sample(k) for k in leaders if self.is_suspect(k)]
-        first = {row for each in leading for row in each.rows}
-        for each in sorted(self.suspects, key=lambda each: each.row not in first)[:_NAMED]:
+        leaders = self.whole_front if len(self.whole_front) else standings.ranking[:1]
+        leading = {row for k in leaders for row in standings.rows[k]}
+        for each in sorted(self.suspects, key=lambda each: each.row not in leading)[:_NAMED]:
             digits = digits_to_separate([each.measured, each.expected]) - 1
-            yield (
+            line = (
                 f"{experiments.label([each.row])} is suspect: {each.goal} = {show(each.measured)}, "
                 f"where the other results suggest about {show(each.expected, digits)}."
             )
+            if experiments.designs[each.row] in experiments.awaited:
+                line += " A repeat of it is under way."
+            elif each.row in leading:
+                place = "on the front" if len(self.whole_front) else "the best"
+                line += f" If true, it is {place}: check it, or {experiments.repeat(each.row)}."
+            yield line
         if len(self.suspects) > _NAMED:
             yield f"So are {count(len(self.suspects) - _NAMED, 'more result')}."
-        for sample in leading[:_NAMED]:
-            yield (
-                f"{'The front' if self.front else 'The best design'} rests on a suspect result. "
-                "Check the result, or repeat this design before you rely on it: "
-                f"{self._design(sample)}"
-            )
 
     def lines(self) -> Iterator[str]:
         """Yield the answer as the terminal shows it: the front if there is one, or the leaders."""
         shown = self.front or self.best
         yield f"{self.front_heading if self.front else self.heading}{':' if shown else '.'}"
-        yield from self._samples(shown)
-        yield from self.doubts()
-
-    def _samples(self, samples: Sequence[Sample]) -> Iterator[str]:
-        for sample in samples:
+        space, digits = self.experiments.space, self.experiments.digits
+        for sample in shown:
             yield f"  {sample.label}: {self.results(sample)}"
-            yield f"    {self._design(sample)}"
-            yield from (f"    {line}" for line in sample.details)
-
-    def _design(self, sample: Sample) -> str:
-        return describe(sample.design, self.experiments.space, self.experiments.digits)
+            for line in (describe(sample.design, space, digits), *sample.details):
+                yield f"    {line}"
+        yield from self.doubts()

@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from matplotlib import style
 from matplotlib.axes import Axes
@@ -18,8 +18,10 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, NullLocator
 
 from distopt.report.text import number
-from distopt.store import MethodRecord
 from distopt.text import printable
+
+if TYPE_CHECKING:
+    from distopt.store import MethodRecord
 
 WIDTH = 7.2  # inches: both columns of a journal's page
 DPI = 300
@@ -81,7 +83,7 @@ class Picture:
 class Palette:
     """Gives each method one colour, dash and marker for the whole report. Random search is grey."""
 
-    def __init__(self, methods: Iterable[MethodRecord]) -> None:
+    def __init__(self, methods: Iterable["MethodRecord"]) -> None:
         names = {method.label: method.name for method in methods}
         baseline = next((label for label, name in names.items() if name == "random"), None)
         self._styles = {

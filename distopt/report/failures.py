@@ -12,10 +12,14 @@ from distopt.report.text import clipped, listed
 from distopt.store import Column
 from distopt.words import show
 
-_NAMED, _LINES, _CHARACTERS = 4, 6, 240
+_NAMED, _LINES, _CHARACTERS = 4, 4, 240
 _CHANCE = 0.001
 """Failures are said to lie in a region only where chance would put them there less often."""
 
+# An error is a cause, then the end of standard error, then that of standard output.
+_OUTPUT = "its output ended: "
+_CAUSE = re.compile(r"(?:ended with|timed out: |out of memory: )[^:\n]*|.*?, line \d+\)|.*")
+_EXIT = re.compile(r"ended with (?:exit code|signal) \d+")
 _PARTICULARS = re.compile(r"\S*[/\\]\S*|[-+]?\b(?:0x)?[\da-f]*\d[\w.]*(?:e[-+]\d+)?|[-+]?\d+")
 
 
@@ -27,19 +31,21 @@ class Failure:
     members: list[tuple[Trial, int]]
 
     @property
-    def message(self) -> str:
-        """The first one's error: how it begins, and its last lines."""
+    def _error(self) -> str | None:
         trial, position = self.members[0]
-        lines = _lines(trial.cell("error", position))
-        if len(lines) > _LINES + 1:
-            lines[1 : 1 - _LINES] = ["…"]
+        return trial.cell("error", position)
+
+    @property
+    def message(self) -> str:
+        """The first one's error: its cause, and the last lines that it printed."""
+        cause, *streams = _parts(self._error)
+        lines = [*cause, *(line for stream in streams for line in stream[-_LINES:])]
         return "\n".join(clipped(line, _CHARACTERS) for line in lines)
 
     @property
     def reason(self) -> str:
-        """The message on one line."""
-        first, *others = self.message.splitlines()
-        return f"{first} … {others[-1]}" if others else first
+        """The same on one line."""
+        return " | ".join(clipped(line, _CHARACTERS) for line in _reason(self._error))
 
     @property
     def evaluations(self) -> str:
@@ -78,15 +84,24 @@ def failures(case: Case) -> list[Failure]:
     return [Failure(case, each) for each in sorted(groups.values(), key=len, reverse=True)]
 
 
-def _lines(error: str | None) -> list[str]:
-    return [line for line in (error or "").splitlines() if line.strip()] or ["no message"]
+def _parts(error: str | None) -> list[list[str]]:
+    """Return the lines of an error's cause, its standard error and its standard output."""
+    text, _, output = (error or "").strip().partition(_OUTPUT)
+    cause = _CAUSE.findall(text)[0]
+    parts = cause.strip() or "no message", text.removeprefix(cause).removeprefix(": "), output
+    return [[line for line in part.splitlines() if line.strip()] for part in parts]
+
+
+def _reason(error: str | None) -> list[str]:
+    """Return the cause and, as an exit code alone says little, a program's last words."""
+    (cause, *_), *streams = _parts(error)
+    return [cause, *(lines[-1] for lines in streams if lines)] if _EXIT.match(cause) else [cause]
 
 
 def _kind(error: str | None) -> tuple[str, ...]:
-    """Return how the process ended, and its last words without their particulars."""
-    lines = _lines(error)
-    ending = re.findall(r"(?:exit code|signal) \d+", lines[0])
-    return *ending, " ".join(_PARTICULARS.sub("#", lines[-1][-_CHARACTERS:]).split())
+    reason = _reason(error)
+    masked = (" ".join(_PARTICULARS.sub("#", line[:_CHARACTERS]).split()) for line in reason)
+    return *_EXIT.findall(reason[0]), *masked
 
 
 def _region(column: Column, failed: Floats, others: Floats) -> tuple[float, str]:

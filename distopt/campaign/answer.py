@@ -1,0 +1,24 @@
+"""A campaign's table as the experiments of an answer."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from distopt.campaign.record import Record
+from distopt.report.answer import Experiments
+from distopt.space import Design
+
+
+def table_experiments(record: Record, awaited: Sequence[Design]) -> Experiments:
+    """`awaited` are the designs that are being made, which need no offer of a repeat."""
+    campaign, numbers = record.campaign, np.array(record.table.rows, np.int64)
+    return Experiments(
+        campaign.space,
+        campaign.goals,
+        record.designs,
+        record.outcomes,
+        "row",
+        numbers,
+        repeat=lambda row: f"have it made again with `suggest --repeat {numbers[row]}`",
+        awaited=awaited,
+    )
