@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import AliasChoices, Field
 
-from distopt.arrays import Bools, Floats, Ints
+from distopt.arrays import Floats, Ints
 from distopt.direction import Direction, sign
 from distopt.errors import InputError, unknown
 from distopt.space.plain import as_mapping, is_number, plain_list, plain_value, rows_of
@@ -188,19 +188,6 @@ class Goals(tuple[Goal, ...]):
         scores = np.nan_to_num(losses @ np.vstack(weightings).T, nan=np.inf)
         share = count // scores.shape[1]
         return np.unique([np.lexsort((each, shortfall))[:share] for each in scores.T])
-
-    def front(self, y: Floats) -> Ints:
-        """Return the designs that meet the limits and that no other beats in every objective."""
-        left, losses = self.ranking(y), self.losses(y)
-        left, kept = left[self.shortfall(y)[left] == 0], []
-        while len(left):  # The best by any positive weighting is never dominated.
-            kept.append(left[0])
-            left = left[1:][~_dominates(losses[left[0]], losses[left[1:]])]
-        return np.array(kept, np.int64)
-
-
-def _dominates(one: Floats, others: Floats) -> Bools:
-    return np.asarray((one <= others).all(1) & (one < others).any(1))
 
 
 def _spread(values: Floats) -> float:

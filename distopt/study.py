@@ -39,7 +39,6 @@ Outcome = float | Mapping[str, float | None] | None
 """One design's result: a number, or one for each goal. NaN or None: failed, or not measured."""
 
 MAX_BATCH = 100_000
-MAX_OBSERVATIONS = 5_000
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -409,7 +408,7 @@ class Study:
         batch: int = 1,
         target: float | None = None,
     ) -> Iterator[Round]:
-        """Ask, evaluate and tell until `budget` designs are told, `target` is met or none is left."""
+        """Ask, evaluate and tell until `budget` is spent, `target` is met or no design is left."""
         budget, batch = _count("budget", budget, 1), _count("batch", batch, 1, MAX_BATCH)
         return drive(self, Together(evaluate, self.goals), budget, batch, target=target)
 

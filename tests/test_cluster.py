@@ -86,13 +86,19 @@ def cluster(tmp_path_factory):
     def listed(kind):
         return json.loads(get(f"/api/v0/{kind}?limit=5000"))["data"]["result"]["result"]
 
-    # Two CPUs a node, so that no evaluation is queued when the driver is killed: Ray can then
-    # lose a CPU (see "Faults" in docs/cluster.md).
+    def reserved():
+        usage = json.loads(get("/api/cluster_status"))["data"]["clusterStatus"]
+        return usage["loadMetricsReport"]["usage"]["CPU"][0]
+
     ports = ("--port", 0, "--dashboard-port", dashboard, "--metrics-port", metrics)
-    script("start", 2, "--cpus", 2, *ports)
+    script("start", 2, "--cpus", 1, *ports)
     keeper = next(each for each in psutil.process_iter(["cmdline"]) if _serves(each, folder))
     yield SimpleNamespace(
-        job=job, listed=listed, metrics=lambda: get("/metrics", metrics), pid=keeper.pid
+        job=job,
+        listed=listed,
+        reserved=reserved,
+        metrics=lambda: get("/metrics", metrics),
+        pid=keeper.pid,
     )
     processes = descendants(keeper.pid)
     script("stop")
@@ -133,7 +139,7 @@ def test_a_job_survives_every_kill_and_is_fetched_whole(cluster, tmp_path):
     for role in ("rollout-0", "learner", "replay"):
         os.kill(actor(role)["pid"], signal.SIGKILL)
     run_to(8)
-    for name in ("evaluations_total", "best_value", "replay_size", "loss"):
+    for name in ("evaluations_total", "best_value", "replay_size", "loss", "busy_slots"):
         wait_for(lambda: f"ray_distopt_{name}{{" in cluster.metrics(), 60)  # noqa: B023
     assert "trial gated/2d/dqn-online/seed0" in {each["name"] for each in cluster.listed("tasks")}
 
@@ -143,6 +149,7 @@ def test_a_job_survives_every_kill_and_is_fetched_whole(cluster, tmp_path):
         with suppress(psutil.Error):
             each.kill()
     run_to(12)
+    wait_for(lambda: cluster.reserved() == 1, 60)  # and the batch's other evaluation is queued
 
     [driver] = [
         each
@@ -151,6 +158,7 @@ def test_a_job_survives_every_kill_and_is_fetched_whole(cluster, tmp_path):
     ]
     driver.kill()
     assert "retrying from evaluation" in finish(cluster.job("logs", first, "--follow"), 1)
+    wait_for(lambda: cluster.reserved() == 0, 60)
     second = submit()
     run_to(16)
     assert "STOPPED" in finish(cluster.job("stop", second))
@@ -166,6 +174,7 @@ def test_a_job_survives_every_kill_and_is_fetched_whole(cluster, tmp_path):
     paid = Counter(tuple(json.loads(line).values()) for line in calls.open())
     again = {n for n, x in enumerate(study.history.x.tolist(), 1) if paid[tuple(x)] > 1}
     assert again <= {9, 10, 13, 14, 17, 18}  # those in flight at the three stops
+    wait_for(lambda: cluster.reserved() == 0, 60)
 
 
 def test_a_wrong_token_is_refused_with_the_remedy(cluster):

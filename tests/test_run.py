@@ -59,12 +59,13 @@ name = "measured"
 table = "measured.csv"
 """
 OWN_CODE = """
-import os, subprocess, time
+import os, pathlib, subprocess
 
 def hardness(design):
-    with open("calls", "a") as calls:
+    state = pathlib.Path(os.environ["STATE"])
+    with open(state / "calls", "a") as calls:
         print(design["t"], file=calls)
-    if os.path.exists("hang") and len(open("calls").readlines()) > 5:
+    if (state / "hang").exists() and len((state / "calls").read_text().split()) > 5:
         subprocess.run(["sleep", "600"])
     return design["t"] if design["t"] % 4 else float("nan")
 
@@ -106,7 +107,8 @@ def test_a_sweep_on_actors_gives_the_designs_of_plain_studies(tmp_path):
     assert "Nothing to run" in finish(start("run", job, "--out", out))
 
 
-def test_ctrl_c_leaves_nothing_running_and_a_rerun_pays_only_for_the_rest(tmp_path):
+def test_ctrl_c_leaves_nothing_running_and_a_rerun_pays_only_for_the_rest(tmp_path, monkeypatch):
+    monkeypatch.setenv("STATE", str(tmp_path))
     job, out, calls = tmp_path / "job.toml", tmp_path / "out", tmp_path / "calls"
     job.write_text(OWN.replace(', { name = "own.py:Faulty", label = "faulty" }', ""))
     (tmp_path / "own.py").write_text(OWN_CODE)
@@ -147,3 +149,57 @@ def test_ctrl_c_leaves_nothing_running_and_a_rerun_pays_only_for_the_rest(tmp_pa
     assert "RuntimeError: out of ideas" in trials["furnace", "faulty"]["error"]
     assert "all 4 evaluations failed" in trials["unlicensed", "random"]["error"]
     assert trials["measured", "random"]["evaluations"] == 7
+
+
+SIMULATION = """
+budget = {budget}
+parallel = "auto"
+{limit}
+[[problems]]
+name = "alloy"
+command = ["sh", "simulate.sh"]
+cpus = 0.25
+goals = [{{ name = "modulus", direction = "maximize" }}, {{ name = "density", at_most = 60 }}]
+start_from = ["measured.csv"]
+keep = ["*.xyz"]
+env = {{ STATE = "{state}" }}
+variables = [{{ type = "range", name = "t", low = 0, high = 99, step = 1 }}]
+"""
+# The first evaluation outlasts the next eight, and from number 13 on they are slow.
+SIMULATOR = """
+t=$(tr -dc 0-9)
+echo "$t" > atoms.xyz
+echo "$t" >> "$STATE/calls"
+while [ "$DISTOPT_EVALUATION" = 1 ] && [ ! -e "$STATE/go" ]; do sleep 0.1; done
+if [ "$DISTOPT_EVALUATION" -gt 12 ]; then sleep 2; fi
+echo "{\\"modulus\\": $((2 * t)), \\"density\\": $(cat atoms.xyz), \\"steps\\": 7}"
+"""
+
+
+def test_slots_are_refilled_and_a_rerun_may_have_more_budget_and_less_time(tmp_path):
+    job, out = tmp_path / "job.toml", tmp_path / "out"
+    job.write_text(SIMULATION.format(budget=12, limit="", state=tmp_path))
+    (tmp_path / "simulate.sh").write_text(SIMULATOR)
+    (tmp_path / "measured.csv").write_text("t,modulus,density\n60,120,60\n99,198,99\n")
+    words = ("run", job, "--out", out, "--no-dashboard", "--cpus", 1)
+    running = start(*words)
+    wait_for(lambda: running.poll() is not None or stored(out) == 11)
+    assert 1 not in load(out).evaluations["evaluation"].to_pylist()
+    (tmp_path / "go").touch()
+    output = finish(running)
+    assert "starts from 2 results" in output
+    assert "modulus = 120, density = 60" in output
+
+    job.write_text(SIMULATION.format(budget=90, limit="time_limit = 12", state=tmp_path))
+    output = finish(start(*words))
+    assert "The time limit ended 1 of 1 trials" in output
+    assert "/4 slots busy" in output
+    rows = load(out).evaluations.sort_by("evaluation").to_pylist()
+    paid = (tmp_path / "calls").read_text().split()
+    assert 12 < len(rows) == len(paid) == len({*paid, "60", "99"}) - 2 < 90
+    assert load(out).trials["stopped"].to_pylist() == ["time_limit"]
+    for row in rows:
+        [t] = row["x"]
+        assert dict(row["outcomes"]) == {"modulus": 2 * t, "density": t}
+        assert float((out / row["files"] / "atoms.xyz").read_text()) == t
+        assert (row["extras"], row["started"] < row["finished"]) == ('{"steps": 7}', True)

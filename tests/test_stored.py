@@ -1,29 +1,101 @@
-"""What a release stored still opens. Each folder of `stored/` was written by that release."""
+"""What a release stored still opens, and goes on. Each folder of `stored/` is that release's."""
 
 import shutil
+from contextlib import suppress
 from pathlib import Path
 
+import pyarrow.dataset
 import pytest
 from campaigning import command, read_csv
+from processes import finish, start
 
+from distopt import InputError
 from distopt.runtime import run
-from distopt.store import load
+from distopt.store import Folder, StoreError, load
+from distopt.store.writer import writing
 
-RELEASES = sorted(Path(__file__).with_name("stored").iterdir())
-
-
-@pytest.fixture(params=RELEASES, ids=lambda path: path.name)
-def folder(request, tmp_path):
-    return shutil.copytree(request.param, tmp_path / "stored")
+STORED = Path(__file__).with_name("stored")
+SIZES = {"0.1.0": (4, 40), "0.2.0": (9, 54)}
 
 
-def test_results_open_whole_and_their_job_finds_nothing_to_do(folder):
-    results = load(folder / "results")
-    assert [len(each) for each in (results.trials, results.evaluations)] == [4, 40]
+@pytest.fixture(params=SIZES)
+def release(request):
+    return request.param
+
+
+def copy(release, tmp_path):
+    return shutil.copytree(STORED / release, tmp_path / "stored")
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in folder.rglob("[!.]*") if path.is_file()}
+
+
+def rows(results):
+    return sorted(results.evaluations.to_pylist(), key=lambda r: (r["method"], r["evaluation"]))
+
+
+def test_results_open_whole_and_their_job_finds_nothing_to_do(release, tmp_path):
+    folder = copy(release, tmp_path)
+    results, before = load(folder / "results"), contents(folder)
+    assert (len(results.trials), len(results.evaluations)) == SIZES[release]
     summary = run(folder / "job.toml", folder / "results")
-    assert (summary.trials, summary.ran) == (4, 0)
+    assert (summary.trials, summary.ran) == (SIZES[release][0], 0)
+    assert contents(folder) == before
 
 
-def test_a_campaign_goes_on_from_its_pending_suggestions(folder):
+def test_a_campaign_goes_on_from_its_pending_suggestions(release, tmp_path):
+    folder = copy(release, tmp_path)
     command("suggest", folder / "campaign.toml", "-n", 1, "--out", folder / "next.csv")
     assert [row["suggestion"] for row in read_csv(folder / "next.csv")] == ["S3"]
+
+
+def test_a_setting_taken_out_of_an_old_job_is_noticed(tmp_path):
+    job = copy("0.2.0", tmp_path) / "job.toml"
+    job.write_text(job.read_text().replace(", updates = 0", ""))
+    with pytest.raises(InputError, match="updates was 0"):
+        run(job, job.with_name("results"))
+
+
+def test_a_lost_part_of_old_results_is_noticed(tmp_path):
+    results = copy("0.2.0", tmp_path) / "results"
+    next((results / "evaluations").iterdir()).unlink()
+    with pytest.raises(StoreError, match="only 0 are stored"):
+        load(results)
+
+
+@pytest.mark.parametrize("writes", range(5))
+def test_a_migration_may_be_cut_short_anywhere(tmp_path, writes):
+    out = copy("0.2.0", tmp_path) / "interrupted"
+    before, folder, left = rows(load(out)), Folder(out), iter(range(writes))
+
+    def write(name, data):
+        if next(left, None) is None:
+            raise KeyboardInterrupt
+        Folder.write(folder, name, data)
+
+    folder.write = write
+    with suppress(KeyboardInterrupt), writing(folder) as store:
+        store.upgrade()
+    assert rows(load(out)) == before
+    with writing(Folder(out)) as store:
+        store.upgrade()
+    assert (rows(load(out)), len(before)) == (before, 14)
+    assert (load(out).manifest.format_version, (out / "early.parquet").exists()) == (2, False)
+
+
+def test_interrupted_trials_go_on_and_pay_for_nothing_twice(tmp_path):
+    folder, calls = copy("0.2.0", tmp_path), tmp_path / "calls"
+    out = folder / "interrupted"
+    before = rows(load(out))
+    words = ("run", folder / "interrupted.toml", "--out", out, "--no-dashboard", "--cpus", 1)
+    finish(start(*words, CALLS=str(calls)))
+    after = pyarrow.dataset.dataset(out / "evaluations").to_table().to_pylist()
+    by_number = {(row["method"], row["evaluation"]): row for row in after}
+    assert sorted(by_number) == [(m, n) for m in ("auto", "random") for n in range(1, 13)]
+    for old in before:
+        assert by_number[old["method"], old["evaluation"]] | {"best": 0} == old | {"best": 0}
+    assert len(calls.read_text().split()) == len(after) - len(before) == 10
+    assert sum(row["started"] is not None for row in after) == 10
+    diverged = {row["method"]: row["diverged"] for row in load(out).trials.to_pylist()}
+    assert diverged["random"] is False

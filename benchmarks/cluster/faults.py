@@ -39,8 +39,8 @@ variables = [
     {{ type = "range", name = "c", low = 0, high = 50, step = 1 }},
 ]
 """
-# Each call is logged as it starts and ends. Those after the first GATE wait while the file `hold` exists, so that the
-# fault strikes in the middle of a batch, with evaluations in flight.
+# Each call is logged as it starts and ends. Those after the first GATE wait while the file `hold`
+# exists, so that the fault strikes in the middle of a batch, with evaluations in flight.
 SCRIPT = f"""
 read -r design
 turn=$(flock "$1/calls" sh -c 'echo "$0" >> "$1/calls"; wc -l < "$1/calls"' "$design" "$1")

@@ -9,6 +9,7 @@ it, a new trial for each free slot, without Tune's own overhead. `slots.py` runs
 
 import argparse
 import math
+from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
@@ -18,13 +19,34 @@ from scipy import stats
 from benchmarks.arena.cases import MAIN, OTHERS, Case, case
 from benchmarks.arena.peers.optuna_samplers import TPE
 from benchmarks.cluster.virtual import VirtualCluster
-from distopt import Study
+from distopt import Space, Study
 from distopt.direction import sign
 from distopt.loop import drive
+from distopt.space import Design
 
 SLOTS = 32
 FLOOR = 1e-3
 """Smaller regrets count as this."""
+
+
+class AsynchronousTpe(TPE):
+    """Matches each result to its own trial, in whatever order they end."""
+
+    def __init__(self, space: Space, seed: int) -> None:
+        super().__init__(space, seed)
+        self._trials: dict[str, list[optuna.Trial]] = {}
+
+    def ask(self, n: int) -> list[Design]:
+        designs = super().ask(n)
+        for design in designs:
+            self._trials.setdefault(repr(design), []).append(self._open.popleft())
+        return designs
+
+    def tell(self, designs: list[Design], values: Sequence[float]) -> None:
+        for design, value in zip(designs, values, strict=True):
+            if trials := self._trials.get(repr(design)):
+                self._open.append(trials.pop())
+            super().tell([design], [value])
 
 
 def curve(given: Case, seed: int, budget: int, method: str, refills: bool) -> np.ndarray:
@@ -66,7 +88,7 @@ def main() -> None:
     parser.add_argument("--method", default="auto")
     options = parser.parse_args()
     optuna.logging.set_verbosity(optuna.logging.ERROR)
-    tpe = f"{TPE.__module__}:{TPE.__name__}"
+    tpe = "benchmarks.cluster.refills:AsynchronousTpe"
     found: dict[str, list[float]] = {"rounds": [], "optuna": [], "regret": []}
     print(f"{'Problem':<22}{'Refills':>10}{'Rounds':>10}{'Optuna':>10}  Time to their end")
     for name in (*MAIN, *OTHERS):

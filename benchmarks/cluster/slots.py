@@ -1,4 +1,4 @@
-"""Refills, rounds and Tune with Optuna's sampler, on a real Ray with 32 slots and sleeps of 2 to 20 s.
+"""Refills, rounds and Tune with Optuna's sampler, on 32 real slots with sleeps of 2 to 20 s.
 
     python -m benchmarks.cluster.slots [--budget 320] [parallel] [batch] [tune]
 
@@ -33,10 +33,11 @@ def simulate(design):
 def ours(folder: Path, pace: str, budget: int) -> np.ndarray:
     """Return each evaluation's start, end and value."""
     axis = '{{ type = "range", name = "x{}", low = -5, high = 5, step = 0.2 }}'
+    axes = ", ".join(map(axis.format, range(DIM)))
     (folder / "simulator.py").write_text(SIMULATOR)
     (folder / "job.toml").write_text(
         f'budget = {budget}\n{pace} = {SLOTS}\n[[problems]]\nname = "sleep"\n'
-        f'objective = "simulator.py:simulate"\nvariables = [{", ".join(map(axis.format, range(DIM)))}]'
+        f'objective = "simulator.py:simulate"\nvariables = [{axes}]'
     )
     words = ["run", folder / "job.toml", "--out", folder / pace, "--cpus", SLOTS, "--no-dashboard"]
     subprocess.run(

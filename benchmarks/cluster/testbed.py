@@ -156,7 +156,8 @@ class Testbed:
         code = (
             "import ray, time; ray.init('auto', logging_level='ERROR'); "
             f"end = time.time() + {seconds}\n"
-            "def held(): return ray.cluster_resources()['CPU'] - ray.available_resources().get('CPU', 0)\n"
+            "def free(): return ray.available_resources().get('CPU', 0)\n"
+            "def held(): return ray.cluster_resources()['CPU'] - free()\n"
             "while held() and time.time() < end: time.sleep(0.5)\n"
             "print(held())"
         )

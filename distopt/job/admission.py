@@ -113,7 +113,9 @@ def _declared(record: ProblemRecord | MethodRecord) -> dict[str, Any]:
 def _edits(was: Record, new: Record, manifest: Manifest) -> list[str]:
     """Name what was edited. Format 1 watched fewer files, so one that it lacks proves nothing."""
     unwatched = manifest.format_version == 1
-    return [
+    # The same bytes of a table may be read as other values by another release.
+    reread = "inputs" in new.settings and getattr(was, "optimum", 0) != getattr(new, "optimum", 0)
+    return ["the best value read from its table"] * reread + [
         name
         for name in new.sources | was.sources
         if was.sources.get(name) != new.sources.get(name)

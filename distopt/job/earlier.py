@@ -16,12 +16,14 @@ from distopt import store
 from distopt.errors import InputError
 from distopt.experiments import Experiment
 from distopt.goals import Goals
+from distopt.job.file import ProblemSpec
 from distopt.problems.designs import read_designs
 from distopt.space import Design, Variable
 from distopt.space.plain import is_number
 from distopt.store import Folder, ProblemRecord
 from distopt.store.folder import is_uri, redacted
 from distopt.store.manifest import FILE
+from distopt.store.migration import EARLY
 from distopt.tables import Table, read_table
 from distopt.words import count
 
@@ -35,15 +37,10 @@ class Earlier:
     source: str
     results: list[tuple[Design, dict[str, float]]]
     """Each design with the goals that were measured on it; none if it failed."""
-    left_out: int
-    """Rows with no result for any of today's goals."""
+    notes: list[str]
+    """What was taken, and what was left out."""
     files: list[str]
     """What to ship, for a cluster to read the same."""
-
-    @property
-    def note(self) -> str:
-        rest = f", leaving out {count(self.left_out, 'row')} with no result" * bool(self.left_out)
-        return f"starts from {count(len(self.results), 'result')} in {self.source}{rest}"
 
 
 def is_elsewhere(source: str) -> bool:
@@ -51,20 +48,21 @@ def is_elsewhere(source: str) -> bool:
     return is_uri(source) or os.path.isabs(source) or source.startswith("~")
 
 
-def read_earlier(
-    folder: Path, source: str, problem: str, variables: Sequence[Variable], goals: Goals
-) -> Earlier:
+def read_earlier(folder: Path, source: str, spec: ProblemSpec, goals: Goals) -> Earlier:
     """Read one source, given relative to the job's `folder`."""
-    path = folder / os.path.expanduser(source)
+    path, notes = folder / os.path.expanduser(source), []
     if is_uri(source) or path.is_dir():
         results = Folder(source if is_uri(source) else path)
-        rows = _from_results(results, problem, variables, goals)
-        names = [FILE, "early.parquet"] + [
+        rows = _from_results(results, spec.name, spec.variables, goals)
+        names = [FILE, EARLY] + [
             name for table in ("earlier", "evaluations", "trials") for name in results.names(table)
         ]
         files = [f"{source}/{name}" for name in names if (path / name).is_file()]
     else:
-        rows, files = _from_table(path, problem, variables, goals), [source]
+        names = [name for each in spec.variables for name in each.names]
+        table = read_table(path, expect=[*names, *goals.names], **spec.reading).holding(names)
+        rows, files = _from_table(table, spec.name, spec.variables, goals), [source]
+        notes += table.notes
     kept, left_out = [], 0
     for design, outputs in rows:
         outcomes = {
@@ -79,7 +77,12 @@ def read_earlier(
             f"{redacted(source)} has no result for {', '.join(map(repr, goals.names))}. "
             "Name the goals as it does, or remove it from `start_from`."
         )
-    return Earlier(redacted(source), kept, left_out, [] if is_elsewhere(source) else files)
+    shown = redacted(source)
+    rest = f", leaving out {count(left_out, 'row')} with no result" if left_out else ""
+    notes.append(
+        f"Problem {spec.name!r} starts from {count(len(kept), 'result')} in {shown}{rest}."
+    )
+    return Earlier(shown, kept, notes, [] if is_elsewhere(source) else files)
 
 
 def as_experiments(sources: Sequence[Earlier]) -> list[tuple[str, Experiment]]:
@@ -137,22 +140,20 @@ def _problem(folder: Folder, name: str, names: set[str]) -> ProblemRecord:
     )
 
 
-def _from_table(path: Path, problem: str, variables: Sequence[Variable], goals: Goals) -> _Rows:
+def _from_table(table: Table, problem: str, variables: Sequence[Variable], goals: Goals) -> _Rows:
     names = [name for each in variables for name in each.names]
-    table = read_table(path, expect=[*names, *goals.names]).holding(names)
     columns = {name: _goal_column(table, name, names, len(goals)) for name in goals.names}
     values = table.matrix(list(columns.values()))
     failed = np.any([table.failed(column) for column in columns.values()], axis=0)
     wanted = np.ones(len(table), bool)
-    if all(name in table for name in (*store.KEYS, "status")):  # as `distopt export` writes it
-        failed |= table.failed("status")
-        if len(set(problems := table.texts("problem"))) > 1:
-            if problem not in problems:
-                raise InputError(
-                    f"{table.where} holds several problems, and none is {problem!r}. "
-                    "Export one of them with --problem."
-                )
-            wanted = np.array(problems) == problem
+    exported = all(name in table for name in store.KEYS)
+    if exported and len(set(problems := table.texts("problem"))) > 1:
+        if problem not in problems:
+            raise InputError(
+                f"{table.where} holds several problems, and none is {problem!r}. "
+                "Export one of them with --problem."
+            )
+        wanted = np.array(problems) == problem
     designs = read_designs(table, variables)
     for row in np.flatnonzero(wanted):
         outputs = dict(zip(columns, values[row].tolist(), strict=True))
@@ -162,10 +163,16 @@ def _from_table(path: Path, problem: str, variables: Sequence[Variable], goals: 
 
 def _goal_column(table: Table, goal: str, variables: Sequence[str], goals: int) -> str:
     """Find a goal's column. A goal that the job does not name may have the only one left."""
+    if (marked := f"{goal} (goal)") in table:  # `distopt export` has its own use for the name
+        return marked
     if goal in table or (goal, goals) != ("value", 1):
         return table.find(goal)
     used = {table.find(name) for name in variables}
-    others = [name for name in table.names if name not in used and table.is_numeric(name)]
+    others = [
+        name
+        for name in table.names
+        if name not in used and table.heading(name).given and table.is_numeric(name)
+    ]
     if len(others) != 1:
         raise InputError(
             f"{table.where} has no column 'value', and {len(others)} others of numbers. Name the "

@@ -19,6 +19,7 @@ from pydantic import (
 
 from distopt.direction import Direction
 from distopt.problems import Problem
+from distopt.problems.table_keys import TableKeys
 from distopt.settings import Settings, parse, read_toml
 from distopt.spec import Declaration, InitialDesign
 
@@ -58,11 +59,11 @@ _KEYS = {
     "built-in": {"dims"},
     "objective": {"objective", *_USER_KEYS},
     "command": {"command", *_USER_KEYS},
-    "table": {"table", "direction", "column", "inputs", "sheet", "columns"},
+    "table": {"table", "direction", "column", "inputs", *TableKeys.model_fields},
 }
 
 
-class ProblemSpec(Declaration):
+class ProblemSpec(Declaration, TableKeys):
     """One `[[problems]]` entry: a built-in problem, a function, a command or a table."""
 
     name: Name
@@ -84,8 +85,6 @@ class ProblemSpec(Declaration):
     table: str | None = None
     column: str | None = None
     inputs: list[str] | None = None
-    sheet: str | None = None
-    columns: list[str] | None = None
 
     @property
     def kind(self) -> str:
@@ -128,6 +127,8 @@ class ProblemSpec(Declaration):
     @model_validator(mode="after")
     def _one_kind(self) -> Self:
         allowed = _KEYS[self.kind] | {"name", "target", "problem"}
+        if self.start_from:
+            allowed |= TableKeys.model_fields.keys()
         if stray := sorted(self.model_fields_set - allowed):
             if self.kind == "built-in":
                 raise ValueError(

@@ -171,8 +171,14 @@ class Plan:
         if spec.table is not None:
             from distopt.problems.table import table_problem
 
-            options = spec.model_dump(include={"column", "inputs", "sheet", "columns"})
-            problem = table_problem(folder / spec.table, spec.direction, name=spec.name, **options)
+            options = spec.model_dump(include={"column", "inputs"}) | spec.reading
+            problem = table_problem(
+                folder / spec.table,
+                spec.direction,
+                name=spec.name,
+                say=self.notes.append,
+                **options,
+            )
             return [Case(_describe(spec, problem, options, self._take([spec.table])), problem)]
         return [self._own(spec)]
 
@@ -220,12 +226,12 @@ class Plan:
     ) -> tuple[Space, list[tuple[str, Experiment]]]:
         """Read `start_from`, and widen the space by the levels that it no longer offers."""
         found = [
-            read_earlier(self.job.folder, source, spec.name, space.variables, goals)
+            read_earlier(self.job.folder, source, spec, goals)
             for source in spec.start_from
             if not (self._elsewhere and is_elsewhere(source))
         ]
         for each in found:
-            self.notes.append(f"Problem {spec.name!r} {each.note}.")
+            self.notes += each.notes
             self.files |= {name: self.job.folder / name for name in each.files}
         earlier = as_experiments(found)
         designs = [each.design for _, each in earlier]
@@ -327,6 +333,8 @@ def _describe(
     for each in problem.space.variables:
         if isinstance(each, Mixture):
             columns += [Column(name=n, low=lo, high=hi) for n, (lo, hi) in each.components.items()]
+        elif isinstance(each, Choice) and each.ordered and problem.space.candidates_only:
+            columns.append(Column(name=each.name, low=min(each.levels), high=max(each.levels)))
         elif isinstance(each, Choice):
             columns.append(Column(name=each.name, levels=list(each.levels)))
         else:

@@ -3,7 +3,6 @@
 import math
 import time
 from collections import Counter, deque
-from collections.abc import Callable
 from dataclasses import replace
 from typing import Protocol
 
