@@ -66,7 +66,7 @@ def draw_answer(analysis: Analysis, *, in_order: bool = True) -> Figures:
             results.append(_progress(answer))
         return Figures(
             results,
-            _importance([each for each in explanations if each.importance]),
+            _importance(analysis),
             [_effects(analysis, j) for j in range(len(explanations))],
             _trust(explanations),
         )
@@ -193,7 +193,8 @@ def _progress(answer: Answer) -> Picture:
     return canvas.finish("curves", "Results in order", caption)
 
 
-def _importance(explanations: list[Explanation]) -> Picture | None:
+def _importance(analysis: Analysis) -> Picture | None:
+    explanations = [each for each in analysis.explanations if each.importance]
     if not explanations:
         return None
     bars = min(MOST_BARS, len(explanations[0].importance))
@@ -210,6 +211,8 @@ def _importance(explanations: list[Explanation]) -> Picture | None:
         "How much predictions move when a variable is shuffled among the measured designs. This "
         "describes the model; it does not show a cause."
     )
+    if any(isinstance(each, Mixture) for each in analysis.subset.space.variables):
+        caption += " A mixture's component also counts for the others that it displaces."
     return canvas.finish("importance", "What matters", caption)
 
 

@@ -77,6 +77,8 @@ def _curves(sizes: Sizes, palette: Palette) -> Picture | None:
     )
     if any(runs.length > each.evaluation for each in sizes for runs in each.case.methods.values()):
         caption += " A dotted line marks the evaluation that the tables rank by."
+    if not sizes[0].compares:
+        caption = f"{caption} {sizes[0].case.measure.explanation}".strip()
     return canvas.finish("curves", f"{sizes[0].measure} so far", caption)
 
 

@@ -47,8 +47,8 @@ class Measure:
             return "Trials are compared on how many of their evaluations meet the limits."
         if goals.pareto:
             return (
-                "Fronts are compared on hypervolume: the share that they dominate of one box, "
-                "common to all trials." + (" Only designs within the limits count." * limited)
+                "Hypervolume is the share of one box, common to all trials, that a trial's front "
+                "dominates." + (" Only designs within the limits count." * limited)
             )
         sentences = []
         if len(goals.objectives) > 1:
