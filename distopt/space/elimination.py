@@ -9,7 +9,10 @@ from distopt.space.lattice import Lattice
 from distopt.space.limits import ROUNDING, Box, Limits
 from distopt.space.projection import project
 
-_DIGITS = 14
+_DIGITS = 15
+_NEGLIGIBLE = 1e-11
+"""A range whose share of a sum is less than this is lost in the rounding of the other terms."""
+_TINY = 1e-290
 _NEARLY = 0.01
 """A design whose solved columns are off by at most this share of their extent keeps its others."""
 
@@ -27,14 +30,23 @@ class Substitution:
         """Fix each row at its sum, where that is not NaN, by Gauss-Jordan elimination.
 
         A row is solved for the range that can move it most, whose bounds then exclude least.
+        Equalities go before bands, and otherwise the rows that fix a range most precisely.
         """
         matrix, offsets, solved = np.eye(len(box.low)), np.zeros(len(box.low)), []
-        for weights, total in zip(limits.weights, sums, strict=True):
-            row = _product(weights, matrix)
-            able = box.continuous & (row != 0)
-            if np.isnan(total) or not able.any():
-                continue
-            j = int(np.where(able, np.abs(row) * (box.high - box.low), -1).argmax())
+        sizes = np.maximum(np.abs(box.low), np.abs(box.high))
+        left = ~np.isnan(sums)
+        while True:
+            rows = _product(limits.weights, matrix)
+            shares = (
+                np.abs(rows) * sizes / np.maximum(np.abs(limits.weights) @ sizes, _TINY)[:, None]
+            )
+            able = (shares >= _NEGLIGIBLE) & box.continuous & left[:, None]
+            if not able.any():
+                break
+            precision = np.minimum(shares * able, 1).max(1)
+            i = np.where(able.any(1), precision + (limits.low == limits.high), -1).argmax()
+            row, weights, total, left[i] = rows[i], limits.weights[i], sums[i], False
+            j = int(np.where(able[i], np.abs(row) * (box.high - box.low), -1).argmax())
             share = matrix[:, j] / row[j]
             offsets = offsets + share * (total - weights @ offsets)
             matrix = _difference(matrix, np.outer(share, row))
@@ -77,7 +89,7 @@ class Solved:
         x, at = self._free.values(levels), self._at
         solved = x @ self._slopes + self._offsets
         # Rounded to what its terms can vouch for, 1 - 0.7 is 0.3 and not 0.30000000000000004.
-        size = np.maximum(np.abs(x) @ np.abs(self._slopes) + np.abs(self._offsets), 1e-290)
+        size = np.maximum(np.abs(x) @ np.abs(self._slopes) + np.abs(self._offsets), _TINY)
         power = 10.0 ** (_DIGITS - np.ceil(np.log10(size)))
         x[:, at] = np.clip(np.rint(solved * power) / power, self._box.low[at], self._box.high[at])
         return x + 0.0

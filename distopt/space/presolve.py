@@ -37,7 +37,8 @@ def constrain(
     """Return the designs that meet the constraints, or refuse a space that has none."""
     limits = Limits.of(constraints, coding)
     try:
-        return _with_mixtures(variables, limits.merged())
+        limits = limits.merged()
+        return _with_mixtures(variables, limits) if len(limits) else Product(variables)
     except Infeasible as error:
         raise _refusal(error, constraints) from None
 
@@ -175,7 +176,8 @@ def _regridded(variable: Range, low: float, high: float) -> Range:
     low, high = (
         float(f"{end:.14g}") for end in unit * [np.floor(low / unit[0]), np.ceil(high / unit[1])]
     )
-    return replace(variable, low=max(low, variable.low), high=min(high, variable.high))
+    log = variable.log and high > 2 * low  # A log grid has only five digits.
+    return replace(variable, low=max(low, variable.low), high=min(high, variable.high), log=log)
 
 
 def _refusal(error: Infeasible, constraints: Sequence[Constraint]) -> InputError:

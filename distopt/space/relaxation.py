@@ -15,8 +15,8 @@ class Relaxation:
 
     A mixture's coordinate says how far its component lies between the least and the most that it
     can take after the components before it, so every point keeps the bounds and the total. Any
-    other coordinate is the feature itself. Points are then projected onto any equalities, since a
-    model is least sure, and so most hopeful, far from them. Steps and other constraints are met by `levels`.
+    other coordinate is the feature itself. The point is then projected onto the constraints, since
+    a model is least sure, and so most hopeful, outside them. Steps are met by `levels`.
     """
 
     def __init__(self, space: Space) -> None:
@@ -26,19 +26,15 @@ class Relaxation:
             columns = [space.names.index(name) for name in mixture.names]
             scales = [c for j in columns if isinstance(c := space.coding.columns[j], Scale)]
             self._mixtures.append((mixture, space.coding.edges[columns], scales))
-        limits, self._box = (
-            Limits.of(space.constraints, space.coding).merged(),
-            Box.of(space.variables),
-        )
-        thin = limits[limits.thin(self._box)]
-        self._equalities = thin + thin.totals(space.variables)
-        self.is_identity = not self._mixtures and not len(thin)
+        limits = Limits.of(space.constraints, space.coding).merged()
+        self._limits, self._box = limits + limits.totals(space.variables), Box.of(space.variables)
+        self.is_identity = not self._mixtures and not len(limits)
 
     def features(self, points: Floats) -> Floats:
         features, coding = self._convert(points, to_features=True), self._space.coding
-        if len(self._equalities):
-            x = project(coding.invert(features), self._equalities, self._box)
-            at = coding.edges[self._equalities.columns]
+        if len(self._limits):
+            x = project(coding.invert(features), self._limits, self._box)
+            at = coding.edges[self._limits.columns]
             features[:, at] = coding.features(x)[:, at]
         return features
 
