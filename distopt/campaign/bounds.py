@@ -1,7 +1,7 @@
 """Bounds, steps and levels that hold the values in a table's columns."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from distopt.problems.designs import SUM_TOLERANCE
 from distopt.space import Choice, Mixture, Range
 
 TOTALS = (100, 1)
+MOST_COMPONENTS = 100
 MOST_STEPS = 100
 """Of a range on a step of its own, where only most values lie on it. Ten times that for all."""
 FEW = 100
@@ -55,7 +56,10 @@ def propose_number(name: str, values: Floats) -> Range | Choice:
     low, high = float(levels[0]), float(levels[-1])
     if tidy(low) == tidy(high):
         return Choice(name, [tidy(low)])
-    if low > 0 and high >= 100 * low and np.median(levels) < high / 5:  # crowded at the low end
+    decades = high >= 100 * levels[int(low == 0)] and np.median(levels) < high / 5
+    if decades and low == 0 and len(levels) <= 12:  # doses, which no step or logarithm can hold
+        return Choice(name, list(map(tidy, levels.tolist())))
+    if decades and low > 0:
         step = round_step(low)
         start, end = _bounds(low, high, 0, step)
         return Range(name, start, end, tidy(step) if high / step <= 10_000 else None, log=True)
@@ -103,12 +107,14 @@ def zero_means_skipped(values: Floats, unit: str) -> bool:
     return bool(len(levels) > 3 and levels[1] > 3 * np.diff(levels[1:]).max())
 
 
-def find_mixture(columns: Mapping[str, Floats]) -> tuple[list[str], float] | None:
+def find_mixture(
+    columns: Mapping[str, Floats], kin: Sequence[Sequence[str]] = ()
+) -> tuple[list[str], float] | None:
     """Return columns with the same sum in nearly every row, and that total.
 
     A sum near 1 or 100 may miss by 2 %, and any other not at all. Runs of neighbouring columns
-    are tried, and the set that least squares points to. Of those that fit, the closest wins, so
-    that a trace component is not left out.
+    are tried, the sets in `kin`, and the set that least squares points to. Of those that fit, the
+    closest wins, so that a trace component is not left out.
     """
     names = [name for name, values in columns.items() if not (values < 0).any()]
     if len(names) < 2:
@@ -117,11 +123,18 @@ def find_mixture(columns: Mapping[str, Floats]) -> tuple[list[str], float] | Non
     amounts = amounts[:: 1 + len(amounts) // 500]
     running = np.cumsum(np.column_stack([np.zeros(len(amounts)), amounts]), axis=1)
     varies = np.ptp(amounts, axis=0) > 0
-    weights = np.linalg.lstsq(amounts * varies, np.ones(len(amounts)))[0]
-    sets = [np.flatnonzero(np.abs(weights * total - 1) < 0.25) for total in TOTALS]
+    sets = [np.flatnonzero(np.isin(names, each)) for each in kin]
+    for whole in TOTALS:
+        possible = varies & (amounts.max(0) <= 1.02 * whole)
+        weights = np.linalg.lstsq(amounts * possible, np.full(len(amounts), whole))[0]
+        sets.append(np.flatnonzero(np.abs(weights - 1) < 0.25))
     for start in range(len(names) - 1):
-        low, high = np.quantile(running[:, start + 2 :] - running[:, [start]], [0.2, 0.8], axis=0)
-        ends = np.flatnonzero((high - low <= 0.041 * high)[:50]) + start + 2
+        low, high = np.quantile(
+            running[:, start + 2 : start + MOST_COMPONENTS + 1] - running[:, [start]],
+            [0.2, 0.8],
+            axis=0,
+        )
+        ends = np.flatnonzero(high - low <= 0.041 * high) + start + 2
         sets += [np.arange(start, end) for end in ends]
     found = []
     for members in (each for each in sets if varies[each].sum() >= 2):

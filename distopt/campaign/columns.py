@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from collections.abc import Set
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -9,28 +10,36 @@ import numpy as np
 
 from distopt.arrays import Floats, Ints
 from distopt.campaign.bounds import common_step, last_digit
-from distopt.tables import Table, is_blank, merge_spellings
+from distopt.tables import ELEMENTS, Table, is_blank, merge_spellings
+
+
+def _words(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
 
 # Names are only clues: none of these words leaves out a column of numbers by itself.
-TAGS = "id no nr num number index idx name label code key uid #"
-BOOKKEEPING = """sample specimen suggestion batch lot run trial experiment exp entry replicate rep
-    repeat row order sequence iteration round seed plate well vial date timestamp day month year
-    note notes remark remarks comment comments description ref reference url doi link file filename
-    operator author user analyst by who status page unnamed"""
-CATEGORIES = """catalyst cat ligand solvent base acid additive substrate reagent precursor dopant
-    support binder polymer monomer electrolyte anion cation metal element material gas atmosphere
-    type kind method route mode grade supplier source electrode halide quench medium oxidant salt
-    surfactant crucible mould mold shape pattern orientation geometry"""
-SETTINGS = """t temp temperature time duration hours minutes pressure speed rate power anneal
-    annealing ph dose concentration conc load voltage current flow ratio thickness amount input
-    content equiv equivalents eq passes cycles layers steps count setpoint angle feed rpm"""
-QUANTITIES = f"{SETTINGS} size mass weight volume length width height area diameter loading density"
-RESULTS = """ys uts el hv strength hardness elongation ductility modulus toughness yield
+TAGS = _words("""id no nr num number index idx name label code key uid #""")
+BOOKKEEPING = _words("""sample specimen suggestion batch lot run trial experiment exp entry
+    replicate rep repeat row order sequence iteration round seed plate well vial date timestamp day
+    month year note notes remark remarks comment comments description ref reference url doi link
+    file filename operator author user analyst by who status page unnamed""")
+CATEGORIES = _words("""catalyst cat ligand solvent base acid additive substrate reagent precursor
+    dopant support binder polymer monomer electrolyte anion cation metal element material gas
+    atmosphere type kind method route mode grade supplier source electrode halide quench medium
+    oxidant salt surfactant crucible mould mold shape pattern orientation geometry""")
+SETTINGS = _words("""t temp temperature time duration hours minutes pressure speed rate power
+    anneal annealing ph dose concentration conc load voltage current flow ratio thickness amount
+    input content equiv equivalents eq passes cycles layers steps count setpoint angle feed rpm""")
+QUANTITIES = SETTINGS | _words(
+    "size mass weight volume length width height area diameter loading density"
+)
+RESULTS = _words("""ys uts el hv strength hardness elongation ductility modulus toughness yield
     conductivity resistivity efficiency overpotential porosity roughness selectivity conversion
     lifetime ee pce bandgap capacity purity activity phase phases outcome score rank measured
     observed result response output predicted calculated calc mean std stdev sd error err
     uncertainty chance extrapolates total sum cost price vec entropy enthalpy mismatch delta δ ω
-    omega electronegativity melting tm tg tc curie liquidus solidus"""
+    omega electronegativity melting tm tg tc curie liquidus solidus colour color appearance
+    morphology observation success""")
 
 _DATE = re.compile(
     r"(?:\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/. ](?:\d\d?|[A-Z][a-z]{2,8})[-/. ](?:19|20)\d\d)\b.*"
@@ -63,7 +72,7 @@ class Column:
         position = table.names.index(name)
         numbers = table.likely_numbers(position) if table.is_numeric(name) else None
         column = cls(name, position, table.unit(name), table.texts(name), numbers)
-        if column.names_a_category and any(map(str.strip, column.unreadable)):  # 1, 2, 3a
+        if column.names_a_category and column.unreadable:  # 1, 2, 3a
             return cls(name, position, column.unit, column.texts, None)
         return column
 
@@ -71,28 +80,44 @@ class Column:
     def words(self) -> list[str]:
         return words_of(self.name)
 
-    def says(self, vocabulary: str) -> bool:
-        return not set(self.words).isdisjoint(vocabulary.split())
+    def says(self, vocabulary: Set[str]) -> bool:
+        return not vocabulary.isdisjoint(self.words)
+
+    def shares_a_word(self, other: "Column") -> bool:
+        return self.says(set(other.words))
+
+    @property
+    def is_element(self) -> bool:
+        return len(self.words) == 1 and self.words[0].capitalize() in ELEMENTS
+
+    @property
+    def is_tagged(self) -> bool:
+        """Say whether the name is like "ID" or "Heat no.", and not "Number of passes"."""
+        return self.says(TAGS) and "of" not in self.words
 
     @property
     def names_a_category(self) -> bool:
         return self.says(CATEGORIES) and not self.says(QUANTITIES) and not self.unit
 
     @property
+    def names_a_setting(self) -> bool:
+        return (self.says(SETTINGS) or self.names_a_category) and not self.says(RESULTS)
+
+    @property
     def names_bookkeeping(self) -> bool:
         """Say whether the name is like "Batch no." or "Source", and not "Batch size"."""
-        words = [word for word in self.words if word not in TAGS.split()]
+        words = [word for word in self.words if word not in TAGS]
         if words in (["source"], ["data", "source"]):
             return True
         last = words[-1] if words else ""
-        return self.says(BOOKKEEPING) and last not in f"{QUANTITIES} {CATEGORIES}".split()
+        return self.says(BOOKKEEPING) and last not in QUANTITIES | CATEGORIES
 
-    @property
+    @cached_property
     def values(self) -> Floats:
         """The numbers that are there."""
         return np.empty(0) if self.numbers is None else self.numbers[~np.isnan(self.numbers)]
 
-    @property
+    @cached_property
     def unreadable(self) -> list[str]:
         gaps = [] if self.numbers is None else np.flatnonzero(np.isnan(self.numbers))
         return [self.texts[i] for i in gaps if not is_blank(self.texts[i])]
@@ -127,7 +152,7 @@ class Column:
     @property
     def is_dates(self) -> bool:
         if self.numbers is not None:  # A spreadsheet counts days from 1900.
-            return self.says("date timestamp") and bool((self.values > 30_000).all())
+            return self.says({"date", "timestamp"}) and bool((self.values > 30_000).all())
         return 2 * sum(bool(_DATE.fullmatch(text)) for text in self.texts[:50]) > len(
             self.texts[:50]
         )
@@ -149,13 +174,17 @@ class Column:
             30 if step > 4 * last_digit(values) else min(len(values), 20)
         )
 
-    @property
+    @cached_property
     def is_coded(self) -> bool:
         """Say whether its numbers name things, so that there is nothing between two of them."""
         if not self.is_whole or self.says(QUANTITIES) or self.distinct > MOST_LEVELS:
             return False
-        if self.names_a_category or (self.says(TAGS) and "of" not in self.words):
+        if self.names_a_category or self.is_tagged:
             return True
-        # Few whole numbers, each used again and again, that skip some and follow no step.
-        skips = np.ptp(self.values) >= self.distinct and common_step(self.values) == 1
-        return bool(skips and self.distinct <= 12 and len(self.values) >= 2.5 * self.distinct)
+        # Amounts are customary numbers, such as 1, 2, 5, 10. Codes are counted, with some missing.
+        levels = np.unique(self.values)
+        dense = self.distinct > max(4, 0.6 * (np.ptp(levels) + 1))
+        odd = np.isin(levels, [7, 11, 13, 17, 19]).any()
+        skips = np.ptp(levels) >= self.distinct and common_step(levels) == 1
+        few = self.distinct <= min(12, len(self.values) / 2.5)
+        return bool(skips and few and levels[0] >= 0 and (dense or odd))

@@ -111,15 +111,19 @@ def _old_table(source: Path, wanted: Sequence[str], keys: TableKeys) -> Table:
 
 def _report(guesses: Sequence[Guess], record: Record, keys: TableKeys) -> Iterator[str]:
     """Yield what was guessed, the doubtful guesses first."""
+    doubts: dict[tuple[bool, str], list[str]] = {}
     for guess in (each for each in guesses if not each.sure):
-        taken, flag = ("taken for a variable", "ignore") if guess.used else ("left out", "variable")
-        yield (
-            f"Unsure: {guess.name} is {taken}, as {guess.remark}. If it is "
-            f"{'a result or a label' if guess.used else 'a setting'}, run again with "
-            f"--{flag} {_value(guess.name)} --overwrite."
-        )
-    for variable in record.campaign.settings.variables:
+        doubts.setdefault((guess.used, guess.remark), []).append(guess.name)
+    for (used, remark), names in doubts.items():
+        taken, other = ("Taken for a variable", "result") if used else ("Left out", "setting")
+        flags = " ".join(f"--{'ignore' if used else 'variable'} {_value(name)}" for name in names)
+        yield f"Unsure of {', '.join(names)}. {taken}, as {remark}."
+        yield f"  For a {other}, run again with --overwrite and its flag: {flags}"
+    used = [guess for guess in guesses if guess.used]
+    for guess, variable in zip(used, record.campaign.settings.variables, strict=True):
         yield f"Variable: {_summary(variable)}"
+        if guess.sure and guess.remark and not isinstance(variable, Mixture):
+            yield f"  {guess.remark}"
         if isinstance(variable, Choice) and not variable.ordered:
             yield from _spellings(variable, record)
     for guess in (each for each in guesses if not each.used):

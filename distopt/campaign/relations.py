@@ -38,6 +38,16 @@ def rises_or_falls_with(column: Column, other: Column) -> bool:
     return alike and column.distinct >= 3 and len(codes) >= 8
 
 
+def tracks(column: Column, other: Column) -> bool:
+    """Say whether two columns are nearly proportional, as two measures of one property are."""
+    if column.numbers is None or other.numbers is None:
+        return False
+    both = ~np.isnan(column.numbers + other.numbers)
+    first, second = column.numbers[both], other.numbers[both]
+    varied = both.sum() >= 8 and np.ptp(first) > 0 and np.ptp(second) > 0
+    return bool(varied and abs(np.corrcoef(first, second)[0, 1]) > 0.95)
+
+
 def is_computed(column: Column, terms: Floats, *, log: bool = False) -> bool:
     """Say whether a column, or its logarithm, is linear in `terms` but for its rounding."""
     values = column.values

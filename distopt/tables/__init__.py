@@ -3,11 +3,12 @@
 from distopt.tables.cells import fold, is_blank
 from distopt.tables.grid import WORKBOOKS
 from distopt.tables.layout import read_table
-from distopt.tables.spellings import match_level, merge_spellings
+from distopt.tables.spellings import ELEMENTS, match_level, merge_spellings
 from distopt.tables.table import Table, key, listing, meaning
 from distopt.tables.write import Dialect, check_format, write_table
 
 __all__ = [
+    "ELEMENTS",
     "WORKBOOKS",
     "Dialect",
     "Table",

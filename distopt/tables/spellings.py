@@ -11,11 +11,12 @@ from collections.abc import Iterable
 
 from distopt.tables.cells import SUPERSCRIPTS
 
-_ELEMENTS = """H He Li Be B C N O F Ne Na Mg Al Si P S Cl Ar K Ca Sc Ti V Cr Mn Fe Co Ni Cu Zn Ga Ge
+_SYMBOLS = """H He Li Be B C N O F Ne Na Mg Al Si P S Cl Ar K Ca Sc Ti V Cr Mn Fe Co Ni Cu Zn Ga Ge
     As Se Br Kr Rb Sr Y Zr Nb Mo Tc Ru Rh Pd Ag Cd In Sn Sb Te I Xe Cs Ba La Ce Pr Nd Pm Sm Eu Gd Tb
     Dy Ho Er Tm Yb Lu Hf Ta W Re Os Ir Pt Au Hg Tl Pb Bi Po At Rn Fr Ra Ac Th Pa U Np Pu Am"""
+ELEMENTS = tuple(_SYMBOLS.split())
 # "tin" is the one element whose name spells a compound.
-_FORMULA = re.compile(rf"(?:{'|'.join(_ELEMENTS.split())})+|[Tt]in")
+_FORMULA = re.compile(rf"(?:{'|'.join(ELEMENTS)})+|[Tt]in")
 _AROMATIC_RING = re.compile(r"[bcnops]\]?([1-9]).*\1")
 
 

@@ -1,0 +1,83 @@
+"""The clues that tell a setting from a result: a column's values, its name and its place."""
+
+from collections.abc import Iterator, Sequence
+
+from distopt.campaign import relations
+from distopt.campaign.columns import RESULTS, Column
+from distopt.tables import fold
+
+PREDICTORS = 50
+"""The most columns from which another is predicted."""
+
+
+class Clues:
+    """Tables tend to keep their results together, at one end, and their settings at the other."""
+
+    def __init__(
+        self, goals: Sequence[Column], columns: Sequence[Column], components: Sequence[Column]
+    ) -> None:
+        self._goals = goals
+        elements = [c for c in columns if c.is_element]
+        self._amounts = {*components, *(elements if len(elements) > 2 else [])}
+        everything = [*columns, *components]
+        chosen = [
+            c for c in everything if c in self._amounts or (c.is_planned and not c.says(RESULTS))
+        ]
+        first, last = min(g.position for g in goals), max(g.position for g in goals)
+        left = [sum(c.position < first for c in group) for group in (chosen, everything)]
+        right = [sum(c.position > last for c in group) for group in (chosen, everything)]
+        self._sign, edge = (1, first) if left >= right else (-1, -last)
+        self.beyond = {c for c in everything if self.place(c) > edge}
+        """The columns on the other side of the goals than most settings, or between goals."""
+        self._apart = not any(c in self._amounts or c.names_a_setting for c in self.beyond)
+        self._near = sorted((c for c in everything if c not in self.beyond), key=self.place)
+        self._chosen = sorted((c for c in chosen if c not in self.beyond), key=self.place)
+
+    def place(self, column: Column) -> int:
+        """Return a position that rises from the settings' end of the table."""
+        return self._sign * column.position
+
+    def about(self, column: Column) -> Iterator[tuple[int, str]]:
+        """Yield each clue's weight, above 0 for a result and below for a setting, and its words."""
+        if column.says(RESULTS):
+            yield 3, "its name is that of a result"
+        elif column.names_a_setting or column in self._amounts:
+            yield -3, "its name is that of a setting"
+        if column in self.beyond and self._apart:
+            yield 2, "it stands among the results"
+        if column.numbers is None:
+            yield -1 if column in self.beyond else -2, "its values repeat"
+        elif column.is_planned:
+            yield -3, "its values repeat or lie on a step"
+        elif column not in self._amounts:
+            yield from self._about_scattered(column)
+
+    def _about_scattered(self, column: Column) -> Iterator[tuple[int, str]]:
+        chosen = self._chosen
+        inner = bool(chosen) and self.place(chosen[-1]) > self.place(column)
+        if inner:
+            yield -2, "it stands among the settings"
+        if len(chosen) >= max(2, (len(self._near) - len(chosen)) / 2) or column in self.beyond:
+            yield 1, "its values hardly repeat"
+        if any(_is_named_like(column, goal) for goal in self._goals):
+            yield 2, "it is named like a goal"
+        if len(chosen) > 1 and any(relations.tracks(column, goal) for goal in self._goals):
+            yield 2, "it tracks a goal"
+        earlier = [
+            c for c in (chosen if inner else self._near) if self.place(c) < self.place(column)
+        ]
+        if earlier and not column.gaps and not column.unreadable:
+            depends = relations.dependence(column, relations.terms_of(earlier[-PREDICTORS:]))
+            if depends:
+                yield 2, "the settings predict it"
+            elif depends is not None and column not in self.beyond and not column.says(RESULTS):
+                yield -2, "it varies freely of the other settings"
+
+
+def _is_named_like(column: Column, goal: Column) -> bool:
+    """Say whether it has the goal's unit, name or last word, as in "hse gap" and "gga gap"."""
+    return (
+        (column.unit not in ("", "%") and fold(column.unit) == fold(goal.unit))
+        or (len("".join(goal.words)) > 1 and set(goal.words) < set(column.words))
+        or (len(column.words) > 1 and column.words[-1:] == goal.words[-1:])
+    )

@@ -1,0 +1,113 @@
+"""Recognising columns that follow from others, and so cannot be chosen freely."""
+
+from collections.abc import Sequence
+from itertools import combinations
+
+import numpy as np
+
+from distopt.campaign import relations
+from distopt.campaign.columns import SETTINGS, Column
+
+SOURCES = 20
+"""The most columns of numbers that are tried as the sources of another."""
+
+Finding = tuple[str, bool]
+"""Why a column is derived, and whether that is sure."""
+
+
+def names(columns: Sequence[Column]) -> str:
+    return ", ".join(c.name for c in columns[:3]) + (", ..." if len(columns) > 3 else "")
+
+
+class Sources:
+    """The mixtures, and the columns so far found to be free."""
+
+    def __init__(self, mixtures: Sequence[Sequence[Column]], columns: Sequence[Column]) -> None:
+        self._mixtures = mixtures
+        self._choices: list[Column] = []
+        self._numbers: list[Column] = []
+        planned = [*(c for c in columns if c.is_planned), *(c for m in mixtures for c in m)]
+        groups = relations.grouping(planned or columns)
+        self._designs = np.unique(groups, return_index=True)[1]
+        """A row of each design. Replicates are no evidence that one setting fixes another."""
+
+    def add(self, column: Column) -> None:
+        if column.numbers is None or column.is_coded:
+            self._choices.append(column)
+        if column.numbers is not None:
+            self._numbers = [*self._numbers, column][-SOURCES:]
+
+    def explain(self, column: Column) -> Finding | None:
+        """Say what a column without gaps follows from, if anything."""
+        found = self._from_a_choice(column)
+        if found or column.numbers is None:
+            return found
+        return self._from_a_mixture(column) or self._from_numbers(column)
+
+    def _fix(self, sources: Sequence[Column], column: Column) -> bool:
+        groups = relations.grouping(sources)
+        return relations.surely_determines(groups[self._designs], column.codes[self._designs])
+
+    def _from_a_choice(self, column: Column) -> Finding | None:
+        """Recognise another name for a choice's levels, such as SMILES, or a property of each."""
+        for other in self._choices:
+            if relations.determines(other.codes, column.codes):
+                akin, same = column.shares_a_word(other), other.distinct == column.distinct
+                renames = same and column.distinct > 2
+                if (
+                    (same and akin)
+                    or (renames and relations.surely_determines(other.codes, column.codes))
+                    or self._fix([other], column)
+                ):
+                    return f"it follows from {other.name}", akin or not column.names_a_setting
+        return None
+
+    def _from_a_mixture(self, column: Column) -> Finding | None:
+        for members in self._mixtures:
+            amounts = relations.terms_of(members)
+            if np.allclose(column.values, amounts.sum(1), rtol=1e-4):
+                return f"it is the sum of {names(members)}", True
+            # A process may be the same for each composition, but would not differ for every one.
+            own = column.distinct > 0.7 * len(np.unique(amounts, axis=0))
+            if relations.is_computed(column, relations.with_entropy(amounts)) or (
+                own and not column.says(SETTINGS) and self._fix(members, column)
+            ):
+                return f"it is computed from {names(members)}", True
+        return None
+
+    def _from_numbers(self, column: Column) -> Finding | None:
+        for other in self._numbers:
+            if relations.rises_or_falls_with(column, other):
+                sure = column.shares_a_word(other) or not column.says(SETTINGS)
+                return f"it moves in step with {other.name}", sure
+        everything = [*self._numbers, *(c for members in self._mixtures for c in members)]
+        positive = [c for c in self._numbers if c.values.min() > 0]
+        for sources, log in ((everything, False), (positive, True)):
+            if _is_computed(column, sources, log):
+                for each in list(sources):  # Name only those that it needs.
+                    fewer = [c for c in sources if c is not each]
+                    sources = fewer if _is_computed(column, fewer, log) else sources
+                return f"it is computed from {names(sources)}", True
+        simpler = [c for c in self._numbers if c.is_planned and c.distinct < column.distinct]
+        for pair in combinations([] if column.says(SETTINGS) else simpler[:10], 2):
+            if self._fix(pair, column):
+                return f"it follows from {names(pair)}", True
+        return None
+
+
+def _is_computed(column: Column, sources: Sequence[Column], log: bool) -> bool:
+    """Test for a weighted sum of the sources or, with `log`, for a product of their powers."""
+    if not sources:
+        return False
+    terms = relations.terms_of(sources)
+    return relations.is_computed(column, np.log(terms) if log else terms, log=log)
+
+
+def same_mixture(one: Sequence[Column], other: Sequence[Column]) -> bool:
+    """Say whether two mixtures differ only by a factor for each component, as at% and wt% do."""
+    if len(one) != len(other):
+        return False
+    first, second = relations.terms_of(one), relations.terms_of(other)
+    varying = (first.std(0) > 0) & (second.std(0) > 0)
+    pairs = zip(first.T[varying], second.T[varying], strict=True)
+    return len(first) > 4 and varying.any() and all(np.corrcoef(a, b)[0, 1] > 0.9 for a, b in pairs)
