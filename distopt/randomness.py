@@ -15,6 +15,7 @@ class Role(IntEnum):
     ROLLOUT = 4
     REPLAY = 5
     GOALS = 7
+    SURROGATE = 9
 
 
 def stream(seed: int, role: Role, round_: int = 0, chunk: int = 0) -> np.random.Generator:

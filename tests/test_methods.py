@@ -161,7 +161,7 @@ def test_the_hybrid_switches_inside_a_batch():
 def test_a_failed_fit_is_survived_and_recorded(monkeypatch):
     study, _ = run("bo-logei")
     monkeypatch.setattr(
-        "distopt.surrogate.regression.log_density", lambda m, n, z: m.sum() * z.sum() * np.nan
+        "distopt.surrogate.evidence.Evidence.with_gradient", lambda self, theta: (np.nan, theta)
     )
     assert len(study.ask(2)) == 2
     assert "GP fit failed" in study.diagnostics.fallback

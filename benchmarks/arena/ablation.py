@@ -18,7 +18,7 @@ from benchmarks.arena import harness
 from benchmarks.arena.cases import BUDGET, MAIN, OTHERS, TABLES, case
 from benchmarks.arena.runs import Run, play
 from distopt.arrays import Floats
-from distopt.surrogate.structure import TERMS
+from distopt.surrogate.prior import PRIORS
 
 FUNCTIONS = [name for name in MAIN + OTHERS if name != "hea"]  # it has no known optimum
 _FLOOR = 0.3
@@ -26,7 +26,7 @@ _FLOOR = 0.3
 
 
 def _without_terms(word: str) -> AbstractContextManager[Any]:
-    return patch.dict(TERMS, {name: (1e-12, 0.1) for name in TERMS if name.startswith(word)})
+    return patch.dict(PRIORS, {name: (1e-12, 0.1) for name in PRIORS if name.startswith(word)})
 
 
 # Each part's removal: other settings, or a patch where users have no reason to want a setting.

@@ -1,4 +1,4 @@
-"""Gaussian processes: fitted with GPyTorch, predicted from through a cached factor.
+"""Gaussian processes in NumPy, published to methods as a `Belief` and to people as a `Forecaster`.
 
-Only `options` loads without torch.
+docs/surrogate.md describes the model.
 """

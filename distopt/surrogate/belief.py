@@ -5,24 +5,25 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-import torch
-from torch import Tensor
 
-from distopt.arrays import Floats, Ints
-from distopt.goals import Goals
+from distopt.arrays import Bools, Floats, Ints
 from distopt.surrogate.improvement import Hypervolume, folded, log_chance, log_ei
+from distopt.surrogate.outcome import Model
 from distopt.surrogate.reach import Reach
 from distopt.surrogate.regression import Fit
 
 _PENALTY = 5.0
 """What missing a limit by one standard deviation adds to the loss."""
+_AUGMENTATION = 0.05
+"""The weighted sum's share in Chebyshev's scalarisation (Knowles 2006)."""
+_NUDGE = 1e-5
 
 
 @dataclass(frozen=True)
 class Aim:
-    """One modelled outcome, and what is wanted of it on the model's scale."""
+    """One modelled outcome, and what is wanted of it on the scale of its fit."""
 
-    fit: Fit
+    model: Model
     weight: float = 0.0
     """Its share of the loss; 0 if it is only limited."""
     target: float | None = None
@@ -36,117 +37,117 @@ class Belief:
     rather than the best measurement, so that noise is not chased.
     """
 
-    def __init__(self, aims: list[Aim], goals: Goals, told: Tensor, reach: Reach | None) -> None:
-        self._reach = reach
-        self._aims, self._pareto, self._sign = aims, goals.pareto, goals[0].sign
+    def __init__(self, aims: list[Aim], pareto: bool, told: Floats, reach: Reach | None) -> None:
+        self._aims, self._pareto, self._known, self._reach = aims, pareto, told, reach
+        self._fits: list[Fit] = [aim.model.fit for aim in aims]
         self._objectives = [j for j, aim in enumerate(aims) if aim.weight]
-        self._weights = torch.tensor([aims[j].weight for j in self._objectives], dtype=told.dtype)
-        self._known = told
-        self.fallback = next((aim.fit.fallback for aim in aims if aim.fit.fallback), None)
-        self.ranking: Ints = self._loss(told).argsort(stable=True).numpy()
+        self._weights = np.array([aims[j].weight for j in self._objectives])
+        self.fallback = next((aim.model.fallback for aim in aims if aim.model.fallback), None)
+        self.ranking: Ints = self.loss_of(told).argsort(kind="stable")
         """The told designs, best first."""
+        self.suspect: Bools = np.zeros(len(told), bool)
+        """The told designs with a result that the others contradict. The GPs leave it out."""
+        self.unconfirmed: list[int] = []
+        """The suspects that would be best if they were right, and are due to be checked."""
+        self.flat = False
+        """Whether most results tie, and none is better."""
+        self.only_noise = False
+        """Whether the results vary as mere noise would."""
 
     def loss(self, features: Floats) -> Floats:
         """Return the predicted figure of merit, plus a penalty for missing limits."""
-        x = torch.tensor(features)
-        loss = self._loss(torch.stack([aim.fit.mean(x) for aim in self._aims], 1))
-        return (loss + self._reach.penalty(x) if self._reach else loss).numpy()
+        loss = self.loss_of(self._means(features))
+        return loss + self._reach.penalty(features)[0] if self._reach else loss
 
     def forecast(self, features: Floats) -> Floats:
         """Return the median prediction of the first goal, in the user's units."""
-        fit = self._aims[0].fit
-        return self._sign * fit.warp.inverse(fit.mean(torch.tensor(features)).numpy())
-
-    def _log_ei(self, x: Tensor) -> Tensor:
-        """Return log(expected improvement × chance of meeting the limits), differentiable."""
-        means, variances = [], []
-        score = -self._reach.penalty(x) if self._reach else x.new_zeros(())
-        for aim in self._aims:
-            mean, variance = aim.fit.moments(x)
-            if aim.limits:
-                score = score + log_chance(mean, variance.sqrt(), *aim.limits)
-            if aim.target is not None:
-                mean, variance = folded(mean - aim.target, variance)
-            means += [mean] * bool(aim.weight)
-            variances += [variance] * bool(aim.weight)
-        if not means or len(self._feasible) == 0:
-            return score
-        if self._pareto:
-            moments = torch.stack(means, 1), torch.stack(variances, 1)
-            return score + self._hypervolume.log_gain(*moments)
-        gap, variance = x.new_tensor(self._incumbent), x.new_zeros(())
-        for weight, mean, part in zip(self._weights.tolist(), means, variances, strict=True):
-            gap, variance = (
-                gap.sub(mean, alpha=weight),
-                variance.add(part, alpha=weight**2),
-            )
-        return score + log_ei(gap, variance.sqrt())
+        return self._aims[0].model.in_units(self._fits[0].mean(features))
 
     def log_ei(self, features: Floats) -> Floats:
         """Return log(expected improvement × chance of meeting the limits)."""
-        return self._log_ei(torch.tensor(features)).numpy()
+        score = self._log_ei(np.array([fit.moments(features) for fit in self._fits]))
+        return score - self._reach.penalty(features)[0] if self._reach else score
 
     def log_ei_gradient(self, features: Floats) -> tuple[Floats, Floats]:
-        """Return `log_ei` and its gradient: (m, d) -> (m,), (m, d)."""
-        x = torch.tensor(features, requires_grad=True)
-        with torch.enable_grad():
-            values = self._log_ei(x)
-            slopes = torch.autograd.grad(values.sum(), x)[0]
-        return values.detach().numpy(), slopes.nan_to_num(0, 0, 0).numpy()
+        """Return `log_ei` and its gradient: (m, d) -> (m,), (m, d).
+
+        The moments' gradients are exact. The score's derivatives by the moments are central
+        differences, so that each kind of goal has its formula written once.
+        """
+        moments = np.array([fit.moments(features) for fit in self._fits])
+        aims, _, m = moments.shape
+        nudges = _NUDGE * np.stack([moments[:, 1] ** 0.5, moments[:, 1]], 1)
+        each = np.eye(2 * aims).reshape(-1, aims, 2, 1) * nudges
+        nudged = np.concatenate([moments, *(moments + each), *(moments - each)], axis=2)
+        scores = self._log_ei(nudged)
+        above, below = scores[m:].reshape(2, aims, 2, m)
+        slopes = (above - below) / (2 * nudges)
+        gradient = sum(
+            fit.gradient(features, *by) for fit, by in zip(self._fits, slopes, strict=True)
+        )
+        penalty, push = self._reach.penalty(features) if self._reach else (0.0, 0.0)
+        return scores[:m] - penalty, np.nan_to_num(gradient - push, posinf=0, neginf=0)
 
     def with_pending(self, features: Floats) -> "Belief":
         """Return the belief once pending designs have turned out as predicted."""
         if len(features) == 0:
             return self
-        x, grown = torch.tensor(features), copy.copy(self)
-        means = torch.stack([aim.fit.mean(x) for aim in self._aims], 1)
-        grown._reach = self._reach and self._reach.assuming(x)
-        grown._known = torch.cat([self._known, means])
-        grown._aims = [Aim(a.fit.assuming(x), a.weight, a.target, a.limits) for a in self._aims]
-        for name in ("_feasible", "_incumbent", "_hypervolume"):
+        grown = copy.copy(self)
+        grown._known = np.vstack([self._known, self._means(features)])
+        grown._reach = self._reach and self._reach.with_pending(features)
+        grown._fits = [fit.with_pending(features) for fit in self._fits]
+        for name in ("_feasible", "_hypervolume"):
             vars(grown).pop(name, None)
         return grown
 
-    def _losses(self, means: Tensor) -> Tensor:
-        targets = [self._aims[j].target for j in self._objectives]
-        columns = zip(means[:, self._objectives].T, targets, strict=True)
-        losses = [z if target is None else (z - target).abs() for z, target in columns]
-        return torch.stack(losses, 1) if losses else means[:, :0]
-
-    def _shortfall(self, means: Tensor) -> Tensor:
-        limited = [
-            (z, aim.limits) for z, aim in zip(means.T, self._aims, strict=True) if aim.limits
-        ]
-        return sum(
-            ((z - z.clamp(*limits)).abs() for z, limits in limited), means.new_zeros(len(means))
-        )
-
-    def _loss(self, means: Tensor) -> Tensor:
+    def loss_of(self, means: Floats) -> Floats:
+        """Return the loss of given outcomes, on the scales of the fits: (m, aims) -> (m,)."""
         losses = self._losses(means)
         loss = losses @ self._weights
         if self._pareto:  # Chebyshev's form reaches the hollow parts of a front, too.
-            ideal = self._losses(self._known).amin(0)
-            loss = ((losses - ideal) * self._weights).amax(1) + 0.05 * loss
+            ideal = self._losses(self._known).min(0)
+            loss = ((losses - ideal) * self._weights).max(1) + _AUGMENTATION * loss
         return loss + _PENALTY * self._shortfall(means)
 
+    def _means(self, features: Floats) -> Floats:
+        return np.column_stack([fit.mean(features) for fit in self._fits])
+
+    def _log_ei(self, moments: Floats) -> Floats:
+        """The score of given means and variances: (aims, 2, m) -> (m,)."""
+        score, wanted = np.zeros(moments.shape[2]), []
+        for aim, (mean, variance) in zip(self._aims, moments, strict=True):
+            if aim.limits:
+                score += log_chance(mean, variance**0.5, *aim.limits)
+            if aim.target is not None:
+                wanted.append(folded(mean - aim.target, variance))
+            elif aim.weight:
+                wanted.append((mean, variance))
+        if not wanted or len(self._feasible) == 0:
+            return score
+        means, variances = np.transpose(wanted, (1, 2, 0))
+        if self._pareto:
+            return score + self._hypervolume.log_gain(means, variances)
+        gap = (self._feasible @ self._weights).min() - means @ self._weights
+        return score + log_ei(gap, (variances @ self._weights**2) ** 0.5)
+
+    def _losses(self, means: Floats) -> Floats:
+        losses = means[:, self._objectives]
+        for column, j in zip(losses.T, self._objectives, strict=True):
+            if (target := self._aims[j].target) is not None:
+                column[:] = np.abs(column - target)
+        return losses
+
+    def _shortfall(self, means: Floats) -> Floats:
+        shortfall = np.zeros(len(means))
+        for z, aim in zip(means.T, self._aims, strict=True):
+            if aim.limits:
+                shortfall += np.abs(z - z.clip(*aim.limits))
+        return shortfall
+
     @cached_property
-    def _feasible(self) -> Tensor:
+    def _feasible(self) -> Floats:
         return self._losses(self._known[self._shortfall(self._known) == 0])
 
     @cached_property
-    def _incumbent(self) -> float:
-        return float((self._feasible @ self._weights).min())
-
-    @cached_property
     def _hypervolume(self) -> Hypervolume:
-        return Hypervolume(self._feasible, self._losses(self._known).amax(0))
-
-
-def aim_at(goals: Goals, j: int, fit: Fit, weight: float) -> Aim:
-    """Carry goal j's target and limits to the scale of its model."""
-    goal = goals[j]
-    edges = np.sort(goal.sign * np.array(goal.limits))
-    finite = np.isfinite(edges)
-    edges[finite] = fit.warp(edges[finite])
-    target = None if goal.target is None else float(fit.warp(np.array([goal.target]))[0])
-    return Aim(fit, weight, target, (float(edges[0]), float(edges[1])) if goal.is_limited else None)
+        return Hypervolume(self._feasible, self._losses(self._known).max(0))

@@ -1,45 +1,73 @@
 """Predictions for people: in their units, with measurement noise, and checked on held-out data."""
 
+import math
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
-import torch
-from scipy.special import ndtr, ndtri
+from scipy.spatial.distance import cdist
+from scipy.special import ndtr, ndtri, stdtrit
 
-from distopt.arrays import Bools, Floats
+from distopt.arrays import Floats, Ints
 from distopt.errors import DistoptError
 from distopt.history import History
+from distopt.space.coding import Coding
 from distopt.surrogate.options import SurrogateOptions
-from distopt.surrogate.regression import Fit, Regression
+from distopt.surrogate.outcome import Model, Outcome
+from distopt.surrogate.prior import Prior
+from distopt.surrogate.regression import spread_evenly
+from distopt.surrogate.screening import Verdict, screen
 from distopt.threads import single_threaded
 
-_AT_ONCE = 1024
-_CLEARLY = 0.25
-"""What logarithms must gain in log density, per measurement. Where they gain less, they predict
-the highest values worse, by overshooting, and those are usually the ones that matter."""
+MOST_MODELLED = 5_000
+"""A GP takes n² memory and n³ time, so it sees at most this many results of a goal."""
+_EFFORT = 2
+_LEVEL = 0.9
+"""The coverage at which intervals are calibrated."""
+_CALIBRATED_ON = 500
+_BY_CHANCE = 1.5
+"""Over the root of their number: how far held-out errors may be off, in logarithms, by chance."""
+_NARROWEST = 0.2
+_NEAR_ZERO = 0.01
+"""Results that come within this share of their greatest to 0, and never pass it, cannot."""
+_HEADROOM = math.log(100)
+_NODES = ndtri((np.arange(32) + 0.5) / 32)
+_NODES /= _NODES.std()
+"""Equally likely normal deviates. Exact log-normal moments would be ruled by the farthest tail."""
 
 
 @dataclass(frozen=True)
 class Prediction:
-    """What measuring each of some designs may give: a normal or, if `log`, a log-normal."""
+    """What measuring each of some designs may give: a normal or, if `log`, a log-normal.
+
+    What would fall outside `bounds`, which are on the scale of `centre`, lies on them.
+    """
 
     centre: Floats
     width: Floats
     log: bool
+    bounds: tuple[float, float] = (-math.inf, math.inf)
 
-    @property
+    def _at(self, deviate: float) -> Floats:
+        value = np.clip(self.centre + deviate * self.width, *self.bounds)
+        return np.exp(value) if self.log else value
+
+    @cached_property
     def mean(self) -> Floats:
-        return np.exp(self.centre + self.width**2 / 2) if self.log else self.centre
+        median = self._at(0)
+        return median + sum(self._at(node) - median for node in _NODES) / len(_NODES)
 
-    @property
+    @cached_property
     def sd(self) -> Floats:
-        return self.mean * np.sqrt(np.expm1(self.width**2)) if self.log else self.width
+        squares = sum((self._at(node) - self.mean) ** 2 for node in _NODES)
+        # A prediction that lies wholly on a bound is no surer than the model behind it.
+        least = _NARROWEST * (self.mean * np.minimum(self.width, 1) if self.log else self.width)
+        return np.maximum(np.sqrt(squares / len(_NODES)), least)
 
     def interval(self, coverage: float = 0.9) -> tuple[Floats, Floats]:
         """Return the central interval that holds a measurement with this probability."""
-        reach = ndtri(0.5 + coverage / 2) * self.width
-        low, high = self.centre - reach, self.centre + reach
-        return (np.exp(low), np.exp(high)) if self.log else (low, high)
+        deviate = ndtri(0.5 + coverage / 2)
+        return self._at(-deviate), self._at(deviate)
 
     def chance(self, at_least: float | None = None, at_most: float | None = None) -> Floats:
         """Return the probability that a measurement lies within the limits."""
@@ -47,6 +75,10 @@ class Prediction:
             [-np.inf if at_least is None else at_least, np.inf if at_most is None else at_most]
         )
         low, high = np.log(np.maximum(edges, 1e-300)) if self.log else edges
+        floor, ceiling = self.bounds
+        if high < floor or low > ceiling:
+            return np.zeros_like(self.centre)
+        low, high = -np.inf if low <= floor else low, np.inf if high >= ceiling else high
         upper, lower = (ndtr((edge - self.centre) / self.width) for edge in (high, low))
         return np.asarray(upper - lower)
 
@@ -62,41 +94,30 @@ class Suspect:
 
 
 class Forecaster:
-    """A structured GP for each goal, whichever method proposes the designs."""
+    """A structured GP for each goal, whichever method proposes the designs.
+
+    It holds the results told when it was made, and fits each goal when first asked about it.
+    """
 
     def __init__(self, history: History) -> None:
-        self._history, amounts = history, history.space.coding.amounts
-        self._models: dict[str, tuple[Fit, bool]] = {}
-        for name, values in zip(history.goals.names, history.y.T, strict=True):
-            rows = ~np.isnan(values)
-            if rows.sum() < 2:
-                raise DistoptError(f"predicting {name!r} takes at least two measurements of it")
-            with single_threaded():
-                self._models[name] = _model(history.features[rows], values[rows], amounts)
+        self._goals = {
+            name: _GoalForecaster(name, history.space.coding, history.features, column)
+            for name, column in zip(history.goals.names, history.y.T, strict=True)
+        }
 
     def predict(self, features: Floats) -> dict[str, Prediction]:
         """Return a prediction for each goal."""
-        predictions = {}
-        for name, (fit, log) in self._models.items():
-            with single_threaded():
-                parts = [fit.moments(part) for part in torch.tensor(features).split(_AT_ONCE)]
-            mean, variance = (torch.cat(each) for each in zip(*parts, strict=True))
-            predictions[name] = _in_units(
-                fit, mean.numpy(), variance.numpy() + fit.posterior.noise, log
-            )
-        return predictions
+        with single_threaded():
+            return {name: goal.predict(features) for name, goal in self._goals.items()}
 
     def suspects(self) -> list[Suspect]:
-        """Return the measurements that the others contradict, in the order told."""
-        found = []
-        for name, values in zip(self._history.goals.names, self._history.y.T, strict=True):
-            rows = np.flatnonzero(~np.isnan(values))
-            measured, held_out = self.held_out(name)
-            low, high = held_out.interval(1 - 1e-4)
-            for i in np.flatnonzero((measured < low) | (measured > high)):
-                found.append(
-                    Suspect(int(rows[i]), name, float(measured[i]), float(held_out.mean[i]))
-                )
+        """Return the measurements that the others contradict, which predictions leave out."""
+        with single_threaded():
+            found = [
+                Suspect(int(goal.rows[each.row]), name, float(goal.values[each.row]), each.expected)
+                for name, goal in self._goals.items()
+                for each in goal.verdicts
+            ]
         return sorted(found, key=lambda suspect: suspect.row)
 
     def held_out(self, name: str) -> tuple[Floats, Prediction]:
@@ -104,33 +125,80 @@ class Forecaster:
 
         Replicates of a design are left out together. The hyperparameters stay those of all data.
         """
-        fit, log = self._models[name]
-        values = self._history.y[:, self._history.goals.names.index(name)]
-        features, values = self._history.features[~np.isnan(values)], values[~np.isnan(values)]
-        mean, variance = fit.warp(np.log(values) if log else values), np.empty(len(values))
-        groups = np.unique(features, axis=0, return_inverse=True)[1].ravel()
-        precision = fit.posterior.precision()
-        for group in range(groups.max() + 1):
-            rows = np.flatnonzero(groups == group)
-            errors, variances = fit.posterior.held_out(torch.tensor(rows), precision)
-            mean[rows], variance[rows] = mean[rows] - errors.numpy(), variances.numpy()
-        return values, _in_units(fit, mean, variance, log)
+        with single_threaded():
+            return self._goals[name].values, self._goals[name].held_out()
 
 
-def _model(features: Floats, values: Floats, amounts: Bools) -> tuple[Fit, bool]:
-    """Fit the values, or their logarithms if that explains them clearly better."""
-    options = SurrogateOptions(warp=False)
-    plain, logarithmic = Regression(options, amounts), Regression(options, amounts)
-    fit = plain.fit(features, values)
-    if values.min() > 0 and np.ptp(logs := np.log(values)) > 0:
-        handicap = logs.mean() + _CLEARLY
-        # The histogram alone must favour logarithms before a second fit is paid for.
-        if np.log(values.std() / logs.std()) > handicap:
-            other = logarithmic.fit(features, logs)
-            if logarithmic.evidence - handicap > plain.evidence:
-                return other, True
-    return fit, False
+class _GoalForecaster:
+    def __init__(self, name: str, coding: Coding, features: Floats, column: Floats) -> None:
+        self._name, self._coding = name, coding
+        self.rows = np.flatnonzero(~np.isnan(column))
+        self._features, self.values = features[self.rows], column[self.rows]
 
+    @cached_property
+    def verdicts(self) -> list[Verdict]:
+        return screen(Prior("structured", self._coding), self._features, self.values)
 
-def _in_units(fit: Fit, mean: Floats, variance: Floats, log: bool) -> Prediction:
-    return Prediction(fit.warp.inverse(mean), np.sqrt(variance) * fit.warp.unit * fit.warp.sd, log)
+    @cached_property
+    def _modelled(self) -> Ints:
+        """The results that the GP is given."""
+        if len(self.values) < 2:
+            raise DistoptError(f"predicting {self._name!r} takes at least two measurements of it")
+        trusted = np.delete(np.arange(len(self.values)), [each.row for each in self.verdicts])
+        return trusted[spread_evenly(self.values[trusted], MOST_MODELLED)]
+
+    @cached_property
+    def _model(self) -> Model:
+        options = SurrogateOptions(kernel="structured", warp=False)
+        outcome = Outcome(options, self._coding, 0, may_log=True, screens=False, effort=_EFFORT)
+        return outcome.fit(self._features[self._modelled], self.values[self._modelled])
+
+    @cached_property
+    def _errors(self) -> Floats:
+        """The modelled results' held-out errors, and their variances."""
+        groups = np.unique(self._features[self._modelled], axis=0, return_inverse=True)[1]
+        return self._model.fit.held_out(groups.ravel())
+
+    @cached_property
+    def _widening(self) -> float:
+        """The factor on the GP's standard deviations that makes its intervals hold.
+
+        Few results say little about their own spread, as Student's t accounts for. Many show by
+        their held-out errors how far the GP is off. Each counts by its distance from the others,
+        since a tight cluster says nothing about new designs.
+        """
+        n, quantile = len(self._modelled), 0.5 + _LEVEL / 2
+        student = stdtrit(max(n - 1, 2), quantile) / ndtri(quantile)
+        features, rows = self._features[self._modelled], slice(None, None, 1 + n // _CALIBRATED_ON)
+        distances = cdist(features[rows], features)
+        gaps = distances.min(1, where=distances > 0, initial=np.inf)
+        if np.isinf(gaps).any() or np.ptp(self.values[self._modelled]) == 0:
+            return float(student)
+        errors, variances = self._errors[:, rows]
+        surprises = np.abs(errors) / variances**0.5
+        found = np.quantile(surprises, _LEVEL, weights=gaps, method="inverted_cdf")
+        off = math.log(max(found / ndtri(quantile), _NARROWEST))
+        chance = _BY_CHANCE * np.linalg.norm(gaps) / gaps.sum()
+        return float(student * math.exp(off - np.clip(off, -chance, chance)))
+
+    def predict(self, features: Floats) -> Prediction:
+        return self._in_units(*self._model.fit.measurement(features))
+
+    def held_out(self) -> Prediction:
+        modelled, moments = self._modelled, np.empty((2, len(self.values)))
+        errors, variances = self._errors
+        moments[:, modelled] = self._model.standardise(self.values[modelled]) - errors, variances
+        others = np.delete(np.arange(len(self.values)), modelled)
+        moments[:, others] = self._model.fit.measurement(self._features[others])
+        return self._in_units(*moments)
+
+    def _in_units(self, mean: Floats, variance: Floats) -> Prediction:
+        warp, log, values = self._model.fit.warp, self._model.log, self.values[self._modelled]
+        low, high, bounds = float(values.min()), float(values.max()), (-math.inf, math.inf)
+        if log:
+            headroom = max(math.log(high / low) / 2, _HEADROOM)
+            bounds = math.log(low) - headroom, math.log(high) + headroom
+        elif 0 <= low < _NEAR_ZERO * high:
+            bounds = _NEAR_ZERO * low, math.inf
+        width = self._widening * warp.spread * np.sqrt(variance)
+        return Prediction(warp.inverse(mean), width, log, bounds)

@@ -1,39 +1,54 @@
-"""The map from a design's features to the inputs that a GP sees."""
+"""The map from a design's features to the unit cube that a kernel sees."""
 
 from dataclasses import dataclass
 
 import numpy as np
-import torch
-from torch import Tensor
 
-from distopt.arrays import Bools, Floats
+from distopt.arrays import Bools, Floats, Ints
 
-_TRACE_POWER = 0.8
-_SOFTENING = 1e-4
-"""Keeps the slope finite at zero, for the methods that follow gradients."""
+_LEAST_TRACE = 1e-4
+_NUDGE = 1e-6
 
 
 @dataclass(frozen=True)
 class Frame:
     """Makes the box around both the space and the data the unit cube.
 
-    Small amounts of a mixture's component are stretched. A trace changes a material out of
-    proportion: the entropy of mixing and solution hardening both rise steeply from zero.
+    It can stretch small amounts of a mixture's components, since a trace may change a material out
+    of proportion. Below the least amount that was measured the data cannot show that, so there the
+    stretch levels off.
     """
 
-    origin: Tensor
-    extent: Tensor
-    amounts: Tensor | None
+    origin: Floats
+    extent: Floats
+    amounts: Ints
+    """The features that are amounts of a component that may be absent."""
+    traces: Floats
+    """The least amount of each that was measured, apart from none."""
 
     @classmethod
-    def around(cls, features: Floats, amounts: Bools) -> "Frame":
-        origin = torch.tensor(np.minimum(features.min(0), 0))
-        extent = torch.tensor(np.maximum(features.max(0), 1)) - origin
-        return cls(origin, extent, torch.tensor(amounts) if amounts.any() else None)
+    def around(cls, features: Floats, is_amount: Bools) -> "Frame":
+        origin = np.minimum(features.min(0), 0)
+        extent = np.maximum(features.max(0), 1) - origin
+        amounts = np.flatnonzero(is_amount)
+        measured = ((features - origin) / extent)[:, amounts]
+        traces = measured.min(0, where=measured > 0, initial=1.0)
+        return cls(origin, extent, amounts, np.maximum(traces, _LEAST_TRACE))
 
-    def __call__(self, features: Tensor) -> Tensor:
-        x = (features - self.origin) / self.extent
-        if self.amounts is None:
+    def __call__(self, features: Floats) -> Floats:
+        return (features - self.origin) / self.extent
+
+    def stretch(self, x: Floats, power: float) -> Floats:
+        """Raise the amounts in `x`, which lies in the cube, to a power; 0 and 1 stay in place."""
+        if len(self.amounts) == 0:
             return x
-        bent = x * (x.abs() + _SOFTENING) ** (_TRACE_POWER - 1)
-        return torch.where(self.amounts, bent, x)
+        amounts, stretched = x[:, self.amounts], x.copy()
+        size = np.hypot(amounts, self.traces) / np.hypot(1, self.traces)
+        stretched[:, self.amounts] = amounts * size ** (power - 1)
+        return stretched
+
+    def slopes(self, x: Floats, power: float) -> tuple[Floats, Floats]:
+        """Return the derivatives of `stretch` by `x` and by the logarithm of the power."""
+        by_x = self.stretch(x + _NUDGE, power) - self.stretch(x - _NUDGE, power)
+        by_power = self.stretch(x, power * (1 + _NUDGE)) - self.stretch(x, power * (1 - _NUDGE))
+        return by_x / (2 * _NUDGE), by_power / (2 * _NUDGE)

@@ -1,122 +1,135 @@
-"""A fitted GP as an immutable value: hyperparameters, a Cholesky factor and weights."""
+"""A GP conditioned on data, as an immutable value."""
 
 import copy
-from collections.abc import Callable
+from collections.abc import Iterator
 
-import torch
-from torch import Tensor
+import numpy as np
+from scipy.linalg import blas, lapack
 
-from distopt.surrogate.matern import matern
-from distopt.surrogate.model import OFFSET_VARIANCE, Kernel, factorise
-from distopt.surrogate.structure import Structure
+from distopt.arrays import Floats, Ints
+from distopt.surrogate.evidence import factorise
+from distopt.surrogate.kernel import Kernel, Points
 
-_CELLS = 2**17
-"""Entries of a cross-covariance made at once: small enough to stay in the processor's cache."""
+_CELLS = 2**15
+"""Entries of a cross-covariance made at once: few enough to stay in the processor's cache."""
+_FEWEST_ROWS = 128
 _EXACT = 1e-6
+_LEAST_VARIANCE = 1e-12
 _DIRECTIONS = 10
 
 
 class Posterior:
-    """The latent function given standardised values `z` at `x`, all on the model's scales."""
+    """The latent function, given standardised values `z` at `features`."""
 
-    def __init__(self, kernel: Kernel, x: Tensor, z: Tensor) -> None:
-        with torch.no_grad():
-            noise, variance, self._metric, self._weights = kernel.unpack()
-        self.noise, self._variance = float(noise), float(variance)
-        self._anchor(x)
-        self._factor = factorise(self._in_parts(self._cross, x), self.noise)
-        self._weigh(torch.cholesky_solve(z[:, None], self._factor))
-        self.fitted = z - self.noise * self._alpha[:, 0]
-        """The mean at `x`."""
+    def __init__(self, kernel: Kernel, features: Floats, z: Floats) -> None:
+        self.kernel, self.noise, self.z = kernel, kernel.noise, z
+        self._points = self._told = kernel.points(features)
+        self._table = self._table_of(self._points)
+        matrix = np.vstack([self._cross(part) for part in self._parts(features)])
+        factor = factorise(matrix, self.noise)
+        self._alpha: Floats = lapack.dpotrs(factor, z, lower=True)[0]
+        self._whitener: Floats = lapack.dtrtri(factor, lower=True, overwrite_c=True)[0]
+        self._rough_mean = self._table @ self._alpha
+        self.fitted = z - self.noise * self._alpha
+        """The mean at `features`."""
 
-    def _anchor(self, x: Tensor) -> None:
-        self._x, self._scaled = x, self._metric(x)
-        self._structure = Structure(x, self._weights) if len(self._weights) else None
+    def _table_of(self, points: Points) -> Floats:
+        knots = self.kernel.knots(points)
+        return knots.table(self.kernel.scales.rough) if knots else np.empty((0, len(points.x)))
 
-    def _weigh(self, alpha: Tensor) -> None:
-        self._alpha, self._offset = alpha, OFFSET_VARIANCE * float(alpha.sum())
-        self._rough_mean = self._structure.table @ alpha if self._structure else alpha
+    def _parts(self, features: Floats) -> Iterator[Points]:
+        rows = max(_CELLS // len(self._points.x), _FEWEST_ROWS)
+        points = self.kernel.points(features)
+        for start in range(0, max(len(features), 1), rows):
+            yield Points(*(part[start : start + rows] for part in points))
 
-    def _in_parts(self, compute: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
-        rows = max(_CELLS // self._x.shape[0], 256)
-        return compute(x) if x.shape[0] <= rows else torch.cat([compute(p) for p in x.split(rows)])
+    def _cross(self, points: Points) -> Floats:
+        cross = self.kernel.covariance(points, self._points)
+        if knots := self.kernel.knots(points):
+            cross += knots.look_up(self._table)
+        return cross
 
-    def _smooth(self, x: Tensor) -> Tensor:
-        correlation = matern(self._metric(x), self._scaled)
-        if self._structure is None:
-            return self._variance * correlation
-        return self._structure.add_trend(correlation, x, self._variance)
+    def _whiten(self, cross: Floats) -> Floats:
+        """Return cross L⁻ᵀ for the data's Cholesky factor L, in the place of `cross`."""
+        return blas.dtrmm(1.0, self._whitener, cross.T, lower=True, overwrite_b=True).T
 
-    def _cross(self, x: Tensor) -> Tensor:
-        cross = self._smooth(x).add_(OFFSET_VARIANCE)
-        return (
-            cross.add_(self._structure.rough(x, self._structure.table))
-            if self._structure
-            else cross
-        )
-
-    def _prior_variance(self, x: Tensor) -> Tensor | float:
-        stationary = self._variance + OFFSET_VARIANCE
-        return self._structure.variance(x) + stationary if self._structure else stationary
-
-    def _whiten(self, cross: Tensor) -> Tensor:
-        solved: Tensor = torch.linalg.solve_triangular(
-            self._factor.T, cross, upper=True, left=False
-        )
-        return solved
-
-    def mean(self, x: Tensor) -> Tensor:
+    def mean(self, features: Floats) -> Floats:
         """(m, d) -> (m,); several times cheaper than `moments`."""
-        mean = self._in_parts(lambda part: self._smooth(part) @ self._alpha, x)
-        if self._structure:
-            mean = mean + self._structure.rough(x, self._rough_mean)
-        return mean[:, 0] + self._offset
+        means = []
+        for points in self._parts(features):
+            mean = self.kernel.covariance(points, self._told) @ self._alpha
+            knots = self.kernel.knots(points)
+            means.append(mean + knots.look_up(self._rough_mean) if knots else mean)
+        return np.concatenate(means)
 
-    def moments(self, x: Tensor) -> tuple[Tensor, Tensor]:
-        """Return the mean and the variance without noise, differentiable in `x`."""
-        mean, explained = self._in_parts(self._project, x).unbind(1)
-        return mean, (self._prior_variance(x) - explained).clamp_min(1e-12)
+    def moments(self, features: Floats) -> Floats:
+        """Return the means, and the variances without noise: (m, d) -> (2, m)."""
+        moments = []
+        for points in self._parts(features):
+            cross, variance = self._cross(points), self.kernel.variance(points)
+            if knots := self.kernel.knots(points):
+                variance += knots.variance(self.kernel.scales.rough)[0]
+            mean = cross[:, : len(self._alpha)] @ self._alpha
+            whitened = self._whiten(cross)
+            variance -= np.einsum("ij,ij->i", whitened, whitened)
+            moments.append([mean, np.maximum(variance, _LEAST_VARIANCE)])
+        return np.hstack(moments)
 
-    def _project(self, x: Tensor) -> Tensor:
-        """The mean, and the variance that the data explains: (m, d) -> (m, 2)."""
-        cross = self._cross(x)
-        whitened = self._whiten(cross)
-        return torch.cat([cross @ self._alpha, (whitened * whitened).sum(1, keepdim=True)], 1)
+    def gradient(self, features: Floats, by_mean: Floats, by_variance: Floats) -> Floats:
+        """Return the gradient of by_mean × mean + by_variance × variance at each design."""
+        kernel, points = self.kernel, self.kernel.points(features)
+        weights = -2 * by_variance[:, None] * (self._whiten(self._cross(points)) @ self._whitener)
+        weights[:, : len(self._alpha)] += np.outer(by_mean, self._alpha)
+        gradient = kernel.by_features(kernel.pull(points, self._points, weights))
+        if kernel.prior.structured:
+            gradient += kernel.by_features(kernel.pull_variance(points, by_variance))
+        if knots := kernel.knots(points):
+            by_x = knots.gradient(self._table, weights)
+            by_x += by_variance[:, None] * knots.variance(kernel.scales.rough)[1]
+            gradient[:, kernel.prior.numeric] += by_x / kernel.frame.extent[kernel.prior.numeric]
+        return gradient
 
-    def assuming(self, x: Tensor) -> "Posterior":
-        """Return the posterior after measuring `x` and finding just what was expected.
+    def with_pending(self, features: Floats) -> "Posterior":
+        """Return the posterior after finding just what was expected: the Kriging believer.
 
         The measurement is taken as exact: a noisy one would hardly discourage its own repeat.
         """
-        grown, n = copy.copy(self), len(self._x)
-        grown._anchor(torch.cat([self._x, x]))
-        cross = grown._cross(x)
-        left = self._whiten(cross[:, :n])
-        grown._factor = torch.block_diag(
-            self._factor, factorise(cross[:, n:] - left @ left.T, _EXACT)
-        )
-        grown._factor[n:, :n] = left
-        grown._weigh(torch.cat([self._alpha, x.new_zeros(len(x), 1)]))
+        grown, new, n = copy.copy(self), self.kernel.points(features), len(self._points.x)
+        grown._points = Points(*map(np.vstack, zip(self._points, new, strict=True)))
+        grown._table = np.hstack([self._table, self._table_of(new)])
+        cross = grown._cross(new)
+        left = self._whiten(cross[:, :n].copy())
+        remaining = cross[:, n:] - left @ left.T
+        floor = _EXACT * max(
+            1.0, 1e-3 * cross.max()
+        )  # rounding errors grow with the prior variance
+        corner = lapack.dtrtri(factorise(remaining, floor), lower=True)[0]
+        grown._whitener = np.zeros((cross.shape[1],) * 2, order="F")
+        grown._whitener[:n, :n] = self._whitener
+        grown._whitener[n:] = np.hstack([-corner @ left @ self._whitener, corner])
         return grown
 
-    def directions(self, x: Tensor) -> Tensor:
-        """Return the principal directions of the mean's gradient at `x`, the strongest of length 1.
+    def directions(self, features: Floats) -> Floats:
+        """Return the principal directions of the mean's gradient, the strongest of length 1.
 
-        This is the average gradient outer product. Across a
-        rotated valley it is large, and along it small.
+        They come from the average gradient outer product, which is large across a rotated valley
+        and small along it.
         """
-        with torch.enable_grad():
-            x = x.clone().requires_grad_()
-            slopes = torch.nn.functional.normalize(torch.autograd.grad(self.mean(x).sum(), x)[0])
-        sizes, axes = torch.linalg.eigh(slopes.T @ slopes)
-        scaled: Tensor = axes * (sizes / sizes[-1].clamp_min(1e-12)).clamp_min(0).sqrt()
-        return scaled[:, -_DIRECTIONS:]
+        ones = np.ones(len(features))
+        slopes = self.gradient(features, ones, 0 * ones) * self.kernel.frame.extent
+        slopes /= np.maximum(np.linalg.norm(slopes, axis=1, keepdims=True), 1e-12)
+        _, sizes, axes = np.linalg.svd(slopes, full_matrices=False)
+        return (axes.T * sizes / max(sizes[0], 1e-12))[:, :_DIRECTIONS]
 
-    def held_out(self, rows: Tensor, precision: Tensor) -> tuple[Tensor, Tensor]:
-        """Return the errors and variances, with noise, of predicting `rows` from all the others."""
-        covariance = torch.linalg.inv(precision[rows][:, rows])
-        return covariance @ self._alpha[rows, 0], covariance.diagonal()
+    def held_out(self, groups: Ints) -> Floats:
+        """Predict each row from the other groups: the errors, and the variances with noise.
 
-    def precision(self) -> Tensor:
-        """Return the inverse of the data's covariance, which `held_out` needs."""
-        return torch.cholesky_inverse(self._factor)
+        See Rasmussen and Williams 2006, eq. 5.12, here for blocks of rows.
+        """
+        variances = 1 / np.einsum("ij,ij->j", self._whitener, self._whitener)
+        errors = variances * self._alpha
+        for group in np.flatnonzero(np.bincount(groups) > 1):
+            columns = self._whitener[:, rows := np.flatnonzero(groups == group)]
+            covariance = np.linalg.inv(columns.T @ columns)
+            errors[rows], variances[rows] = covariance @ self._alpha[rows], covariance.diagonal()
+        return np.array([errors, variances])

@@ -1,132 +1,135 @@
-"""One outcome's GP, kept up to date as measurements arrive."""
+"""GP regression whose hyperparameters carry over from one fit to the next."""
 
 import math
 from dataclasses import dataclass, replace
 
 import numpy as np
-import torch
-from scipy.optimize import minimize
-from torch import Tensor
 
-from distopt.arrays import Bools, Floats
+from distopt.arrays import Floats, Ints
+from distopt.surrogate.evidence import Evidence, power_at
 from distopt.surrogate.frame import Frame
-from distopt.surrogate.model import Kernel, log_density
-from distopt.surrogate.options import SurrogateOptions
+from distopt.surrogate.kernel import Kernel
 from distopt.surrogate.posterior import Posterior
-from distopt.surrogate.warp import Warp, box_cox, positive
+from distopt.surrogate.prior import Prior
+from distopt.surrogate.warp import Warp
 
-FIT_UP_TO = 400
+TUNED_ON = 400
 """Hyperparameters are fitted on at most this many designs; predictions use all of them."""
 _WARM_STEPS, _COLD_STEPS = 12, 30
 _RESTART_GROWTH = 1.5
-_POWER_SD = 0.5
-_LARGEST = 1e50
-"""Larger values, which stand for "very bad", would overflow when raised to a power."""
+_BETTER_SHARE, _MOST_SLOPES = 0.6, 100
+"""The best designs, at which the directions are measured."""
+OPT = {"steps": 6}
 
 
 @dataclass(frozen=True)
 class Fit:
-    """A posterior with the maps that lead to its scales."""
+    """One posterior for each sample of the hyperparameters, and the warp that they share."""
 
-    posterior: Posterior
+    members: tuple[Posterior, ...]
     warp: Warp
-    frame: Frame
-    fallback: str | None = None
 
-    def mean(self, features: Tensor) -> Tensor:
-        return self.posterior.mean(self.frame(features))
+    @property
+    def fitted(self) -> Floats:
+        """The mean at the designs that were fitted."""
+        return np.mean([member.fitted for member in self.members], 0)
 
-    def moments(self, features: Tensor) -> tuple[Tensor, Tensor]:
-        return self.posterior.moments(self.frame(features))
+    def mean(self, features: Floats) -> Floats:
+        return np.mean([member.mean(features) for member in self.members], 0)
 
-    def assuming(self, features: Tensor) -> "Fit":
-        return replace(self, posterior=self.posterior.assuming(self.frame(features)))
+    def moments(self, features: Floats) -> Floats:
+        """Return the members' average mean and variance, without noise: (m, d) -> (2, m)."""
+        return np.mean([member.moments(features) for member in self.members], 0)
+
+    def gradient(self, features: Floats, by_mean: Floats, by_variance: Floats) -> Floats:
+        """Return the gradient of by_mean × mean + by_variance × variance at each design."""
+        return np.mean([each.gradient(features, by_mean, by_variance) for each in self.members], 0)
+
+    def with_pending(self, features: Floats) -> "Fit":
+        return replace(self, members=tuple(each.with_pending(features) for each in self.members))
+
+    def measurement(self, features: Floats) -> Floats:
+        """Return the mean and variance of a new measurement: (m, d) -> (2, m)."""
+        return _mixed(
+            [each.moments(features) + np.array([[0], [each.noise]]) for each in self.members]
+        )
+
+    def held_out(self, groups: Ints) -> Floats:
+        """Return the error and its variance when each group is predicted from the others."""
+        return _mixed([member.held_out(groups) for member in self.members])
+
+
+def _mixed(moments: list[Floats]) -> Floats:
+    """The mean and variance of an even mixture."""
+    means, variances = np.swapaxes(moments, 0, 1)
+    return np.array([means.mean(0), variances.mean(0) + means.var(0)])
+
+
+def spread_evenly(values: Floats, most: int) -> Ints:
+    """Return up to `most` rows at even steps through the values' order, the least first."""
+    places = np.linspace(0, len(values) - 1, min(len(values), most)).round().astype(int)
+    return np.argsort(values, kind="stable")[places]
 
 
 class Regression:
-    """Maximises the posterior density of the hyperparameters, starting from the last fit."""
+    """Holds the most probable hyperparameters and, if asked to, samples around them."""
 
-    def __init__(self, options: SurrogateOptions, amounts: Bools) -> None:
-        """`amounts` says of each feature whether it is a mixture's component that may be absent."""
-        self._options, self._kernel = options, Kernel(options.kernel, len(amounts))
-        self._amounts = amounts & self._kernel.structured
-        self._raw = np.zeros(len(self._kernel.raw) + 1)  # The last entry gives the warp's power.
-        self._fitted_at = self._restarted_at = 0
+    def __init__(self, prior: Prior, warps: bool, from_zero: bool = False) -> None:
+        self._prior, self._warps, self._from_zero = prior, warps, from_zero
+        self.reset()
+
+    def reset(self) -> None:
+        """Return to the prior's medians."""
+        self._theta = np.zeros(self._prior.size + 1)
+        self._samples = self._theta[None]
+        self._directions: Floats | None = None
         self._last: Posterior | None = None
-        self.evidence = -np.inf
-        """The last fit's log posterior density, per design and in the units of the values."""
+        self._restarted_at = 0
 
-    def fit(self, features: Floats, values: Floats) -> Fit:
-        """Model `values`, for which smaller is better. A numerical failure is survived."""
-        values = values.clip(-_LARGEST, _LARGEST)
-        frame = Frame.around(features, self._amounts)
-        x, fallback = frame(torch.tensor(features)), None
-        if len(x) > self._fitted_at * (1 + self._options.refit_growth) or self._is_upset(values):
-            try:
-                self._tune(x, values)
-            except FloatingPointError as error:
-                fallback = f"kept the last hyperparameters, because the GP fit failed: {error}"
-        try:
-            return Fit(*self._condition(x, values), frame, fallback)
-        except FloatingPointError as error:
-            self._raw = np.zeros_like(self._raw)
-            fallback = f"reset the GP's hyperparameters, because {error}"
-            return Fit(*self._condition(x, values), frame, fallback)
+    def tune(
+        self,
+        features: Floats,
+        values: Floats,
+        samples: int = 1,
+        rng: np.random.Generator | None = None,
+    ) -> float:
+        """Fit the hyperparameters; return their log posterior density, for each design.
 
-    def _is_upset(self, values: Floats) -> bool:
-        """Whether a new value dwarfs those that the hyperparameters were fitted to."""
-        return bool(np.ptp(values) > 5 * np.ptp(values[: self._fitted_at]))
-
-    def _condition(self, x: Tensor, values: Floats) -> tuple[Posterior, Warp]:
-        self._kernel.raw.data = torch.tensor(self._raw[:-1])
-        warp = Warp.of(values, 1 + _POWER_SD * float(self._raw[-1]))
-        self._last = Posterior(self._kernel, x, torch.tensor(warp(values)))
-        return self._last, warp
-
-    def _tune(self, x: Tensor, values: Floats) -> None:
-        n, starts = len(x), [(self._raw, _WARM_STEPS)] * bool(self._fitted_at)
-        if n > self._restarted_at * _RESTART_GROWTH:
-            starts.append((np.zeros_like(self._raw), _COLD_STEPS))
-            self._restarted_at = n
-        self._fitted_at = n
+        Raises:
+            FloatingPointError: The fit failed, and the hyperparameters are unchanged.
+        """
         if np.ptp(values) == 0:
-            return
-        origin, unit = positive(values)
-        rows = np.linspace(0, n - 1, min(n, FIT_UP_TO)).round().astype(int)
-        rows = np.argsort(values, kind="stable")[rows]
-        x, logs = x[rows], torch.tensor(np.log((values[rows] - origin) / unit))
-        kernel, terms = self._kernel, self._kernel.terms(x, x)
-        plain = logs.exp()
-        if kernel.adaptive and self._last:
-            kernel.directions = self._last.directions(x[: math.ceil(0.6 * len(x))])  # The best.
+            return math.inf
+        rows, directions = spread_evenly(values, TUNED_ON), None
+        if self._prior.adaptive and self._last:
+            better = rows[: math.ceil(_BETTER_SHARE * len(rows))]
+            directions = self._last.directions(features[better[:_MOST_SLOPES]])
+        frame, warp = (
+            Frame.around(features, self._prior.is_amount),
+            Warp.of(values, self._from_zero),
+        )
+        evidence = Evidence(self._prior, frame, features[rows], values[rows], warp, directions)
+        starts = [(self._theta, _WARM_STEPS)] if self._restarted_at else []
+        if len(values) > _RESTART_GROWTH * self._restarted_at:
+            starts.append((np.zeros_like(self._theta), _COLD_STEPS))
+            self._restarted_at = len(values)
+        found = [evidence.maximise(start, steps, self._warps) for start, steps in starts]
+        theta, density = max(found, key=lambda each: each[1])
+        drawn = (
+            evidence.sample(theta, samples, OPT["steps"], rng)
+            if rng and samples > 1
+            else theta[None]
+        )
+        self._theta, self._samples, self._directions = theta, drawn, directions
+        return density / len(rows)
 
-        def loss(raw: Floats) -> tuple[float, Floats]:
-            kernel.raw.data, bend = (
-                torch.tensor(raw[:-1]),
-                torch.tensor(raw[-1], requires_grad=True),
-            )
-            with torch.enable_grad():
-                bent = box_cox(logs, 1 + _POWER_SD * bend) if self._options.warp else plain
-                sd, mean = torch.std_mean(bent, correction=0)
-                density = log_density(*kernel.covariance(x, x, terms), (bent - mean) / sd)
-                density = density + _POWER_SD * bend * logs.sum() - len(x) * sd.log()
-                slopes = torch.autograd.grad(density, [kernel.raw, bend])
-            slope = np.append(slopes[0].numpy(), slopes[1].item() * self._options.warp)
-            if not np.isfinite(slope).all():
-                raise FloatingPointError("the likelihood is not finite")
-            return (raw @ raw / 2 - density.item()) / len(x) ** 0.5, (raw - slope) / len(x) ** 0.5
-
-        bounds = [(-6.0, 6.0)] * (len(self._raw) - 1) + [(-3.0, 3.0)]
-        results = [
-            minimize(
-                loss,
-                start,
-                jac=True,
-                method="L-BFGS-B",
-                bounds=bounds,
-                options={"maxfun": steps, "ftol": 1e-5, "gtol": 0.02},
-            )
-            for start, steps in starts
+    def condition(self, features: Floats, values: Floats) -> Fit:
+        """Return the posteriors under the present hyperparameters."""
+        frame = Frame.around(features, self._prior.is_amount)
+        warp = Warp.of(values, self._from_zero).bent(values, power_at(self._theta))
+        kernels = [
+            Kernel(self._prior, each[:-1], frame, self._directions) for each in self._samples
         ]
-        best = min(results, key=lambda result: float(result.fun))
-        self._raw, self.evidence = best.x, -float(best.fun) / len(x) ** 0.5 - np.log(unit)
+        fit = Fit(tuple(Posterior(kernel, features, warp(values)) for kernel in kernels), warp)
+        self._last = fit.members[0]
+        return fit

@@ -1,59 +1,67 @@
 """The map from measured values to the standardised ones that a GP sees."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
-import torch
-from torch import Tensor
+from scipy.special import boxcox, inv_boxcox
 
 from distopt.arrays import Floats
 
+LARGEST = 1e50
+"""Larger values, which stand for "very bad", would overflow when raised to a power."""
 _OFFSET = 0.1
-
-
-def positive(values: Floats) -> tuple[float, float]:
-    """Return the origin and unit that put the least value at `_OFFSET` and the median 1 above."""
-    gaps = values - values.min()
-    unit = float(np.median(gaps) or gaps.max() or 1.0)
-    return float(values.min()) - _OFFSET * unit, unit
-
-
-def box_cox(logs: Tensor, power: Tensor) -> Tensor:
-    """Return (u^power − 1) / power, given log u."""
-    power = torch.where(power.abs() < 1e-6, power + 2e-6, power)
-    return torch.expm1(power * logs) / power
+_LARGEST_EXPONENT = 200.0
 
 
 @dataclass(frozen=True)
 class Warp:
-    """z = (box_cox((value − origin) / unit) − mean) / sd, which rises with the value.
+    """z = (BoxCox((value − origin) / unit) − mean) / sd, which rises with the value.
 
-    Values are those to be minimised. A power below 1 compresses the bad ones; 1 is a plain
-    standardisation.
+    A power below 1 compresses high values, 0 takes logarithms, and 1 is a plain standardisation.
+    Below `least`, the lowest (value − origin) / unit that it bends, the map goes on in a line.
     """
 
     origin: float
     unit: float
-    power: float
+    least: float
+    power: float = 1.0
     mean: float = 0.0
     sd: float = 1.0
 
     @classmethod
-    def of(cls, values: Floats, power: float) -> "Warp":
-        origin, unit = positive(values)
-        bent = cls(origin, unit, power)(values)
-        return cls(origin, unit, power, float(bent.mean()), float(bent.std()) or 1.0)
+    def of(cls, values: Floats, from_zero: bool = False) -> "Warp":
+        """Put the least value a little above the origin, and the median a unit higher.
+
+        With `from_zero`, positive values that come closer to 0 than that have their origin there.
+        """
+        low = float(values.min())
+        unit = float(np.median(values - low) or np.ptp(values) or _OFFSET * abs(low) or 1.0)
+        least = min(_OFFSET, low / unit) if from_zero and low > 0 else _OFFSET
+        return cls(low - least * unit, unit, least).bent(values, 1.0)
+
+    def bent(self, values: Floats, power: float) -> "Warp":
+        """Return the warp with another power, which standardises `values`."""
+        bent = boxcox(self.ratios(values), power)
+        return replace(self, power=power, mean=float(bent.mean()), sd=float(bent.std()) or 1.0)
+
+    def ratios(self, values: Floats) -> Floats:
+        """Return what is raised to the power."""
+        return np.maximum((values - self.origin) / self.unit, self.least)
 
     def __call__(self, values: Floats) -> Floats:
-        u = (values - self.origin) / self.unit
-        if self.power != 1:
-            logs = torch.tensor(np.log(np.maximum(u, 1e-9)))
-            u = 1 + box_cox(logs, logs.new_tensor(self.power)).numpy()
-        return (u - self.mean) / self.sd
+        below = np.minimum((values - self.origin) / self.unit - self.least, 0)
+        bent = boxcox(self.ratios(values), self.power) + below * self.least ** (self.power - 1)
+        return (bent - self.mean) / self.sd
 
     def inverse(self, z: Floats) -> Floats:
-        u = z * self.sd + self.mean
-        if self.power != 1:
-            power = self.power + 2e-6 * (abs(self.power) < 1e-6)
-            u = np.exp(np.minimum(np.log1p(np.maximum(power * (u - 1), 1e-12 - 1)) / power, 200))
-        return self.origin + self.unit * u
+        bent, lowest = z * self.sd + self.mean, boxcox(self.least, self.power)
+        below = np.minimum(bent - lowest, 0) / self.least ** (self.power - 1)
+        highest = boxcox(np.exp(_LARGEST_EXPONENT / max(self.power, 1)), self.power) * (1 - 1e-9)
+        return self.origin + self.unit * (
+            inv_boxcox(bent.clip(lowest, highest), self.power) + below
+        )
+
+    @property
+    def spread(self) -> float:
+        """What one standard deviation is in the values' units, if the power is 1."""
+        return self.unit * self.sd

@@ -1,0 +1,137 @@
+"""The hyperparameters of each kind of kernel, and what is believed of them before any data."""
+
+import math
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from distopt.arrays import Bools, Floats
+from distopt.space.coding import Coding
+from distopt.surrogate.options import KernelName
+
+ROUGH_LENGTHS = (0.03, 0.08, 0.25)
+PRIORS = {
+    "noise": (5e-3, 2.5),
+    "variance": (0.2, 1.5),  # of the Matérn
+    "length": (0.3, 1.0),  # of the Matérn, over the root of the number of variables
+    "relevance": (1.0, 0.5),  # each variable's own factor on its distances
+    **{f"rough {length}": (0.02, 2.0) for length in ROUGH_LENGTHS},
+    "linear": (0.6, 2.0),
+    "levels": (1.5, 1.0),  # the effect of each level of a choice
+    "square": (0.1, 2.0),  # each variable's own curvature
+    "bowl": (1.0, 1.5),  # the curvature that all share, which a few designs can show
+    "pairs": (0.3, 2.5),
+    "turn": (0.5, 1.5),  # the weight of the learned directions
+    "power": (0.85, 0.25),  # to which the amounts in a mixture are raised
+}
+"""The structured kernels' log-normal priors: a median, and the sd of the logarithm. Variances are
+in those of the standardised values."""
+_LEVELS_APART = 0.475
+"""Puts two levels of a choice two thirds as far apart as the ends of a range."""
+TIE = {"linear": 0.0, "square": 0.0, "pairs": 0.0, "levels": 0.0, "apart": 0.475}
+
+
+class Scales(NamedTuple):
+    """The positive numbers that a kernel is computed from; those that it lacks are empty."""
+
+    noise: Floats
+    variance: Floats
+    distance: Floats
+    """Each feature's inverse length scale."""
+    turn: Floats
+    power: Floats
+    rough: Floats
+    linear: Floats
+    """The sd of each feature's coefficient, and likewise for the next two."""
+    square: Floats
+    bowl: Floats
+    pairs: Floats
+    """Each feature's factor within the products of two features."""
+
+
+class Prior:
+    """Maps hyperparameters to scales: log(scales) = centre + loading @ hyperparameters.
+
+    Each hyperparameter is thus a standard normal, which suits both the optimiser and the sampler.
+    """
+
+    def __init__(self, name: KernelName, coding: Coding) -> None:
+        widths = np.diff(coding.edges)
+        self.structured, self.adaptive = name in ("structured", "adaptive"), name == "adaptive"
+        self.is_level: Bools = np.repeat(widths > 1, widths)
+        self.is_amount: Bools = coding.amounts & self.structured
+        self.numeric = np.flatnonzero(~self.is_level)
+        self.least_noise = 1e-6 if self.structured else 1e-4
+        features, numeric = len(self.is_level), len(self.numeric)
+        extra = [1, 1, len(ROUGH_LENGTHS), features, numeric, 1, features]
+        edges = np.cumsum([0, 1, 1, features, *(extra if self.structured else [0] * len(extra))])
+        self._slices = [slice(*pair) for pair in pairwise(edges)]
+        self._centre = np.zeros(edges[-1])
+        self._columns: list[Floats] = []
+        if self.structured:
+            self._declare_structured(np.repeat(np.arange(len(widths)), widths))
+        else:
+            self._declare_plain(name == "isotropic")
+        self._loading = np.column_stack(self._columns)
+        self.size = len(self._columns)
+
+    def scales(self, hyperparameters: Floats) -> Scales:
+        return self._split(np.exp(self._centre + self._loading @ hyperparameters))
+
+    def gradient(self, by_log_scales: Scales) -> Floats:
+        """Carry derivatives by the scales' logarithms to the hyperparameters."""
+        return np.concatenate(by_log_scales) @ self._loading
+
+    def zeros(self) -> Scales:
+        return self._split(np.zeros_like(self._centre))
+
+    def _split(self, flat: Floats) -> Scales:
+        return Scales(*(flat[part] for part in self._slices))
+
+    def _declare(self, prior: tuple[float, float], **exponents: Floats | float) -> None:
+        """Add a hyperparameter, which multiplies each named scale when raised to its exponent."""
+        column = np.zeros_like(self._centre)
+        for name, exponent in exponents.items():
+            getattr(self._split(column), name)[:] = exponent
+        if column.any():
+            self._centre += math.log(prior[0]) * column
+            self._columns.append(prior[1] * column)
+
+    def _declare_plain(self, isotropic: bool) -> None:
+        """BoTorch's defaults (Hvarfner et al., ICML 2024), as densities of the logarithms."""
+        d = len(self.is_level)
+        self._declare((math.exp(-5), 1.0), noise=1)
+        self._declare((1.0, 1.0), variance=1)
+        for features in np.ones((1, d)) if isotropic else np.eye(d):
+            self._declare((math.exp(2**0.5 - 3) * d**0.5, 3**0.5), distance=-features)
+
+    def _declare_structured(self, variable_of: Floats) -> None:
+        d, is_level = variable_of[-1] + 1, self.is_level
+        # The terms are sums over the variables, so each variable takes a share of their variance.
+        fixed = self._split(self._centre)
+        fixed.distance[:] = np.log(np.where(is_level, TIE["apart"], 1) / d**0.5)
+        fixed.rough[:] = -math.log(d)
+        for sds in (fixed.linear, fixed.square, fixed.bowl, fixed.pairs):
+            sds[:] = -math.log(d) / 2
+        self._declare(PRIORS["noise"], noise=1)
+        self._declare(PRIORS["variance"], variance=1)
+        self._declare(PRIORS["length"], distance=-1)
+        for own in 1.0 * (variable_of == np.arange(d)[:, None]):
+            self._declare(
+                PRIORS["relevance"],
+                distance=own,
+                linear=own * np.where(is_level, TIE["levels"], TIE["linear"]),
+                square=own[self.numeric] * TIE["square"],
+                pairs=own * TIE["pairs"],
+            )
+        if len(self.numeric):
+            for length, own in zip(ROUGH_LENGTHS, np.eye(len(ROUGH_LENGTHS)), strict=True):
+                self._declare(PRIORS[f"rough {length}"], rough=own)
+            self._declare(PRIORS["bowl"], bowl=1 / 2)
+        self._declare(PRIORS["linear"], linear=~is_level / 2)
+        self._declare(PRIORS["levels"], linear=is_level / 2)
+        self._declare(PRIORS["square"], square=1 / 2)
+        self._declare(PRIORS["pairs"], pairs=1 / 4)
+        self._declare(PRIORS["turn"], turn=float(self.adaptive))
+        self._declare(PRIORS["power"], power=float(self.is_amount.any()))

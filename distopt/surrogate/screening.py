@@ -1,0 +1,150 @@
+"""Finds the results that the others contradict, such as a mistyped one.
+
+A wrong value hides in a model that was fitted to it. So doubtful results are first set aside, and
+judged by a GP that has not seen them. Those that it cannot convict are let back in, and the rest
+are judged again. That GP learns a power transform, so that a long tail is no surprise to it.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.spatial.distance import cdist
+
+from distopt.arrays import Bools, Floats, Ints
+from distopt.surrogate.prior import Prior
+from distopt.surrogate.regression import Regression, spread_evenly
+from distopt.surrogate.warp import LARGEST
+
+FEWEST = 6
+"""Results of a goal that it takes to doubt one of them."""
+_TUNED_ON, _MOST_JUDGES = 150, 1000
+_SLIPS = np.array([-1, 10, 100, 1000, 1e6, 0.1, 0.01, 0.001, 1e-6])
+"""The factors by which a wrong sign, decimal point or prefix changes a value."""
+
+# Surprises, in standard deviations of a prediction from the other results:
+_DOUBTFUL = 2.2
+_SLIPPED = 4.5
+"""It convicts a value that would be no surprise once a slip is undone."""
+_WILD = 10.0
+"""It convicts any value."""
+_UNSURPRISING = 3.0
+
+MATERIAL = 0.5
+"""An error smaller than this many standard deviations of the results steers nothing."""
+_EXTREME = 3.0
+"""So many times the bulk's half width from the median, a value is set aside before any fit."""
+_NEIGHBOURS, _ECHO = 3, 0.1
+"""A result is confirmed if one of its nearest neighbours shows this share of its surprise."""
+_ROUNDS = 3
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """A result that the others contradict."""
+
+    row: int
+    expected: float
+    slipped: bool
+    """Whether a wrong sign or power of ten would explain it."""
+
+
+@dataclass(frozen=True)
+class _Trial:
+    """Every result beside its prediction from the results that are not set aside."""
+
+    expected: Floats
+    surprise: Floats
+    """The error in standard deviations, positive for a value above what was expected."""
+    material: Bools
+    slipped: Bools
+
+
+def screen(prior: Prior, features: Floats, values: Floats) -> list[Verdict]:
+    """Return the results that the others contradict and no neighbour confirms, in order."""
+    if len(values) < FEWEST or np.ptp(values) == 0:
+        return []
+    values = values.clip(-LARGEST, LARGEST)
+    most = max(min(3, len(values) // 5), len(values) // 10)
+    judge = _Judge(prior, features, values)
+    distance = np.abs(values - np.median(values))
+    aside = _greatest(distance, distance > _EXTREME * np.quantile(distance, 0.75), most)
+    if (trial := judge.hear(aside)) is None:
+        return []
+    size = np.abs(trial.surprise)
+    doubtful = _greatest(size, trial.material & (size > _DOUBTFUL), most)
+    for _ in range(_ROUNDS):
+        if not doubtful.any():
+            return []
+        if (doubtful != aside).any() and (trial := judge.hear(aside := doubtful)) is None:
+            return []
+        doubtful = _convicted(trial, aside, features)
+        if (doubtful == aside).all():
+            break
+    rows = np.flatnonzero(doubtful).tolist()
+    return [Verdict(row, float(trial.expected[row]), bool(trial.slipped[row])) for row in rows]
+
+
+def _greatest(sizes: Floats, eligible: Bools, most: int) -> Bools:
+    chosen = np.zeros(len(sizes), bool)
+    chosen[np.argsort(-sizes * eligible, kind="stable")[:most]] = True
+    return chosen & eligible
+
+
+class _Judge:
+    def __init__(self, prior: Prior, features: Floats, values: Floats) -> None:
+        self._features, self._values = features, values
+        self._regressions = {sign: Regression(prior, True, from_zero=True) for sign in (1, -1)}
+
+    def hear(self, aside: Bools) -> _Trial | None:
+        """Fit the results that are not set aside. If they are all alike, they can judge nothing."""
+        kept = np.flatnonzero(~aside)
+        trusted = self._values[kept]
+        if np.ptp(trusted) == 0:
+            return None
+        sign = 1 if trusted.mean() >= np.median(trusted) else -1  # The warp tames a high tail.
+        regression, values = self._regressions[sign], sign * self._values
+        few, rows = (kept[spread_evenly(values[kept], n)] for n in (_TUNED_ON, _MOST_JUDGES))
+        regression.tune(self._features[few], values[few])
+        fit = regression.condition(self._features[rows], values[rows])
+        z, others = fit.warp(values), np.setdiff1d(np.arange(len(values)), rows)
+        mean, variance = np.empty((2, len(values)))
+        errors, variance[rows] = fit.held_out(np.arange(len(rows)))
+        mean[rows] = z[rows] - errors
+        mean[others], variance[others] = fit.measurement(self._features[others])
+        # Few results say little about their own spread, and real ones have heavy tails.
+        tail = np.quantile(np.abs(errors) / variance[rows] ** 0.5, 0.98) / 2
+        sd = variance**0.5 * max(1.0, tail) * (1 + 20 / len(rows) ** 2)
+        undone = fit.warp(values[:, None] / _SLIPS)
+        expected = sign * fit.warp.inverse(mean)
+        return _Trial(
+            expected,
+            sign * (z - mean) / sd,
+            np.abs(self._values - expected) > MATERIAL * trusted.std(),
+            np.abs(undone - mean[:, None]).min(1) < _UNSURPRISING * sd,
+        )
+
+
+def _convicted(trial: _Trial, aside: Bools, features: Floats) -> Bools:
+    needed = np.where(trial.slipped, _SLIPPED, _WILD)
+    convicted = aside & trial.material & (np.abs(trial.surprise) > needed)
+    for row in np.flatnonzero(convicted).tolist():
+        convicted[row] = not _is_confirmed(trial, row, features)
+    return convicted
+
+
+def _nearest(features: Floats, row: int, count: int) -> Ints:
+    distances = cdist(features[[row]], features)[0]
+    distances[row] = np.inf
+    return np.flatnonzero(distances <= np.partition(distances, count - 1)[count - 1] * (1 + 1e-9))
+
+
+def _is_confirmed(trial: _Trial, row: int, features: Floats) -> bool:
+    """Whether results close by are surprising in the same direction.
+
+    Two slips may lie near each other by chance, so they must be each other's very nearest.
+    """
+    near, own = _nearest(features, row, _NEIGHBOURS), trial.surprise[row]
+    echoes = near[trial.surprise[near] * np.sign(own) > max(_UNSURPRISING, _ECHO * abs(own))]
+    if len(echoes) != 1 or not trial.slipped[[row, *echoes]].all():
+        return len(echoes) > 0
+    return echoes[0] in _nearest(features, row, 1) and row in _nearest(features, echoes[0], 1)
