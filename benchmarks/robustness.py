@@ -1,6 +1,6 @@
 """How the surrogate bears mistyped results, and whether its intervals mean what they say.
 
-    python -m benchmarks.robustness [typos] [alarms] [coverage] [peaks] [plateaus] [targets] [traces]
+    python -m benchmarks.robustness [typos alarms coverage peaks plateaus targets traces]
 
 Every study is a cold start, as in a campaign. With DISTOPT_DATA set, published tables join in.
 """

@@ -19,7 +19,7 @@ from distopt.goals import Goals
 from distopt.surrogate.evidence import Evidence
 from distopt.surrogate.frame import Frame
 from distopt.surrogate.improvement import Hypervolume, folded, log_chance, log_ei
-from distopt.surrogate.kernel import Kernel
+from distopt.surrogate.kernel import Inputs, Kernel
 from distopt.surrogate.options import SurrogateOptions
 from distopt.surrogate.outcome import Outcome
 from distopt.surrogate.posterior import Posterior
@@ -46,14 +46,17 @@ class Case:
         self.frame = Frame.around(self.x, self.prior.is_amount)
         self.theta = np.append(rng.normal(0, 0.5, self.prior.size), 0)
         self.directions = rng.normal(size=(self.x.shape[1], 2)) if self.prior.adaptive else None
-        self.kernel = Kernel(self.prior, self.theta[:-1], self.frame, self.directions)
-        self.posterior = Posterior(self.kernel, self.x, self.z)
+        self.kernel = Kernel(self.prior, self.theta[:-1], self.directions)
+        self.posterior = Posterior(self.kernel, self.at(self.x), self.z)
+
+    def at(self, features):
+        return Inputs(self.prior, self.frame, features)
 
     def covariance(self, a, b):
-        a, b = self.kernel.points(a), self.kernel.points(b)
-        matrix = self.kernel.covariance(a, b)
-        if knots := self.kernel.knots(a):
-            matrix += knots.look_up(self.kernel.knots(b).table(self.kernel.scales.rough))
+        a, b = self.at(a), self.at(b)
+        matrix = self.kernel.covariance(self.kernel.points(a), self.kernel.points(b))
+        if a.knots:
+            matrix += a.knots.look_up(b.knots.table(self.kernel.scales.rough))
         return matrix
 
     def noisy(self):
@@ -80,7 +83,7 @@ def test_the_plain_kernel_predicts_as_botorch_does():
     with torch.no_grad():
         expected = model.posterior(new)
         scores = LogExpectedImprovement(model, z.min(), maximize=False)(new[:, None])
-        mean, variance = case.posterior.moments(case.new)
+        mean, variance = case.posterior.moments(case.at(case.new))
         np.testing.assert_allclose(mean, expected.mean[:, 0].numpy(), rtol=1e-6)
         np.testing.assert_allclose(variance, expected.variance[:, 0].numpy(), rtol=1e-6)
     np.testing.assert_allclose(log_ei(case.z.min() - mean, variance**0.5), scores.numpy(), 1e-5)
@@ -92,18 +95,28 @@ def test_predictions_are_the_textbook_ones_with_and_without_pending_designs(name
     cross = case.covariance(case.new, case.x)
     mean = cross @ np.linalg.solve(case.noisy(), case.z)
     joint = case.covariance(case.new, case.new) - cross @ np.linalg.solve(case.noisy(), cross.T)
-    np.testing.assert_allclose(case.posterior.moments(case.new), [mean, joint.diagonal()])
-    np.testing.assert_allclose(case.posterior.fitted, case.posterior.mean(case.x), atol=1e-9)
+    np.testing.assert_allclose(case.posterior.moments(case.at(case.new)), [mean, joint.diagonal()])
+    np.testing.assert_allclose(
+        case.posterior.fitted, case.posterior.mean(case.at(case.x)), atol=1e-9
+    )
+    grown = Posterior(case.kernel, case.at(case.x[:20]), case.z[:20] + 1).with_results(
+        case.at(case.x[20:]), case.z
+    )
+    np.testing.assert_allclose(grown.moments(case.at(case.new)), [mean, joint.diagonal()])
     left = joint - joint[:, :3] @ np.linalg.solve(joint[:3, :3] + 1e-6 * np.eye(3), joint[:3])
-    believer = case.posterior.with_pending(case.new[:2]).with_pending(case.new[2:3])
-    np.testing.assert_allclose(believer.moments(case.new), [mean, left.diagonal()], atol=1e-9)
-    np.testing.assert_allclose(believer.mean(case.new), mean)
+    believer = case.posterior.with_pending(case.at(case.new[:2])).with_pending(
+        case.at(case.new[2:3])
+    )
+    np.testing.assert_allclose(
+        believer.moments(case.at(case.new)), [mean, left.diagonal()], atol=1e-9
+    )
+    np.testing.assert_allclose(believer.mean(case.at(case.new)), mean)
 
 
 @every_kernel
 def test_the_likelihood_and_its_gradient_are_exact(name):
     case = Case(name)
-    evidence = Evidence(case.prior, case.frame, case.x, case.z, Warp.of(case.z), case.directions)
+    evidence = Evidence(case.at(case.x), case.z, Warp.of(case.z), case.directions)
     n, centre = len(case.z), np.full(len(case.z), case.z.mean())
     exact = stats.multivariate_normal(centre, case.z.var() * case.noisy()).logpdf(case.z)
     assert evidence.with_gradient(case.theta)[0] == pytest.approx(exact + n / 2 * np.log(2 * np.pi))
@@ -114,7 +127,7 @@ def test_the_likelihood_and_its_gradient_are_exact(name):
 
 def test_samples_of_the_hyperparameters_follow_their_posterior():
     case, rng = Case("isotropic", n=8), np.random.default_rng(0)
-    evidence = Evidence(case.prior, case.frame, case.x, case.z, Warp.of(case.z))
+    evidence = Evidence(case.at(case.x), case.z, Warp.of(case.z))
     drawn = evidence.sample(np.zeros(4), 400, 2, rng)[:, :3]
     from_prior = rng.standard_normal((3000, 3))
     weights = np.exp([evidence.with_gradient(np.append(each, 0))[0] for each in from_prior])
@@ -152,7 +165,7 @@ def test_the_gradient_of_log_ei_is_right_and_a_belief_can_travel(kernel, goals):
 def test_the_first_direction_crosses_a_rotated_valley():
     x, across = np.random.default_rng(0).random((80, 4)), np.array([0.5, -0.5, 0.5, -0.5])
     fit = Regression(Prior("structured", CUBE.coding), False).condition(x, (x @ across) ** 2)
-    directions = fit.members[0].directions(x)
+    directions = fit.members[0].directions(fit.inputs(x))
     assert abs(directions[:, 0] @ across) > 0.95
     assert np.linalg.norm(directions[:, 1:], axis=0).max() < 0.5
 
@@ -161,8 +174,8 @@ def test_held_out_errors_equal_a_refit_without_those_rows():
     case = Case("structured")
     errors, variances = case.posterior.held_out(np.append(0, np.arange(24)))
     for rows in ([0, 1], [7]):
-        rest = Posterior(case.kernel, np.delete(case.x, rows, 0), np.delete(case.z, rows))
-        mean, variance = rest.moments(case.x[rows])
+        rest = Posterior(case.kernel, case.at(np.delete(case.x, rows, 0)), np.delete(case.z, rows))
+        mean, variance = rest.moments(case.at(case.x[rows]))
         np.testing.assert_allclose(errors[rows], case.z[rows] - mean)
         np.testing.assert_allclose(variances[rows], variance + rest.noise)
 

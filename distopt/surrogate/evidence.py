@@ -9,9 +9,8 @@ from scipy.optimize import minimize
 from scipy.special import boxcox
 
 from distopt.arrays import Floats
-from distopt.surrogate.frame import Frame
-from distopt.surrogate.kernel import Kernel, matern
-from distopt.surrogate.prior import ROUGH_LENGTHS, Prior
+from distopt.surrogate.kernel import Inputs, Kernel, matern
+from distopt.surrogate.prior import ROUGH_LENGTHS
 from distopt.surrogate.warp import Warp
 
 _POWER_SD = 0.5
@@ -21,12 +20,17 @@ _NUDGE = 1e-5
 OPT = {"block": 1.0}
 
 
-def factorise(matrix: Floats, noise: float) -> Floats:
-    """Return the lower Cholesky factor of matrix + noise I, adding jitter if it must."""
-    for jitter in (0, 1e-8, 1e-6, 1e-4):
+def factorise(matrix: Floats, noise: float, scale: float | None = None) -> Floats:
+    """Return the lower Cholesky factor of matrix + noise I.
+
+    If it must, it adds jitter in proportion to `scale`: the size of the numbers that the matrix was
+    computed from, by default its own.
+    """
+    for jitter in (0, 1e-10, 1e-8, 1e-6, 1e-4):
         noisy = matrix.copy()
-        diagonal = noisy.reshape(-1)[:: len(noisy) + 1]
-        diagonal += noise + jitter * np.abs(diagonal).max() if jitter else noise
+        noisy.flat[:: len(noisy) + 1] += (
+            noise + jitter * (scale or matrix.max()) if jitter else noise
+        )
         factor: Floats
         factor, failed = lapack.dpotrf(noisy.T, lower=True, overwrite_a=True)
         if not failed and math.isfinite(factor[-1, -1]):
@@ -47,25 +51,18 @@ class Evidence:
     """
 
     def __init__(
-        self,
-        prior: Prior,
-        frame: Frame,
-        features: Floats,
-        values: Floats,
-        warp: Warp,
-        directions: Floats | None = None,
+        self, inputs: Inputs, values: Floats, warp: Warp, directions: Floats | None = None
     ) -> None:
-        self._prior, self._frame, self._directions = prior, frame, directions
-        self._features, self._ratios, self._unit = features, warp.ratios(values), warp.unit
+        self._inputs, self._prior, self._directions = inputs, inputs.prior, directions
+        self._ratios, self._unit = warp.ratios(values), warp.unit
         self._log_ratios = float(np.log(self._ratios).sum())
-        kernel = self._kernel(np.zeros(prior.size + 1))
         self._rough = None
-        if knots := kernel.knots(kernel.points(features)):
+        if knots := inputs.knots:
             units = np.eye(len(ROUGH_LENGTHS))
             self._rough = np.stack([knots.look_up(knots.table(unit)).ravel() for unit in units])
 
     def _kernel(self, theta: Floats) -> Kernel:
-        return Kernel(self._prior, theta[:-1], self._frame, self._directions)
+        return Kernel(self._prior, theta[:-1], self._directions)
 
     def _standardised(self, power: float) -> tuple[Floats, float]:
         """The warped values, and the logarithm of the warp's Jacobian."""
@@ -85,17 +82,17 @@ class Evidence:
     def with_gradient(self, theta: Floats) -> tuple[float, Floats]:
         """Return the log likelihood and its gradient (Rasmussen and Williams 2006, eq. 5.9)."""
         kernel, power = self._kernel(theta), power_at(theta)
-        points, (z, jacobian) = kernel.points(self._features), self._standardised(power)
+        points, (z, jacobian) = kernel.points(self._inputs), self._standardised(power)
         correlation, slope = matern(points.scaled, points.scaled)
         density, factor, alpha = self._density(
             kernel, kernel.covariance(points, points, correlation), z
         )
         triangle = lapack.dpotri(factor, lower=True, overwrite_c=True)[0]
-        triangle[np.diag_indices(len(z))] /= 2
+        np.fill_diagonal(triangle, triangle.diagonal() / 2)
         weights = np.outer(alpha, alpha)  # twice the derivative by the covariance matrix
         weights -= triangle
         weights -= triangle.T
-        by = kernel.by_scales(points, kernel.pull(points, points, weights, slope))
+        by = kernel.by_scales(self._inputs, points, kernel.pull(points, points, weights, slope))
         by.noise[:] = kernel.scales.noise * weights.trace() / 2
         by.variance[:] = kernel.scales.variance * np.vdot(weights, correlation) / 2
         if self._rough is not None:
@@ -133,7 +130,7 @@ class Evidence:
 
         def log_likelihood(theta: Floats) -> float:
             kernel = self._kernel(theta)
-            points = kernel.points(self._features)
+            points = kernel.points(self._inputs)
             return self._density(kernel, kernel.covariance(points, points), z)[0]
 
         theta, height, drawn = start, log_likelihood(start), []

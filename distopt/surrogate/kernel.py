@@ -6,7 +6,7 @@
 The plain kernels end with the first line.
 """
 
-from functools import cache
+from functools import cache, cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -26,7 +26,6 @@ _FARTHEST = 60.0
 class Points(NamedTuple):
     """Designs as each term of the kernel sees them, a row a design."""
 
-    x: Floats
     scaled: Floats
     trend: Floats
     pairs: Floats
@@ -39,15 +38,16 @@ def matern(a: Floats, b: Floats) -> tuple[Floats, Floats]:
     correlation by a is −5/3 × slope × (a − b).
     """
     squares = a @ (-10 * b.T)
-    squares += 5 * np.einsum("ij,ij->i", a, a)[:, None]
-    squares += 5 * np.einsum("ij,ij->i", b, b)
-    np.clip(squares, 0, _FARTHEST**2, out=squares)
+    squares += 5 * np.vecdot(a, a)[:, None]
+    squares += 5 * np.vecdot(b, b)
+    np.abs(squares, out=squares)  # Rounding may leave one just below 0.
     slope = np.sqrt(squares)
-    decay = np.exp(-slope)
+    decay = np.minimum(slope, _FARTHEST)
+    np.exp(np.negative(decay, out=decay), out=decay)
     slope += 1
     slope *= decay
     squares *= decay
-    squares /= 3
+    squares *= 1 / 3
     squares += slope
     return squares, slope
 
@@ -72,20 +72,24 @@ class Knots:
         self._share = position - self._below
         self._rows = self._below * x.shape[1] + np.arange(x.shape[1])
 
+    @cached_property
+    def _interpolation(self) -> csr_array:
+        m, d = self._rows.shape
+        shares = np.concatenate([1 - self._share, self._share], 1).ravel()
+        rows = np.concatenate([self._rows, self._rows + d], 1).ravel()
+        return csr_array((shares, rows, 2 * d * np.arange(m + 1)), (m, _KNOTS * d))
+
     def table(self, weights: Floats) -> Floats:
         """Return the weighted terms between each knot of each variable and these designs."""
         profile = (weights @ _rough_profiles()).reshape(_KNOTS, _KNOTS)
-        table = np.diff(profile).take(self._below.T, axis=1)
+        table = (profile[:, 1:] - profile[:, :-1]).take(self._below.T, axis=1)
         table *= self._share.T
         table += profile.take(self._below.T, axis=1)
         return table.reshape(-1, len(self._below))
 
     def look_up(self, table: Floats) -> Floats:
         """Interpolate a table, or its product with a vector, and sum over the variables."""
-        m, d = self._rows.shape
-        shares = np.hstack([1 - self._share, self._share]).ravel()
-        rows = np.hstack([self._rows, self._rows + d]).ravel()
-        return csr_array((shares, rows, 2 * d * np.arange(m + 1)), (m, len(table))) @ table
+        return self._interpolation @ table
 
     def gradient(self, table: Floats, weights: Floats) -> Floats:
         """Return the gradient of each row of `weights * look_up(table)`, summed: (m, d)."""
@@ -93,12 +97,41 @@ class Knots:
         above = self._rows + self._rows.shape[1]
         return (_KNOTS - 1) * (at_knots[designs, above] - at_knots[designs, self._rows])
 
-    def variance(self, weights: Floats) -> tuple[Floats, Floats]:
-        """Return the terms between each design and itself, and their gradient."""
+    def variance(self, weights: Floats) -> Floats:
+        """Return the terms between each design and itself, which sag between the knots."""
         same, adjacent = weights @ _rough_profiles()[:, :2]
-        sag = 2 * (same - adjacent)
-        variance = (same - sag * self._share * (1 - self._share)).sum(1)
-        return variance, (_KNOTS - 1) * sag * (2 * self._share - 1)
+        sags = np.vecdot(self._share, 1 - self._share)
+        return same * self._share.shape[1] - 2 * (same - adjacent) * sags
+
+    def variance_gradient(self, weights: Floats) -> Floats:
+        same, adjacent = weights @ _rough_profiles()[:, :2]
+        return 2 * (same - adjacent) * (_KNOTS - 1) * (2 * self._share - 1)
+
+
+class Inputs:
+    """Designs, prepared once for every kernel with the same prior and frame."""
+
+    def __init__(self, prior: Prior, frame: Frame, features: Floats) -> None:
+        self.prior, self.frame, self.x = prior, frame, frame(features)
+        has_rough_terms = prior.structured and len(prior.numeric)
+        self.knots = Knots(self.x[:, prior.numeric]) if has_rough_terms else None
+        self._bases: dict[float, tuple[Floats, Floats]] = {}
+
+    def __len__(self) -> int:
+        return len(self.x)
+
+    def bases(self, power: float) -> tuple[Floats, Floats]:
+        """Return the stretched `x`, and the trend's functions of it.
+
+        Those are each feature, centred, then each number's square, then the squares' sum.
+        """
+        if power not in self._bases:
+            stretched = self.frame.stretch(self.x, power)
+            centred = np.where(self.prior.is_level, stretched, 2 * stretched - 1)
+            squares = 2 * centred[:, self.prior.numeric] ** 2 - 1
+            trend = np.concatenate([centred, squares, squares.sum(1, keepdims=True)], 1)
+            self._bases = {power: (stretched, trend)}
+        return self._bases[power]
 
 
 class Kernel:
@@ -108,35 +141,24 @@ class Kernel:
     """
 
     def __init__(
-        self, prior: Prior, hyperparameters: Floats, frame: Frame, directions: Floats | None = None
+        self, prior: Prior, hyperparameters: Floats, directions: Floats | None = None
     ) -> None:
         """Distance counts for more along the columns of `directions`."""
-        self.prior, self.frame, self.scales = prior, frame, prior.scales(hyperparameters)
+        self.prior, self.scales = prior, prior.scales(hyperparameters)
         self.noise = float(self.scales.noise[0]) + prior.least_noise
         self._power = float(self.scales.power[0]) if prior.structured else 1.0
         self._directions = None if directions is None else directions * self.scales.turn
+        self._trend = np.concatenate([self.scales.linear, self.scales.square, self.scales.bowl])
 
-    def points(self, features: Floats) -> Points:
-        x, scales = self.frame(features), self.scales
-        stretched = self.frame.stretch(x, self._power)
-        scaled = stretched * scales.distance
+    def points(self, inputs: Inputs) -> Points:
         if not self.prior.structured:
-            return Points(x, scaled, x[:, :0], x[:, :0])
+            return Points(inputs.x * self.scales.distance, inputs.x[:, :0], inputs.x[:, :0])
+        stretched, trend = inputs.bases(self._power)
+        scaled = stretched * self.scales.distance
         if self._directions is not None:
-            scaled = np.hstack([scaled, stretched @ self._directions])
-        centred = self._centred(stretched)
-        squares = 2 * centred[:, self.prior.numeric] ** 2 - 1
-        bowl = squares.sum(1, keepdims=True)
-        trend = np.hstack([centred * scales.linear, squares * scales.square, bowl * scales.bowl])
-        return Points(x, scaled, trend, centred * scales.pairs)
-
-    def knots(self, points: Points) -> Knots | None:
-        """Return what the one-variable terms need, if the kernel has any."""
-        has_terms = self.prior.structured and len(self.prior.numeric)
-        return Knots(points.x[:, self.prior.numeric]) if has_terms else None
-
-    def _centred(self, x: Floats) -> Floats:
-        return np.where(self.prior.is_level, x, 2 * x - 1)
+            scaled = np.concatenate([scaled, stretched @ self._directions], 1)
+        centred = trend[:, : stretched.shape[1]]
+        return Points(scaled, trend * self._trend, centred * self.scales.pairs)
 
     def covariance(self, a: Points, b: Points, correlation: Floats | None = None) -> Floats:
         """Return all but the one-variable terms: (m, n). The Matérn's part may be passed in."""
@@ -152,7 +174,7 @@ class Kernel:
 
     def variance(self, a: Points) -> Floats:
         """Return the diagonal of `covariance(a, a)`."""
-        trend, pairs = (np.einsum("ij,ij->i", each, each) for each in (a.trend, a.pairs))
+        trend, pairs = np.vecdot(a.trend, a.trend), np.vecdot(a.pairs, a.pairs)
         return self.scales.variance[0] + _OFFSET_VARIANCE + trend + pairs**2
 
     def pull(self, a: Points, b: Points, weights: Floats, slope: Floats | None = None) -> Points:
@@ -160,43 +182,41 @@ class Kernel:
         pull = weights * (matern(a.scaled, b.scaled)[1] if slope is None else slope)
         towards = pull @ b.scaled - pull.sum(1, keepdims=True) * a.scaled
         by_pairs = 2 * (weights * (a.pairs @ b.pairs.T)) @ b.pairs
-        return Points(a.x, 5 / 3 * self.scales.variance[0] * towards, weights @ b.trend, by_pairs)
+        return Points(5 / 3 * self.scales.variance[0] * towards, weights @ b.trend, by_pairs)
 
     def pull_variance(self, a: Points, weights: Floats) -> Points:
         """Return the derivatives of `weights @ variance(a)` by the parts of `a`."""
         by_pairs = 4 * (a.pairs**2).sum(1, keepdims=True) * a.pairs
         column = weights[:, None]
-        return Points(a.x, np.zeros_like(a.scaled), 2 * column * a.trend, column * by_pairs)
+        return Points(np.zeros_like(a.scaled), 2 * column * a.trend, column * by_pairs)
 
-    def by_features(self, pull: Points) -> Floats:
+    def by_features(self, inputs: Inputs, pull: Points) -> Floats:
         """Carry derivatives by the parts of some points to their features."""
-        by_x = self._by_stretched(pull) * self.frame.slopes(pull.x, self._power)[0]
-        return by_x / self.frame.extent
+        by_x = self._by_stretched(inputs, pull) * inputs.frame.slopes(inputs.x, self._power)[0]
+        return by_x / inputs.frame.extent
 
-    def _by_stretched(self, pull: Points) -> Floats:
-        scales, numeric, d = self.scales, self.prior.numeric, pull.x.shape[1]
+    def by_scales(self, inputs: Inputs, points: Points, pull: Points) -> Scales:
+        """Carry derivatives by the parts of some points to the logarithms of the scales."""
+        by, d = self.prior.zeros(), inputs.x.shape[1]
+        scaled, trend, pairs = (
+            np.einsum("ij,ij->j", *each) for each in zip(points, pull, strict=True)
+        )
+        by.distance[:], by.turn[:], by.pairs[:] = scaled[:d], scaled[d:].sum(), pairs
+        by.linear[:], by.square[:], by.bowl[:] = trend[:d], trend[d:-1], trend[-1:]
+        if len(inputs.frame.amounts):
+            slopes = inputs.frame.slopes(inputs.x, self._power)[1]
+            by.power[:] = np.vdot(self._by_stretched(inputs, pull), slopes)
+        return by
+
+    def _by_stretched(self, inputs: Inputs, pull: Points) -> Floats:
+        scales, numeric, d = self.scales, self.prior.numeric, inputs.x.shape[1]
         gradient = pull.scaled[:, :d] * scales.distance
         if not self.prior.structured:
             return gradient
         if self._directions is not None:
             gradient += pull.scaled[:, d:] @ self._directions.T
-        centred = self._centred(self.frame.stretch(pull.x, self._power))
-        by_centred = pull.trend[:, :d] * scales.linear + pull.pairs * scales.pairs
-        by_squares = pull.trend[:, d:-1] * scales.square + pull.trend[:, -1:] * scales.bowl
-        by_centred[:, numeric] += 4 * centred[:, numeric] * by_squares
+        by_trend = pull.trend * self._trend
+        by_centred = by_trend[:, :d] + pull.pairs * scales.pairs
+        centred = inputs.bases(self._power)[1][:, numeric]
+        by_centred[:, numeric] += 4 * centred * (by_trend[:, d:-1] + by_trend[:, -1:])
         return gradient + np.where(self.prior.is_level, 1, 2) * by_centred
-
-    def by_scales(self, a: Points, pull: Points) -> Scales:
-        """Carry derivatives by the parts of `a` to the logarithms of the scales behind them."""
-        by, d = self.prior.zeros(), a.x.shape[1]
-        scaled, trend, pairs = (np.einsum("ij,ij->j", a[k], pull[k]) for k in (1, 2, 3))
-        by.distance[:], by.turn[:] = scaled[:d], scaled[d:].sum()
-        by.linear[:], by.square[:], by.bowl[:], by.pairs[:] = (
-            trend[:d],
-            trend[d:-1],
-            trend[-1:],
-            pairs,
-        )
-        if len(self.frame.amounts):
-            by.power[:] = np.vdot(self._by_stretched(pull), self.frame.slopes(a.x, self._power)[1])
-        return by

@@ -1,6 +1,7 @@
 """GP regression whose hyperparameters carry over from one fit to the next."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -8,7 +9,7 @@ import numpy as np
 from distopt.arrays import Floats, Ints
 from distopt.surrogate.evidence import Evidence, power_at
 from distopt.surrogate.frame import Frame
-from distopt.surrogate.kernel import Kernel
+from distopt.surrogate.kernel import Inputs, Kernel
 from distopt.surrogate.posterior import Posterior
 from distopt.surrogate.prior import Prior
 from distopt.surrogate.warp import Warp
@@ -19,6 +20,8 @@ _WARM_STEPS, _COLD_STEPS = 12, 30
 _RESTART_GROWTH = 1.5
 _BETTER_SHARE, _MOST_SLOPES = 0.6, 100
 """The best designs, at which the directions are measured."""
+_CELLS, _FEWEST_ROWS = 2**15, 128
+"""Entries of a cross-covariance made at once: few enough to stay in the processor's cache."""
 OPT = {"steps": 6}
 
 
@@ -27,39 +30,53 @@ class Fit:
     """One posterior for each sample of the hyperparameters, and the warp that they share."""
 
     members: tuple[Posterior, ...]
+    frame: Frame
     warp: Warp
+
+    def inputs(self, features: Floats) -> Inputs:
+        return Inputs(self.members[0].kernel.prior, self.frame, features)
+
+    def _of_each(self, compute: Callable[[Posterior, Inputs], Floats], features: Floats) -> Floats:
+        """Return what each member computes: (members, ..., designs)."""
+        rows = max(_CELLS // len(self.members[0].z), _FEWEST_ROWS)
+        parts = (self.inputs(features[at : at + rows]) for at in range(0, len(features) or 1, rows))
+        return np.concatenate(
+            [[compute(each, part) for each in self.members] for part in parts], -1
+        )
 
     @property
     def fitted(self) -> Floats:
         """The mean at the designs that were fitted."""
-        return np.mean([member.fitted for member in self.members], 0)
+        return np.array([member.fitted for member in self.members]).mean(0)
 
     def mean(self, features: Floats) -> Floats:
-        return np.mean([member.mean(features) for member in self.members], 0)
+        return self._of_each(Posterior.mean, features).mean(0)
 
     def moments(self, features: Floats) -> Floats:
         """Return the members' average mean and variance, without noise: (m, d) -> (2, m)."""
-        return np.mean([member.moments(features) for member in self.members], 0)
+        return self._of_each(Posterior.moments, features).mean(0)
 
     def gradient(self, features: Floats, by_mean: Floats, by_variance: Floats) -> Floats:
         """Return the gradient of by_mean × mean + by_variance × variance at each design."""
-        return np.mean([each.gradient(features, by_mean, by_variance) for each in self.members], 0)
+        inputs = self.inputs(features)
+        return np.mean([each.gradient(inputs, by_mean, by_variance) for each in self.members], 0)
 
     def with_pending(self, features: Floats) -> "Fit":
-        return replace(self, members=tuple(each.with_pending(features) for each in self.members))
+        inputs = self.inputs(features)
+        return replace(self, members=tuple(each.with_pending(inputs) for each in self.members))
 
     def measurement(self, features: Floats) -> Floats:
         """Return the mean and variance of a new measurement: (m, d) -> (2, m)."""
-        return _mixed(
-            [each.moments(features) + np.array([[0], [each.noise]]) for each in self.members]
-        )
+        moments = self._of_each(Posterior.moments, features)
+        moments[:, 1] += [[member.noise] for member in self.members]
+        return _mixed(moments)
 
     def held_out(self, groups: Ints) -> Floats:
         """Return the error and its variance when each group is predicted from the others."""
-        return _mixed([member.held_out(groups) for member in self.members])
+        return _mixed(np.array([member.held_out(groups) for member in self.members]))
 
 
-def _mixed(moments: list[Floats]) -> Floats:
+def _mixed(moments: Floats) -> Floats:
     """The mean and variance of an even mixture."""
     means, variances = np.swapaxes(moments, 0, 1)
     return np.array([means.mean(0), variances.mean(0) + means.var(0)])
@@ -83,7 +100,9 @@ class Regression:
         self._theta = np.zeros(self._prior.size + 1)
         self._samples = self._theta[None]
         self._directions: Floats | None = None
-        self._last: Posterior | None = None
+        self._last: Fit | None = None
+        self._known: Floats | None = None
+        """The designs of the last fit, while its hyperparameters are the present ones."""
         self._restarted_at = 0
 
     def tune(
@@ -103,12 +122,16 @@ class Regression:
         rows, directions = spread_evenly(values, TUNED_ON), None
         if self._prior.adaptive and self._last:
             better = rows[: math.ceil(_BETTER_SHARE * len(rows))]
-            directions = self._last.directions(features[better[:_MOST_SLOPES]])
+            directions = self._last.members[0].directions(
+                self._last.inputs(features[better[:_MOST_SLOPES]])
+            )
         frame, warp = (
             Frame.around(features, self._prior.is_amount),
             Warp.of(values, self._from_zero),
         )
-        evidence = Evidence(self._prior, frame, features[rows], values[rows], warp, directions)
+        evidence = Evidence(
+            Inputs(self._prior, frame, features[rows]), values[rows], warp, directions
+        )
         starts = [(self._theta, _WARM_STEPS)] if self._restarted_at else []
         if len(values) > _RESTART_GROWTH * self._restarted_at:
             starts.append((np.zeros_like(self._theta), _COLD_STEPS))
@@ -121,15 +144,28 @@ class Regression:
             else theta[None]
         )
         self._theta, self._samples, self._directions = theta, drawn, directions
+        self._known = None
         return density / len(rows)
 
     def condition(self, features: Floats, values: Floats) -> Fit:
-        """Return the posteriors under the present hyperparameters."""
-        frame = Frame.around(features, self._prior.is_amount)
+        """Return the posteriors under the present hyperparameters.
+
+        If designs were only appended since the last time, its factors are extended.
+        """
         warp = Warp.of(values, self._from_zero).bent(values, power_at(self._theta))
-        kernels = [
-            Kernel(self._prior, each[:-1], frame, self._directions) for each in self._samples
-        ]
-        fit = Fit(tuple(Posterior(kernel, features, warp(values)) for kernel in kernels), warp)
-        self._last = fit.members[0]
-        return fit
+        z, last, known = warp(values), self._last, self._known
+        if (
+            last
+            and known is not None
+            and len(known) < len(z)
+            and np.array_equal(known, features[: len(known)])
+        ):
+            frame, inputs = last.frame, last.inputs(features[len(known) :])
+            members = [each.with_results(inputs, z) for each in last.members]
+        else:
+            frame = Frame.around(features, self._prior.is_amount)
+            inputs = Inputs(self._prior, frame, features)
+            kernels = (Kernel(self._prior, each[:-1], self._directions) for each in self._samples)
+            members = [Posterior(kernel, inputs, z) for kernel in kernels]
+        self._last, self._known = Fit(tuple(members), frame, warp), features
+        return self._last
