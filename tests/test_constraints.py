@@ -217,20 +217,19 @@ def test_an_empty_space_is_refused_with_its_remedy(variables, limit, message):
 
 
 @pytest.mark.parametrize("method", ["auto", "bo-logei", "dqn"])
-@pytest.mark.parametrize("name", ["line", "mixture with steps"])
+@pytest.mark.parametrize("name", ["line", "steps"])
 def test_methods_optimise_along_an_equality(name, method):
     space = Space(*THIN[name])
-    target = drawn(space, 1)[0]
+    x = drawn(space, 2000)
+    target = x[((x - 0.7 * x.mean(0) - 0.3 * x[0]) ** 2).sum(1).argmin()]
 
     def distance(design):
         return float(((space.encode([design])[0] - target) ** 2).sum())
 
-    ours, random = (
-        optimize(distance, space, budget=20, method=each, batch=2, initial=6)
-        for each in (method, "random")
-    )
-    assert_met(space, ours.history.x)
-    assert ours.best.value < random.best.value / 4
+    study = optimize(distance, space, budget=20, method=method, batch=2, initial=6)
+    assert_met(space, study.history.x)
+    at_random = np.median(((x - target) ** 2).sum(1).reshape(-1, 20).min(1))
+    assert study.best.value < at_random / 4
 
 
 def test_doses_over_decades_are_optimised():

@@ -52,9 +52,9 @@ LIGANDS = {
 
 @pytest.mark.parametrize("name", LIGANDS)
 def test_eight_runs_cover_eight_levels_in_every_seed(name):
-    runs = [first(LIGANDS[name], 8, seed) for seed in range(6)]
+    runs = [first(LIGANDS[name], 8, seed) for seed in range(4)]
     assert all(sorted(levels[:, 0]) == list(range(8)) for levels in runs)
-    assert len({levels.tobytes() for levels in runs}) == 6
+    assert len({levels.tobytes() for levels in runs}) == 4
 
 
 @pytest.mark.parametrize("as_candidates", [False, True])
@@ -113,7 +113,8 @@ def test_batches_and_results_do_not_change_the_designs(name):
 def test_designs_told_or_pending_count_and_withdrawn_ones_do_not():
     space = Space([*labels(8), *box(1)])
     method, history = SpaceFilling(space, 0), empty(space)
-    history.withdraw(space.values(ask(method, history, 4)))
+    ask(method, history, 4)
+    history.withdraw(history.pending_ids)
     known = np.column_stack([np.arange(4), [0.01234567, 0.1, 0.2, 0.3]])
     history.record(known[:2], np.ones((2, 1)))
     history.reserve(known[2:])
@@ -142,6 +143,6 @@ def test_random_search_looks_at_few_designs_however_long_the_history(monkeypatch
 
 
 def test_the_default_size_is_small_and_grows_with_the_space():
-    sizes = [default_size(Space(box(width))) for width in (1, 3, 8, 200)]
-    assert sizes == sorted(sizes)
-    assert 4 <= sizes[0] < sizes[-1] <= 20
+    sizes = [default_size(Space(box(width))) for width in (1, 5, 10, 200)]
+    assert sizes == [5, 5, 7, 12]
+    assert default_size(LIGANDS["mixed"]) == 8

@@ -23,6 +23,8 @@ from distopt.space import Space
 from distopt.space.coding import Labels, Ordinal, Scale
 from distopt.space.pool import MAX_CANDIDATES
 
+_FEWEST, _MOST = 5, 12
+_COVERED_LEVELS = 8
 _SAMPLE = 4096
 _OPTIONS = 512
 """Values that one variable chooses from, and the most designs that are spread."""
@@ -45,8 +47,15 @@ Singles = NDArray[np.float32]
 
 
 def default_size(space: Space) -> int:
-    """Return how many designs to measure before a model chooses."""
-    return min(max(len(space.lattice.decisions) + 2, 5), 12)
+    """Return how many designs to measure before a model chooses: from 5 to 12.
+
+    A model chooses better than any fixed design almost at once. The first designs only need to
+    grow slowly with the variables, and to try every level of a small choice.
+    """
+    varying = int((space.lattice.high > space.lattice.low).sum())
+    choices = [each.count for each in space.coding.columns if isinstance(each, Labels)]
+    covered = [count for count in choices if count <= _COVERED_LEVELS]
+    return min(max(_FEWEST, 2 + varying // 2, *covered), _MOST)
 
 
 class SpaceFilling:

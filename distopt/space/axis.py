@@ -5,7 +5,7 @@ from decimal import Decimal
 
 import numpy as np
 
-from distopt.arrays import Bools, Floats, Ints
+from distopt.arrays import Floats, Ints
 from distopt.space.coding import Labels, Ordinal, Scale, closest
 from distopt.space.variables import Choice, Range
 

@@ -29,7 +29,8 @@ class Constrained:
     """A `Lattice` of the designs in a product that satisfy some limits.
 
     Where at least one design in fifty does, samples are drawn by rejection and are exactly
-    uniform. Otherwise they come from a symmetric random walk, which tends to uniform.
+    uniform. Otherwise they come from a random walk, which tends to uniform, and a move that breaks
+    a limit is repaired.
     """
 
     def __init__(self, product: Product, limits: Limits) -> None:
@@ -87,13 +88,14 @@ class Constrained:
         first, second = levels[rng.integers(len(levels), size=(2, len(levels)))]
         # A whole difference keeps any equality, and a mixture's total.
         shares = np.minimum(1.5 * rng.random((len(levels), 1)) ** 2, 1)
-        return levels + np.rint((first - second) * shares).astype(int)
+        return np.asarray(levels + np.rint((first - second) * shares), np.int64)
 
     def _basis_step(self, levels: Ints, rng: np.random.Generator) -> Ints:
         moves, strides = self._repair.moves
         picks = rng.integers(len(moves), size=len(levels))
         times = np.ceil(strides[picks] * rng.random(len(levels)) ** 3).astype(int)
-        return levels + moves[picks] * (times * rng.choice([-1, 1], len(levels)))[:, None]
+        times *= rng.choice([-1, 1], len(levels))
+        return np.asarray(levels + moves[picks] * times[:, None])
 
     def sample(self, rng: np.random.Generator, n: int) -> Ints:
         if self._yield < _REJECTION_DOWN_TO:

@@ -4,7 +4,8 @@ A range without a step stands for every number between its bounds, so its grid m
 is feasible. It is solved from an equality, or else gets its grid where the constraints leave room.
 """
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
@@ -123,7 +124,7 @@ def _unpinched(variables: Sequence[Variable], limits: Limits, sums: Floats, box:
 def _attempt(
     variables: Sequence[Variable], limits: Limits, sums: Floats, box: Box
 ) -> tuple[Lattice | None, Ints, Floats]:
-    """Return the lattice if it has designs, how many values each range takes in a sample, and that."""
+    """Return the lattice if any, how many values each range has in a sample, and the sample."""
     ranges = np.flatnonzero(box.continuous & limits.weights.any(0))
     substitution = Substitution.of(limits, sums, box)
     try:
@@ -140,7 +141,8 @@ def _eliminated(
     declared = Box.of(variables)
     rest = substitution.apply(limits, declared)
     box = rest.tighten(box)
-    free, j = [], 0
+    free: list[Variable] = []
+    j = 0
     for each in variables:
         if j in substitution.solved:
             free.append(Range(each.names[0], 0, 0))
@@ -160,24 +162,26 @@ def _regridded(variable: Range, low: float, high: float) -> Range:
     """Return the range over only `low` to `high`, if that is much less than the whole."""
     size = high if variable.log else max(abs(variable.low), abs(variable.high))
     if high - low <= _POINT * size:
-        ends = [end for end in (variable.low, variable.high) if low <= end <= high]
         rounded = (float(f"{(low + high) / 2:.{digits}e}") for digits in range(17))
-        point = next(each for each in (*ends, *rounded) if low <= each <= high)
+        point = next(
+            each for each in (variable.low, variable.high, 0.0, *rounded) if low <= each <= high
+        )
         return replace(variable, low=point, high=point)
-    ends = np.array([low, high, variable.low, variable.high])
-    part, _, whole = np.diff(np.log(ends) if variable.log else ends)
+    bounds = np.array([low, high, variable.low, variable.high])
+    part, _, whole = np.diff(np.log(bounds) if variable.log else bounds)
     if part >= _REGRID_BELOW * whole:
         return variable
-    # The ends are round numbers just outside, so that no design has the digits of an error.
-    unit = 10.0 ** np.floor(
-        np.log10([min(high - low, abs(end)) if variable.log else high - low for end in (low, high)])
-        - 1
-    )
-    low, high = (
-        float(f"{end:.14g}") for end in unit * [np.floor(low / unit[0]), np.ceil(high / unit[1])]
-    )
+    width = high - low
+    low = _rounded(low, min(width, low) if variable.log else width, math.floor)
+    high = _rounded(high, width, math.ceil)
     log = variable.log and high > 2 * low  # A log grid has only five digits.
     return replace(variable, low=max(low, variable.low), high=min(high, variable.high), log=log)
+
+
+def _rounded(end: float, width: float, direction: Callable[[float], int]) -> float:
+    """Round a bound at the second digit of `width`: bounds are levels, and users read them."""
+    exponent = math.floor(math.log10(width)) - 1
+    return float(f"{direction(end / 10.0**exponent)}e{exponent}")
 
 
 def _refusal(error: Infeasible, constraints: Sequence[Constraint]) -> InputError:

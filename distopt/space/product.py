@@ -46,7 +46,7 @@ class Product:
         return np.hstack([block.nearest(x[:, at]) for block, at in self.blocks])
 
     def contains(self, levels: Ints) -> Bools:
-        inside: Bools = ((self.low <= levels) & (levels <= self.high)).all(1)
+        inside = np.asarray(((self.low <= levels) & (levels <= self.high)).all(1))
         for block, at in self._simplices:
             inside &= block.contains(levels[:, at])
         return inside

@@ -51,7 +51,7 @@ class Basis:
         self._used = reach > 0
         slopes, reach = slopes[self._used] / reach[self._used, None], reach[self._used]
         widths = np.maximum(widths[self._used] / reach, _EXACT)
-        # A band weighs only as much as it must for rounding to end inside it, so that moves stay short.
+        # To keep moves short, a band weighs only as much as it takes for rounding to end inside it.
         weights, self._vectors = np.where(widths > _EXACT, 1, 1 / _EXACT), np.eye(len(extents))
         while True:
             basis = np.vstack([np.diag(1 / extents), weights[:, None] * slopes])

@@ -38,7 +38,7 @@ class Repair:
             self._gapped[at] = isinstance(block, Simplex) and not block.gapless
         rigid = self._gapped | ~self._even & (product.low < product.high)
         self.incomplete = bool(limits[thin].weights[:, rigid].any())
-        """Whether a thin constraint weighs uneven levels or a sparse mixture, which `moves` miss."""
+        """Whether a thin row weighs uneven levels or a sparse mixture, which `moves` miss."""
         self._later: dict[int, list[tuple[Ints, Basis]]] = {}
 
     def feasible(self, levels: Ints) -> Bools:

@@ -11,7 +11,7 @@ from distopt.space.counting import Ranking
 from distopt.space.variables import Mixture
 
 MAX_CELLS = 10_000_000
-"""Limit on components × steps in the total × (max_components + 1), the size of the table of counts."""
+"""Limit on components × steps in the total × (max_components + 1), the counts to keep."""
 _MAX_NEIGHBOURS = 1500
 _TRANSFER_SIZES = 4
 

@@ -11,12 +11,12 @@ from distopt.space.limits import Box, Infeasible, Limits
 from distopt.space.product import Product
 from distopt.space.simplex import Simplex
 
-_OPTIONS = {"node_limit": 20_000, "time_limit": 5, "mip_rel_gap": 0.5}
+_NODES, _SECONDS = 20_000, 5
 _INFEASIBLE = 2
 
 
 class _Programme:
-    """Unknowns and rows. Column j of `x` is `offsets[j] + sum(weight * unknown)` over `terms[j]`."""
+    """Column j of `x` is `offsets[j] + sum(weight * unknown)` over `terms[j]`."""
 
     def __init__(self, product: Product, limits: Limits, box: Box) -> None:
         self.unknowns: list[tuple[float, float, bool]] = []
@@ -88,7 +88,7 @@ def interior_point(product: Product, limits: Limits, box: Box) -> Floats:
             integrality=integrality.astype(int),
             bounds=Bounds(least, most),
             constraints=LinearConstraint(matrix.tocsr(), lows, highs),
-            options=dict(_OPTIONS),
+            options={"node_limit": _NODES, "time_limit": _SECONDS, "mip_rel_gap": 0.5},
         )
 
     result = solve(whole)
@@ -96,4 +96,4 @@ def interior_point(product: Product, limits: Limits, box: Box) -> Floats:
         raise Infeasible(result.status == _INFEASIBLE, solve(0 * whole).x is not None)
     found = np.where(whole, np.rint(result.x), result.x)
     sums = [sum(weight * found[k] for k, weight in terms.items()) for terms in programme.terms]
-    return programme.offsets + np.array(sums, float)
+    return np.array(sums + programme.offsets, float)
