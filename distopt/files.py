@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import stat
 import uuid
 from collections.abc import Iterable, Iterator
@@ -63,6 +64,17 @@ def common_folder(folder: Path, names: Iterable[str]) -> tuple[Path, set[Path]]:
     """
     paths = {Path(os.path.normpath(folder / name)) for name in names if not os.path.isabs(name)}
     return Path(os.path.commonpath([folder, *paths])), paths
+
+
+def copy_files(folder: Path, names: Iterable[str], into: Path) -> Path:
+    """Copy the files named from `folder`, keeping their layout. Returns its place within `into`."""
+    top, paths = common_folder(folder, names)
+    (into / folder.relative_to(top)).mkdir(parents=True)
+    for path in paths:
+        copy = into / path.relative_to(top)
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy2(path, copy)
+    return folder.relative_to(top)
 
 
 def is_environment(folder: Path) -> bool:

@@ -160,6 +160,12 @@ def test_input_files_are_followed_and_outputs_are_not(found):
     assert found(files, "obj.py:f", keep=["POSCAR", "*.json"]) == expected
 
 
+def test_a_kept_file_is_still_an_input_if_it_is_edited(found):
+    files = {"run.sh": "sed -i s/a/b/ POSCAR; python obj.py", "obj.py": "open('in.dat', 'r+')"}
+    names = found(files, command=["sh", "run.sh"], keep=["POSCAR", "in.dat"])
+    assert names == {*files, "POSCAR", "in.dat"}
+
+
 def test_of_a_method_only_the_code_is_taken(found, tmp_path):
     found({"own.py": "import other; open('p.json')"})
     assert of_reference(tmp_path / "job", "own.py:Mine") == ["own.py", "other.py"]

@@ -127,6 +127,7 @@ def test_a_failure_has_its_cause_and_the_next_evaluation_works(run, code, messag
     failed = run(code)
     assert message in failed.error
     assert len(failed.error) < 1500
+    assert "evaluation-1-" not in failed.error  # or no two failures would read alike
     assert (failed.outputs, run("").error) == ({}, None)
 
 
@@ -152,6 +153,15 @@ def test_each_evaluation_has_a_fresh_folder(run, folder, harm):
     assert after["here"] != before["here"]
     assert not any(os.path.exists(each["here"]) for each in (before, after))
     assert not (folder / "out").exists()
+
+
+def test_an_edit_during_a_run_reaches_none_of_its_evaluations(tmp_path):
+    write(tmp_path, {"job/in": "1"})
+    objective = UserObjective(command=["sh", "-c", "cat in; rm in"], files=["in"])
+    objective = objective.frozen(tmp_path / "job", tmp_path)
+    write(tmp_path, {"job/in": "2"})
+    for number in (1, 2):
+        assert objective.evaluate({}, tmp_path / "job", number, "").outputs == {"value": 1}
 
 
 def test_evaluations_at_the_same_time_keep_their_fixed_names_apart(run):

@@ -14,7 +14,7 @@ import time
 import uuid
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -26,6 +26,8 @@ from distopt.evaluation.outputs import Evaluation, EvaluationFailed
 from distopt.evaluation.sandbox import Sandbox, borrowed
 from distopt.evaluation.secrets import Secrets
 from distopt.evaluation.supervisor import Message
+from distopt.evaluation.workspace import Workspace
+from distopt.files import copy_files
 
 IMPORT_SECONDS = 600.0
 _LOGGED_BYTES = 1 << 16
@@ -54,6 +56,8 @@ class UserObjective:
     """Names of variables. Their values are read now, and travel with this object."""
     memory: int | None = None
     """In bytes."""
+    copies: Path | None = None
+    """Where `frozen` put the files."""
     id: str = field(default_factory=lambda: uuid.uuid4().hex, repr=False)
     """Copies of this object share a process. A new one imports the function afresh."""
     _secrets: Secrets = field(init=False, repr=False, compare=False)
@@ -72,6 +76,14 @@ class UserObjective:
             if name in self.secrets:
                 raise InputError(f"{name} is under both `env` and `secrets`. Remove it from `env`.")
         object.__setattr__(self, "_secrets", Secrets(self.secrets))
+
+    def frozen(self, folder: Path, scratch: Path) -> "UserObjective":
+        """Copy the files under `scratch`, and return an objective that later edits do not reach."""
+        try:
+            copy_files(folder, self.files, copies := scratch / f"files-{self.id}")
+        except OSError as error:
+            raise _no_folder(error) from error
+        return replace(self, copies=copies)
 
     def evaluate(self, design: dict[str, Any], folder: Path, number: int, trial: str) -> Evaluation:
         """Run one evaluation, on copies of the files in `folder`, the job's folder on this node.
@@ -102,6 +114,10 @@ class UserObjective:
 
     def check(self) -> None:
         """Raise `InputError` if the objective cannot be started from the current folder."""
+        if os.name != "posix":
+            raise InputError(
+                "your own objective needs Linux or macOS. Submit the job to a cluster."
+            )
         if self.function is None:
             if not shutil.which(self.command[0], path=environment.inherited(self.env)["PATH"]):
                 raise InputError(
@@ -120,7 +136,8 @@ class UserObjective:
             raise InputError(f"{failure.error}. Correct `objective`, or the code it names.")
 
     def _sandbox(self, folder: Path) -> Sandbox:
-        sandbox = Sandbox(folder, self.files, self.env.get("TMPDIR"))
+        workspace = partial(Workspace, folder, self.files, copies=self.copies)
+        sandbox = Sandbox(workspace, self.env.get("TMPDIR"))
         path = environment.inherited(self.env)["PATH"]
         named = [shutil.which(word, path=path) or word for word in self.command[:1]]
         scripts = [folder / name for name in (*self.files, *named, *self.command[1:])]
@@ -182,7 +199,7 @@ class UserObjective:
         stdout, stderr = (capture.drain(path, secrets) for path in (sandbox.stdout, sandbox.stderr))
         if error is not None:
             error += _last_lines(stderr, ": ") + _last_lines(stdout, "\nits output ended: ")
-            error += sandbox.workspace.advice(error)
+            error = sandbox.workspace.explain(error)
         stderr += secrets.mask(
             reply.get("answer", {}).get("traceback", "").encode(errors="replace")
         )

@@ -8,7 +8,7 @@ import subprocess
 import sys
 import tempfile
 import threading
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager, suppress
 from multiprocessing.connection import Connection
 from pathlib import Path
@@ -25,14 +25,14 @@ _KEPT_OBJECTIVES = 4
 class Sandbox:
     """Everything that it started is ended, and its files removed, however this process ends."""
 
-    def __init__(self, job: Path, names: Sequence[str], parent: str | None) -> None:
+    def __init__(self, make_workspace: Callable[[Path], Workspace], parent: str | None) -> None:
         self.scratch = Path(tempfile.mkdtemp(prefix="distopt-", dir=parent)).resolve()
         self.stdin, self.stdout, self.stderr = (
             self.scratch / name for name in ("stdin", "stdout", "stderr")
         )
         self.stdout.touch()
         self.stderr.touch()
-        self.workspace = Workspace(job, names, self.scratch)
+        self.workspace = make_workspace(self.scratch)
         self.variables: dict[str, str] = {}
         """Those of the environment that depend on the job's files."""
         self.reusable = True

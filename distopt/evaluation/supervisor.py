@@ -111,14 +111,14 @@ def _held_above(limit: float) -> int | None:
 
 
 def memory_fault(limit: int | None, cpus: float) -> Message | None:
-    """Tell whether the program has passed its limit, or is what fills the machine."""
-    if limit and (held := _held_above(limit)):
-        return {"stopped": "memory", "held": held}
+    """Tell whether the program has passed its limit or, having none, is what fills the machine."""
+    if limit:
+        return {"stopped": "memory", "held": held} if (held := _held_above(limit)) else None
     used, total = machine_memory()
     if used > _FULL * total:
         # Half its share by CPUs: whatever else runs here, some evaluation is then past it.
         share = min(1.0, cpus / (os.cpu_count() or 1)) * used / 2
-        if held := _held_above(max(share, limit or 0)):
+        if held := _held_above(share):
             return {"stopped": "machine", "held": held, "total": total}
     return None
 

@@ -32,14 +32,18 @@ def _signature(status: os.stat_result) -> _Signature:
 
 
 class Workspace:
-    def __init__(self, job: Path, names: Sequence[str], scratch: Path) -> None:
-        """`names` are relative to the folder `job`, and may lead out of it."""
+    def __init__(self, job: Path, names: Sequence[str], scratch: Path, copies: Path | None) -> None:
+        """`names` are relative to the folder `job`, and may lead out of it.
+
+        They are taken from `copies`, as `copy_files` laid them out, if this node has that folder.
+        """
         self._job, self._scratch = job, scratch
         top, paths = common_folder(job, names)
         self._home = self._root = scratch / "job"
         self._inner = job.relative_to(top)
         # All three are keyed by the path within the root.
-        self._sources = {str(path.relative_to(top)): path for path in paths}
+        origin = copies if copies and copies.is_dir() else top
+        self._sources = {str(name): origin / name for name in (p.relative_to(top) for p in paths)}
         self._links = {
             str(self._inner / each.name): Path(each)
             for each in os.scandir(job)
@@ -48,7 +52,7 @@ class Workspace:
         self._placed: dict[str, _Signature] = {}
         self._folders = {
             str(parent)
-            for name in (*self._sources, self._inner / "any")
+            for name in (*self._sources, str(self._inner / "any"))
             for parent in Path(name).parents
         }
 
@@ -119,10 +123,13 @@ class Workspace:
         placed = self._placed.get(str(self._inner / name))
         return placed is not None and placed == _signature((self.folder / name).lstat())
 
-    def advice(self, complaint: str) -> str:
-        """Return a sentence on `files`, if a failure seems to be for the lack of one."""
+    def explain(self, complaint: str) -> str:
+        """Drop this folder's path from a failure's text, and say if a file seems to be lacking."""
         for root in (self.folder, self._home / self._inner):
             complaint = complaint.replace(f"{root}{os.sep}", "")
+        return complaint + self._advice(complaint)
+
+    def _advice(self, complaint: str) -> str:
         if not _NOT_FOUND.search(complaint):
             return ""
         words = re.findall(r"[\w./+@-]*\w", complaint) + re.findall(r"'([^'\n]+)'", complaint)

@@ -13,8 +13,8 @@ _ELSEWHERE = "/" + UNKNOWN  # a folder that is given from outside, so not the jo
 _LONGEST = 4096
 
 Use = Literal["name", "read", "list", "write", "append", "import", "search"]
-"""`name` says nothing of the use. `list` reads a folder or a wildcard. `search` is a folder of
-modules."""
+"""`name` says nothing of the use. `list` reads a folder or a wildcard. `append` is any edit in
+place. `search` is a folder of modules."""
 
 
 class Mention(NamedTuple):
@@ -103,7 +103,9 @@ def _in_words(words: list[str]) -> Iterator[Mention]:
         if before in ("-m", "import", "from"):
             yield Mention("import", f"{word}.__main__" if before == "-m" else word)
         is_target = (writes and place) or (copies and place == len(words) - 1)
-        if before == ">>":
+        if verb in ("sed", "perl") and "-i" in words:
+            yield from (Mention("read", word), Mention("append", word))
+        elif before == ">>":
             yield Mention("append", word)
         elif before == ">" or _OUTPUT.fullmatch(before) or is_target:
             yield Mention("write", word)
@@ -173,8 +175,8 @@ class _PythonReader:
             case ast.FunctionDef(args=args):
                 outer = dict(self._values)
                 self._values |= {each.arg: UNKNOWN for each in args.args}
-                for each, default in zip(args.args[::-1], args.defaults[::-1], strict=False):
-                    self.bind(ast.Name(each.arg), default)
+                for parameter, default in zip(args.args[::-1], args.defaults[::-1], strict=False):
+                    self.bind(ast.Name(parameter.arg), default)
                 self._read_within(node)
                 self._values |= outer
             case ast.Dict():
@@ -235,6 +237,8 @@ class _PythonReader:
             mode = next((m for m in map(self._spell, modes) if re.fullmatch("[rwxabt+]+", m)), "r")
             owner_use = "append" if "a" in mode else "read" if "r" in mode else "write"
             uses[:1] = [owner_use]
+            if "+" in mode and "r" in mode:
+                self._note("append", first)
         elif name in _WRITES_ITSELF and not (name in ("unlink", "mkdir") and call.args):
             owner_use = "write"
         elif _WRITES.fullmatch(name):
@@ -253,12 +257,14 @@ class _PythonReader:
         for argument, use in zip(call.args, uses, strict=False):
             if name not in _SPEAKS or not isinstance(argument, ast.Constant | ast.JoinedStr):
                 self.read(argument, use)
-        for each in call.keywords:
-            if each.arg in ("file", "filename", "fname", "path") and _WRITES.fullmatch(name):
-                self.read(each.value, "write")
-            elif each.arg not in ("help", "description"):
-                label = first if name == "add_argument" else each.arg or ""
-                self._read_labelled(label, each.value, "list" if each.arg == "cwd" else "name")
+        for keyword in call.keywords:
+            if keyword.arg in ("file", "filename", "fname", "path") and _WRITES.fullmatch(name):
+                self.read(keyword.value, "write")
+            elif keyword.arg not in ("help", "description"):
+                label = first if name == "add_argument" else keyword.arg or ""
+                self._read_labelled(
+                    label, keyword.value, "list" if keyword.arg == "cwd" else "name"
+                )
 
     def _spell(self, node: ast.AST) -> str:
         """Return the text or path that an expression gives, as far as it is known."""

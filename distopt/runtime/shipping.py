@@ -10,7 +10,7 @@ from typing import Any
 
 import distopt
 from distopt.errors import InputError
-from distopt.files import common_folder
+from distopt.files import common_folder, copy_files
 
 MAX_BYTES = 400 << 20  # below Ray's own limit for a package
 MAX_SUBMITTED_BYTES = 99 << 20  # the Jobs API takes an archive of 100 MiB, uncompressed
@@ -62,19 +62,14 @@ def stage(folder: Path, names: Collection[str], into: Path) -> tuple[Path, dict[
     with this package. Copies are shipped, as Ray leaves out whatever a `.gitignore` names.
     """
     check_size(folder, names, MAX_BYTES)
-    top, paths = common_folder(folder, names)
     work = into / PACKAGE / "files"
-    (work / folder.relative_to(top)).mkdir(parents=True)
-    (work / folder.relative_to(top) / ".distopt").touch()  # keeps the folder in Ray's archive
+    within = copy_files(folder, names, work)
+    (work / within / ".distopt").touch()  # keeps the folder in Ray's archive
     (work.parent / "__init__.py").touch()
     (work.parent / "__main__.py").write_text(_MAIN)
-    for path in paths:
-        copy = work / path.relative_to(top)
-        copy.parent.mkdir(parents=True, exist_ok=True)
-        shutil.copy(path, copy)
     package = shutil.copytree(
         Path(distopt.__file__).parent,
         into / "distopt",
         ignore=shutil.ignore_patterns("__pycache__", "examples"),
     )
-    return folder.relative_to(top), {"py_modules": [str(package), str(work.parent)]}
+    return within, {"py_modules": [str(package), str(work.parent)]}
