@@ -279,11 +279,11 @@ def test_the_model_finds_what_matters_and_each_effect(alloy):
     assert modulus.importance["rate"] < 0.01
     effects = {each.name: each for each in modulus.effects}
     heat, cobalt, quench = effects["T"], effects["Co"], effects["quench"]
-    assert heat.values[heat.mean.argmax()] == pytest.approx(60, abs=6)
-    through = heat.mean[heat.values.index(analysis.anchor.design["T"])]
+    assert heat.values[heat.middle.argmax()] == pytest.approx(60, abs=6)
+    through = heat.middle[heat.values.index(analysis.anchor.design["T"])]
     assert through == pytest.approx(analysis.anchor.outcomes[0], abs=2)
-    assert np.polyfit(cobalt.values, cobalt.mean, 1)[0] == pytest.approx(100, rel=0.15)
-    assert quench.mean[1] - quench.mean[0] == pytest.approx(10, abs=2)
+    assert np.polyfit(cobalt.values, cobalt.middle, 1)[0] == pytest.approx(100, rel=0.15)
+    assert quench.middle[1] - quench.middle[0] == pytest.approx(10, abs=2)
     assert quench.tried.tolist() == [True, True, False]
 
 

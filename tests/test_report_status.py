@@ -41,7 +41,7 @@ def test_a_model_to_trust_is_told_from_one_not_to(tmp_path):
     # Replicates that agree would make noise look predictable, if they were not held out together.
     printed = Lab(tmp_path, rows + rows, goals=PARETO).run("status")
     assert re.search(r"YS: R² (0.9\d|1.00).*\n.*predicts this well.*\n.*most: Co", printed)
-    assert re.search(r"El: R² (-|0.[012]).*\n.*predicts this poorly", printed)
+    assert re.search(r"El: R² (below|-|0.[012]).*\n.*predicts this poorly", printed)
     page = (tmp_path / "lab-status.html").read_text(encoding="utf-8")
     assert re.findall('<img alt="(.*?)"', page) == [
         "The goals against each other",

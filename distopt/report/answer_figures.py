@@ -269,8 +269,8 @@ def _line(
     """Draw a number's effect, and return where the results and the anchor lie on its axis."""
     x = np.array(effect.values, float)
     panel.fill_between(x, effect.low, effect.high, color=BLUE, alpha=0.18, linewidth=0)
-    panel.plot(x, effect.mean, color=BLUE, linestyle="--", linewidth=0.8)
-    panel.plot(x[effect.tried], effect.mean[effect.tried], color=BLUE)
+    panel.plot(x, effect.middle, color=BLUE, linestyle="--", linewidth=0.8)
+    panel.plot(x[effect.tried], effect.middle[effect.tried], color=BLUE)
     canvas.key("Prediction", {"color": BLUE})
     if not (isinstance(effect.variable, Range) and effect.variable.log):
         panel.locator_params(axis="x", nbins=4)
@@ -287,14 +287,14 @@ def _levels(
     """Draw a choice's effect, and return where the results and the anchor lie on its axis."""
     shown = np.arange(len(effect.values))
     if len(shown) > MOST_LEVELS:
-        order = np.argsort(-effect.mean, kind="stable")
+        order = np.argsort(-effect.middle, kind="stable")
         kept = np.isin(shown, thinned(len(shown), MOST_LEVELS - 1))
         shown = order[kept | (order == effect.values.index(at))]
     places = {effect.values[level]: place for place, level in enumerate(shown)}
     x = np.arange(len(shown))
     panel.bar(x, (effect.high - effect.low)[shown], 0.7, effect.low[shown], color=BLUE, alpha=0.18)
     for rows, face in ((effect.tried[shown], BLUE), (~effect.tried[shown], "white")):
-        panel.plot(x[rows], effect.mean[shown][rows], "D", color=BLUE, mfc=face, mew=0.7)
+        panel.plot(x[rows], effect.middle[shown][rows], "D", color=BLUE, mfc=face, mew=0.7)
     canvas.key("Prediction", {"color": BLUE})
     labels = [abridged(show(level), 9) for level in places]
     slanted = len(labels) * (1 + max(map(len, labels))) > 24

@@ -109,6 +109,7 @@ def journal_style() -> Iterator[None]:
     """Draw in the report's style, whatever the user's own Matplotlib settings."""
     with style.context(["default", _STYLE]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from font")
+        warnings.filterwarnings("ignore", "overflow encountered")  # in an axis up to 1e300
         yield
 
 

@@ -1,5 +1,6 @@
 """What the model makes of each variable: how much it matters, and its effect near one design."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -8,7 +9,7 @@ import numpy as np
 
 from distopt.arrays import Bools, Floats
 from distopt.report.subset import Subset, apart
-from distopt.report.trust import LEVEL
+from distopt.report.trust import LEVEL, median, root_mean_square
 from distopt.space import Choice, Design, Mixture, Range, Variable
 
 SHUFFLED, _FEWEST, _IN_ALL = 500, 100, 10_000
@@ -24,7 +25,7 @@ class Effect:
     name: str
     variable: Variable
     values: list[Any]
-    mean: Floats
+    middle: Floats
     low: Floats
     high: Floats
     tried: Bools
@@ -47,18 +48,16 @@ def importance(subset: Subset, rng: np.random.Generator) -> dict[str, dict[str, 
             pairs = zip(designs, donors, strict=True)
             after = study.predict([moved_to(variable, name, d[name], one, d) for one, d in pairs])
             for goal, each in moved.items():
-                each[name] = float(np.mean((after[goal].mean - before[goal].mean) ** 2))
+                each[name] = root_mean_square(median(after[goal]) - median(before[goal]))
     # Where every result is the same, predictions move by rounding errors alone.
     varies = dict(zip(moved, np.nanmax(subset.y, 0) > np.nanmin(subset.y, 0), strict=True))
-    return {
-        goal: {
-            name: each[name] / sum(each.values())
-            for name in sorted(each, key=each.__getitem__, reverse=True)
-        }
-        if varies[goal] and any(each.values())
-        else {}
-        for goal, each in moved.items()
-    }
+    return {goal: _shares(each) if varies[goal] else {} for goal, each in moved.items()}
+
+
+def _shares(moved: dict[str, float]) -> dict[str, float]:
+    whole = math.hypot(*moved.values())
+    order = sorted(moved, key=moved.__getitem__, reverse=True)
+    return {name: (moved[name] / whole) ** 2 for name in order} if whole else {}
 
 
 def effects(subset: Subset, anchor: Design) -> dict[str, dict[str, Effect]]:
@@ -79,7 +78,7 @@ def effects(subset: Subset, anchor: Design) -> dict[str, dict[str, Effect]]:
                 tried = _within(variable, designs, subset.designs)
             for goal, each in subset.whole.predict(designs).items():
                 band = each.interval(LEVEL)
-                found[goal][name] = Effect(name, variable, values, each.mean, *band, tried)
+                found[goal][name] = Effect(name, variable, values, median(each), *band, tried)
     return found
 
 

@@ -2,12 +2,16 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from distopt.arrays import Bools, Floats, Ints
 from distopt.report.subset import Subset
 from distopt.words import show
+
+if TYPE_CHECKING:
+    from distopt.surrogate.forecast import Prediction
 
 FOLDS = 5
 ENOUGH = 10
@@ -30,11 +34,14 @@ class Trust:
     @property
     def error(self) -> float:
         """The root mean square error."""
-        return float(np.sqrt(np.mean((self.predicted - self.measured) ** 2)))
+        return root_mean_square(self.predicted - self.measured)
 
     @property
     def r2(self) -> float:
-        return float(1 - self.error**2 / self.measured.var()) if np.ptp(self.measured) else np.nan
+        if not np.ptp(self.measured):
+            return np.nan
+        ratio = self.error / root_mean_square(self.measured - self.measured.mean())
+        return 1 - ratio * ratio
 
     @property
     def is_poor(self) -> bool:
@@ -51,7 +58,8 @@ class Trust:
 
     @property
     def figures(self) -> str:
-        fit = "" if np.isnan(self.r2) else f"R² {self.r2:.2f}, "
+        r2 = "below -1" if self.r2 < -1 else f"{self.r2:.2f}"
+        fit = "" if np.isnan(self.r2) else f"R² {r2}, "
         return (
             f"{fit}typical error {show(self.error, 3)}, "
             f"{self.coverage:.0%} of results inside their {LEVEL:.0%} intervals"
@@ -74,6 +82,16 @@ class Trust:
         return f"{skill}. Its intervals are too {'narrow' if self.coverage < LEVEL else 'wide'}."
 
 
+def root_mean_square(values: Floats) -> float:
+    """Squares would overflow for a result such as 1e300, which stands for "very bad"."""
+    return float(np.hypot.reduce(values) / np.sqrt(len(values)))
+
+
+def median(prediction: "Prediction") -> Floats:
+    """Return the middle prediction. A wide log-normal's mean would lie outside its own band."""
+    return prediction.interval(0.0)[0]
+
+
 def can_cross_validate(subset: Subset) -> bool:
     return all(len(set(subset.groups[rows])) >= ENOUGH for rows in np.isfinite(subset.y).T)
 
@@ -89,7 +107,7 @@ def cross_validate(subset: Subset, rng: np.random.Generator) -> list[Trust]:
     for held in _folds(subset.groups, known, rng):
         predictions = subset.study(~held).predict(subset.select(held))
         for j, name in enumerate(names):
-            predicted[held, j] = predictions[name].mean
+            predicted[held, j] = median(predictions[name])
             low[held, j], high[held, j] = predictions[name].interval(LEVEL)
     scored = known & ~subset.is_suspect
     return [
