@@ -217,7 +217,7 @@ def test_an_empty_space_is_refused_with_its_remedy(variables, limit, message):
 
 
 @pytest.mark.parametrize("method", ["auto", "bo-logei", "dqn"])
-@pytest.mark.parametrize("name", ["line", "steps"])
+@pytest.mark.parametrize("name", ["line in wide bounds", "steps"])
 def test_methods_optimise_along_an_equality(name, method):
     space = Space(*THIN[name])
     x = drawn(space, 2000)

@@ -53,9 +53,13 @@ class Scale:
     def __init__(self, name: str, low: float, high: float, log: bool, whole: bool) -> None:
         self.name, self.low, self.high, self.log, self._whole = name, low, high, log, whole
         self.linear = not log
-        self._origin = float(self._bend(np.array(low)))
+        self.focus(low, high)
+
+    def focus(self, low: float, high: float) -> None:
+        """Let the feature run from 0 to 1 between these numbers."""
+        self.origin = float(self._bend(np.array(low)))
         # A fixed variable still needs a scale, since earlier measurements may have varied it.
-        self.span = float(self._bend(np.array(high))) - self._origin or max(abs(self._origin), 1.0)
+        self.span = float(self._bend(np.array(high))) - self.origin or max(abs(self.origin), 1.0)
 
     def _bend(self, x: Floats) -> Floats:
         # Measured data may hold a 0 that a log range excludes: it lies a decade below the range.
@@ -70,10 +74,10 @@ class Scale:
         return int(x) if self._whole and x.is_integer() else x
 
     def features(self, x: Floats) -> Floats:
-        return ((self._bend(x) - self._origin) / self.span)[:, None]
+        return ((self._bend(x) - self.origin) / self.span)[:, None]
 
     def invert(self, features: Floats) -> Floats:
-        bent = self._origin + features[:, 0] * self.span
+        bent = self.origin + features[:, 0] * self.span
         return np.exp(bent) if self.log else bent
 
 
@@ -148,10 +152,20 @@ class Labels:
 
 
 class Coding:
-    """Translates whole designs; a column for each range, choice and mixture component."""
+    """Translates whole designs; a column for each range, choice and mixture component.
 
-    def __init__(self, variables: Sequence[Variable]) -> None:
+    The features of the ranges in `windows` run from 0 to 1 over these parts of them.
+    """
+
+    def __init__(
+        self,
+        variables: Sequence[Variable],
+        windows: Mapping[str, tuple[float, float]] | None = None,
+    ) -> None:
         self.columns = [column for variable in variables for column in _columns(variable)]
+        for column in self.columns:
+            if windows and column.name in windows and isinstance(column, Scale):
+                column.focus(*windows[column.name])
         self.names = tuple(column.name for column in self.columns)
         self.edges = np.cumsum([0] + [column.width for column in self.columns])
         """Column j owns the features from `edges[j]` up to `edges[j + 1]`."""
@@ -162,8 +176,8 @@ class Coding:
         self._sources = np.repeat(np.arange(len(plain)), widths)
         self._one_hot = widths[self._sources] > 1
         self._places = np.arange(self.edges[-1]) - self.edges[self._sources]
-        self._lows, self._spans = np.array(
-            [(c.low, c.span) if c else (0, 1) for c in plain], float
+        self._origins, self._spans = np.array(
+            [(c.origin, c.span) if c else (0, 1) for c in plain], float
         ).T
         mixtures = [each.components for each in variables if isinstance(each, Mixture)]
         optional = [name for each in mixtures for name, (low, _) in each.items() if low == 0]
@@ -195,7 +209,7 @@ class Coding:
         ]
 
     def features(self, x: Floats) -> Floats:
-        features: Floats = ((x - self._lows) / self._spans).take(self._sources, axis=1)
+        features: Floats = ((x - self._origins) / self._spans).take(self._sources, axis=1)
         if self._one_hot.any():
             np.copyto(features, features == self._places, where=self._one_hot)
         for j in self._others:

@@ -24,6 +24,8 @@ from distopt.space.variables import Constraint, Mixture, Range, Variable
 
 _REGRID_BELOW = 0.1
 """A range gets a finer grid where the constraints leave less than this share of it."""
+_FOCUS_BELOW = 0.5
+"""Its feature spans only that part where they leave less than this share."""
 _POINT = 1e-10
 """A share of a number that is no more than rounding."""
 _DRAWS = 64
@@ -33,15 +35,41 @@ _SHORT_MOVE = 0.01
 
 
 def constrain(
-    variables: Sequence[Variable], constraints: Sequence[Constraint], coding: Coding
-) -> Lattice:
-    """Return the designs that meet the constraints, or refuse a space that has none."""
-    limits = Limits.of(constraints, coding)
+    variables: Sequence[Variable], constraints: Sequence[Constraint]
+) -> tuple[Lattice, Coding]:
+    """Return the designs that meet the constraints and their coding, or refuse if there is none."""
     try:
-        limits = limits.merged()
-        return _with_mixtures(variables, limits) if len(limits) else Product(variables)
+        limits = Limits.of(constraints, Coding(variables)).merged()
+        lattice = _with_mixtures(variables, limits) if len(limits) else Product(variables)
+        return lattice, Coding(variables, _windows(variables, limits))
     except Infeasible as error:
         raise _refusal(error, constraints) from None
+
+
+def _windows(variables: Sequence[Variable], limits: Limits) -> dict[str, tuple[float, float]]:
+    """Return the ranges of which the constraints leave only a small part, and that part.
+
+    On the scale of the declared bounds, a model would take all feasible designs for the same.
+    """
+    box = (limits + limits.totals(variables)).tighten(Box.of(variables))
+    owners = [each for each in variables for _ in each.names]
+    return {
+        each.name: (low, high)
+        for each, low, high in zip(owners, box.low.tolist(), box.high.tolist(), strict=True)
+        if isinstance(each, Range)
+        and 0 < _share(each, low, high) < _FOCUS_BELOW
+        and high - low >= (each.step or 0)
+    }
+
+
+def _share(variable: Range, low: float, high: float) -> float:
+    """Return how much of a range lies from `low` to `high`; 0 if that is only rounding."""
+    size = high if variable.log else max(abs(variable.low), abs(variable.high))
+    if high - low <= _POINT * size:
+        return 0
+    if variable.log:
+        return math.log(high / low) / math.log(variable.high / variable.low)
+    return (high - low) / (variable.high - variable.low)
 
 
 def _with_mixtures(variables: Sequence[Variable], limits: Limits) -> Lattice:
@@ -160,16 +188,14 @@ def _eliminated(
 
 def _regridded(variable: Range, low: float, high: float) -> Range:
     """Return the range over only `low` to `high`, if that is much less than the whole."""
-    size = high if variable.log else max(abs(variable.low), abs(variable.high))
-    if high - low <= _POINT * size:
+    share = _share(variable, low, high)
+    if share == 0:
         rounded = (float(f"{(low + high) / 2:.{digits}e}") for digits in range(17))
         point = next(
             each for each in (variable.low, variable.high, 0.0, *rounded) if low <= each <= high
         )
         return replace(variable, low=point, high=point)
-    bounds = np.array([low, high, variable.low, variable.high])
-    part, _, whole = np.diff(np.log(bounds) if variable.log else bounds)
-    if part >= _REGRID_BELOW * whole:
+    if share >= _REGRID_BELOW:
         return variable
     width = high - low
     low = _rounded(low, min(width, low) if variable.log else width, math.floor)

@@ -41,7 +41,7 @@ class Space:
         self.variables: Final = tuple(variables)
         self.constraints: Final = tuple(constraints)
         _check(self.variables, self.constraints)
-        self.coding: Final = Coding(self.variables)
+        self.coding = Coding(self.variables)
         self.names: Final = self.coding.names
         if self.coding.edges[-1] > MAX_FEATURES:
             raise InputError(
@@ -57,7 +57,7 @@ class Space:
             kept, self._dropped = admit(len(self._candidates), self.breaches(self._candidates))
             self.lattice = Pool(self._candidates[kept], self.coding)
         elif self.constraints:
-            self.lattice = constrain(self.variables, self.constraints, self.coding)
+            self.lattice, self.coding = constrain(self.variables, self.constraints)
         else:
             self.lattice = Product(self.variables)
 
@@ -104,7 +104,7 @@ class Space:
         return self.coding.decode(x)
 
     def features(self, x: Floats) -> Floats:
-        """Return what models see of each `x`: within the bounds, a point of the unit cube."""
+        """Return what models see of each `x`: if feasible, a point of the unit cube."""
         return self.coding.features(x)
 
     def values(self, levels: Ints) -> Floats:
