@@ -28,6 +28,8 @@ _COVERED_LEVELS = 8
 _SAMPLE = 4096
 _OPTIONS = 512
 """Values that one variable chooses from, and the most designs that are spread."""
+_SPREAD_CELLS, _FEWEST_SPREAD = 8192, 64
+"""Designs × variables that are spread, which bounds the time; and the designs that always are."""
 _CELLS = 32_768
 """Options × variables of a mixture, a constrained group or a list of candidates."""
 _REFERENCE = 512
@@ -68,7 +70,7 @@ class SpaceFilling:
     def __init__(self, space: Space, seed: int) -> None:
         self._space, self._seed = space, seed
         self._random = RandomSearch(space, seed, Role.INITIAL)
-        self._capacity = min(max(16 * _OPTIONS // len(space.names), 64), _OPTIONS)
+        self._capacity = min(max(_SPREAD_CELLS // len(space.names), _FEWEST_SPREAD), _OPTIONS)
         self._groups: list[_Group] = []
         self._size = -1
         """How many designs the groups have been shown."""
@@ -222,9 +224,7 @@ class _Group:
         positions = levels.T.astype(np.float32)
         for j, ordered in enumerate(self._sorted):
             if not self._unordered[j]:
-                ranks = ordered.searchsorted(levels[:, j]) + ordered.searchsorted(
-                    levels[:, j], "right"
-                )
+                ranks = sum(ordered.searchsorted(levels[:, j], side) for side in ("left", "right"))
                 positions[j] = ranks / (2 * len(ordered))
         return positions
 

@@ -9,8 +9,7 @@ from typing import Annotated, Any, ClassVar, Literal
 from pydantic import ConfigDict, Field
 
 from distopt.errors import InputError
-from distopt.space.plain import as_mapping, plain_list, plain_value
-from distopt.space.plain import is_number as is_number
+from distopt.space.plain import as_mapping, is_number, plain_list, plain_value
 
 MAX_LEVELS = 1_000_001
 
