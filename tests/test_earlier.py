@@ -51,10 +51,10 @@ def test_a_folder_and_its_export_give_the_same_results_once(plan, tmp_path):
         for row in rows
         for outcomes in [{"value": float(row["value"])} if row["value"] else {}]
     ]
-    assert len(expected) == 14 > sum(bool(outcomes) for _, outcomes in expected)
+    assert len(expected) == 13 > sum(bool(outcomes) for _, outcomes in expected)
     for sources in (["december"], ["december.csv"], ["december", "december.csv"]):
         found = results(plan(*sources))
-        assert len(found) == 14
+        assert len(found) == 13
         assert all(each in expected for each in found)
     [case] = plan("december").cases.values()
     assert case.fixed.space.variables[0].retired == ("N2",)
@@ -100,6 +100,6 @@ def test_what_does_not_fit_is_refused_with_the_remedy(plan, tmp_path):
     with pytest.raises(InputError, match="Name the result in the job"):
         plan("two.csv")
     shutil.copytree(Path(__file__).parent / "stored/0.2.0/results", tmp_path / "other")
-    with pytest.raises(InputError, match="no problem with just these variables.*x1, x2"):
+    with pytest.raises(InputError, match=r"no problem with just these variables.*x1, x2"):
         plan("other")
     assert results(plan("/on/the/head", elsewhere=True)) == []

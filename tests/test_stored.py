@@ -80,7 +80,7 @@ def test_a_migration_may_be_cut_short_anywhere(tmp_path, writes):
     assert rows(load(out)) == before
     with writing(Folder(out)) as store:
         store.upgrade()
-    assert (rows(load(out)), len(before)) == (before, 14)
+    assert (rows(load(out)), len(before)) == (before, 13)
     assert (load(out).manifest.format_version, (out / "early.parquet").exists()) == (2, False)
 
 
@@ -95,7 +95,7 @@ def test_interrupted_trials_go_on_and_pay_for_nothing_twice(tmp_path):
     assert sorted(by_number) == [(m, n) for m in ("auto", "random") for n in range(1, 13)]
     for old in before:
         assert by_number[old["method"], old["evaluation"]] | {"best": 0} == old | {"best": 0}
-    assert len(calls.read_text().split()) == len(after) - len(before) == 10
-    assert sum(row["started"] is not None for row in after) == 10
+    assert len(calls.read_text().split()) == len(after) - len(before) == 11
+    assert sum(row["started"] is not None for row in after) == 11
     diverged = {row["method"]: row["diverged"] for row in load(out).trials.to_pylist()}
     assert diverged["random"] is False

@@ -163,8 +163,9 @@ def _from_table(table: Table, problem: str, variables: Sequence[Variable], goals
 
 def _goal_column(table: Table, goal: str, variables: Sequence[str], goals: int) -> str:
     """Find a goal's column. A goal that the job does not name may have the only one left."""
-    if (marked := f"{goal} (goal)") in table:  # `distopt export` has its own use for the name
-        return marked
+    for marked in (f"{goal} (goal)", f"{goal} (output)"):
+        if marked in table:  # `distopt export` has its own use for the plain name
+            return marked
     if goal in table or (goal, goals) != ("value", 1):
         return table.find(goal)
     used = {table.find(name) for name in variables}

@@ -56,7 +56,7 @@ class Dispatcher:
         self._stalls: Counter[TrialKey] = Counter()
         self._bests: dict[tuple[str, int, str], float] = {}
         self._flushed = self._ticked = self._fitted = time.monotonic()
-        self._deadline = math.inf
+        self._deadline = None if plan.job.time_limit else math.inf
         self._store_failed: float | None = None
         self._told = False
         self.failed: dict[TrialKey, str] = {}
@@ -111,9 +111,10 @@ class Dispatcher:
 
     def next(self, retries_only: bool = False) -> Attempt | None:
         """Hand out a trial, if one should start now."""
-        if (limit := self._plan.job.time_limit) and self._deadline == math.inf:
-            self._deadline = time.time() + limit
-        if time.time() >= self._deadline:
+        if self._deadline is None:
+            if self.active:  # The first trial starts the clock, and the others need its reading.
+                return None
+        elif time.time() >= self._deadline:
             self.out_of_time.update(self._queue)
             self._queue.clear()
         if not self._queue or (retries_only and self._queue[0] not in self._losses):
@@ -143,6 +144,7 @@ class Dispatcher:
 
     def receive(self, key: TrialKey, report: Report) -> None:
         writer, progress, case = self._writer, self.progress, self._case(key)
+        self._deadline = self._deadline or report.deadline
         writer.add_files(report.files)
         writer.add_evaluations(report.evaluations)
         writer.add_rounds(report.rounds)

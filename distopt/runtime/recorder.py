@@ -25,6 +25,8 @@ class Report:
     notes: list[str] = field(default_factory=list)
     running: int = 0
     """How many of the user's evaluations it has out."""
+    deadline: float | None = None
+    """When the time limit ends, from the trial that started the clock."""
     trial: Row | None = None
 
 

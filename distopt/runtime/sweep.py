@@ -2,6 +2,7 @@
 
 import gc
 import logging
+import math
 import signal
 import threading
 from collections.abc import Iterator
@@ -155,8 +156,15 @@ def sweep(
 def _run_waves(plan: Plan, dispatcher: Dispatcher, writer: Writer, session: Session) -> None:
     cases = {name: ray.put(case) for name, case in plan.cases.items()}
     bulk_seconds = max(2.0, dispatcher.cpus / 20)  # at most 20 such reports a second in all
-    give_up_after, may_grow = plan.job.give_up_after, not session.target.embedded
-    setup = Setup(cases, plan.contenders, session.folder, give_up_after, bulk_seconds, may_grow)
+    setup = Setup(
+        cases,
+        plan.contenders,
+        session.folder,
+        plan.job.give_up_after,
+        plan.job.time_limit or math.inf,
+        bulk_seconds,
+        may_grow=not session.target.embedded,
+    )
     function = tune.with_resources(
         tune.with_parameters(run_trial, setup=setup),
         lambda config: tune.PlacementGroupFactory(config["attempt"].placement.bundles),

@@ -44,7 +44,8 @@ class Attempt:
     stored: Stored = field(default_factory=Stored)
     sharing: int = 1
     """How many trials share the cluster's slots."""
-    deadline: float = math.inf
+    deadline: float | None = math.inf
+    """None for the trial that starts the clock of the time limit."""
 
 
 @dataclass(frozen=True)
@@ -55,6 +56,7 @@ class Setup:
     contenders: dict[str, Contender]
     folder: Path
     give_up_after: int
+    time_limit: float
     bulk_seconds: float
     """How often rows that cost next to nothing are sent on."""
     may_grow: bool
@@ -77,6 +79,9 @@ def run_trial(config: dict[str, Attempt], setup: Setup) -> None:
     def send(report: Report) -> None:
         tune.report({"report": report, "done": report.trial is not None})
 
+    if attempt.deadline is None:
+        attempt.deadline = time.time() + setup.time_limit
+        send(Report(deadline=attempt.deadline))
     row: Row = {**key._asdict(), "status": "ok", "attempts": attempt.number, "node": node()}
     os.chdir(shipping.root())
     interval = 0.0 if case.user_objective else setup.bulk_seconds
@@ -114,7 +119,7 @@ def _play(
         method.batch,
         _slots(attempt, setup, case) if method.parallel else None,
         case.record.target,
-        attempt.deadline,
+        attempt.deadline or math.inf,
         setup.give_up_after,
     )
 
@@ -133,7 +138,7 @@ def _play(
         evaluator: Evaluator
         if user := case.user_objective:
             evaluator = OnCluster(
-                user, setup.folder, key, goals, recorder, attempt.deadline, before_start
+                user, setup.folder, key, goals, recorder, allowance.deadline, before_start
             )
             stack.callback(evaluator.drain)
         else:
