@@ -3,7 +3,8 @@
 python -m benchmarks.report_scale
 
 Exits with 1 unless the larger report takes under 2 GiB and at most 12 times the CPU of the
-smaller, and every p-value equals what SciPy makes of the stored evaluations.
+smaller, and every p-value equals what SciPy makes of the stored evaluations. The same bounds hold
+for `best`, `report` and `export` on 5,000 and 50,000 evaluations of a user's own simulator.
 """
 
 import multiprocessing
@@ -31,9 +32,39 @@ def write(folder: Path, problems: int, seeds: int, budget: int) -> None:
     write_sweep(folder, records, PACES, methods, list(range(seeds)))
 
 
-def measure(folder: Path) -> tuple[float, float]:
+def write_simulated(folder: Path, budget: int) -> None:
+    """Store one trial on 1,000 slots, with ten variables, a front of two goals, and failures."""
+    import numpy as np
+
+    from benchmarks.synthetic_sweep import add_simulations, method, simulator
+    from distopt.goals import Goal
+    from distopt.store import Folder, Manifest, TrialKey
+    from distopt.store.writer import writing
+
+    names, slots = [f"x{index}" for index in range(10)], 1000
+    variables = [{"type": "range", "name": name, "low": 0, "high": 1} for name in names]
+    record = simulator(variables, [Goal("a", "minimize"), Goal("b", "minimize")])
+    rng, runs = np.random.default_rng(0), []
+    ends = rng.uniform(30, 90, (budget // slots, slots)).cumsum(0).ravel().tolist()
+    for index, x in enumerate(rng.random((budget, len(names)))):
+        outputs = {"a": float((x**2).sum()), "b": float(((x - 1) ** 2).sum()), "steps": index}
+        run = {"outputs": outputs} if x[0] < 0.95 else {"error": f"diverged at {x[0]}"}
+        seconds = ends[index - slots] if index >= slots else 0.0, ends[index]
+        runs.append(run | {"design": dict(zip(names, x, strict=True)), "seconds": seconds})
+    with writing(Folder(folder)) as writer:
+        methods = [method("auto", budget, parallel=slots)]
+        writer.save_manifest(Manifest(problems=[record], methods=methods))
+        key = TrialKey(record.name, record.dim, "auto", 0)
+        add_simulations(writer, key, runs)
+        writer.add_trial(key._asdict() | {"status": "ok", "stopped": "budget"})
+        writer.flush()
+
+
+def measure(folder: Path, verb: str = "report") -> tuple[float, float]:
     """Return the CPU seconds and the peak GiB of the command."""
-    command = [sys.executable, "-m", "distopt", "report", str(folder)]
+    command = [sys.executable, "-m", "distopt", verb, str(folder)]
+    if verb == "export":
+        command += ["--out", str(folder / "all.csv")]
     _, status, usage = os.wait4(subprocess.Popen(command, stdout=subprocess.DEVNULL).pid, 0)
     if status:
         sys.exit(f"{' '.join(command)} failed")
@@ -67,8 +98,12 @@ def main() -> bool:
             unequal, checked = pool.apply(p_values_that_differ, (folder,))
             print(f"{folder.name}: {unequal} of {checked} p-values differ from SciPy's", flush=True)
             passed &= checked > 0 and unequal == 0
-    for name, (small, large) in SHAPES.items():
-        (before, _), (after, memory) = results[small], results[large]
+        pairs = {name: [results[shape] for shape in pair] for name, pair in SHAPES.items()}
+        for budget in (5_000, 50_000):
+            pool.apply(write_simulated, (folder := Path(scratch, str(budget)), budget))
+            for verb in ("best", "report", "export"):
+                pairs.setdefault(f"{verb}, of a simulator", []).append(measure(folder, verb))
+    for name, ((before, _), (after, memory)) in pairs.items():
         print(
             f"{name}: {before:.1f} to {after:.1f} CPU s ({after / before:.1f}x), {memory:.2f} GiB"
         )

@@ -311,5 +311,5 @@ def test_the_manuals_examples_run(tmp_path, monkeypatch, capsys):
     for code in re.findall("```python(.*?)```", page, flags=re.S):
         exec(code, {})
     assert "dqn is better" in capsys.readouterr().out
-    run(*re.search("^distopt (export .*)", page, flags=re.M)[1].split())
+    run(*re.search("^distopt (export results/quickstart.*)", page, flags=re.M)[1].split())
     assert len(Path("alloys.csv").read_text().splitlines()) == 1 + 2 * 3 * 60

@@ -13,9 +13,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from reporting import HEAT, MARKUP, at, in_chromium, job, run, words_of
 
+from distopt.evaluation import UserObjective
 from distopt.goals import Goal, Goals
-from distopt.problems.user import UserObjective
-from distopt.report import load_cases, subset
+from distopt.report import load_cases
 from distopt.report.analysis import Analysis
 from distopt.report.answer import Experiments
 from distopt.report.effects import moved_to
@@ -184,8 +184,9 @@ def test_an_objectives_own_errors_are_told_apart_by_their_cause(tmp_path):
         "if __name__ == '__main__':\n"
         "    print('MPI_ABORT', file=sys.stderr); print(sys.argv[1]); sys.exit(1)\n"
     )
-    objectives = [UserObjective("sim.py:raises")] * 2 + [
-        UserObjective(command=[sys.executable, "sim.py", words]) for words in ("no SCF", "no disk")
+    objectives = [UserObjective("sim.py:raises", files=["sim.py"])] * 2 + [
+        UserObjective(command=[sys.executable, "sim.py", words], files=["sim.py"])
+        for words in ("no SCF", "no disk")
     ]
     runs = [
         at(k) | {"error": each.evaluate({"T": k}, tmp_path, k, "").error}
@@ -304,15 +305,14 @@ def test_the_report_leads_with_the_answer(alloy, tmp_path):
     assert in_chromium(alloy / "report.html", tmp_path) == "7,7,1,distopt report,true,true,true"
 
 
-def test_a_long_run_is_modelled_from_its_leaders_its_extremes_and_its_whole_space(monkeypatch):
-    monkeypatch.setattr(subset, "MODELLED", 100)
+def test_a_long_run_is_modelled_from_its_leaders_its_extremes_and_its_whole_space():
     rng = np.random.default_rng(0)
     x = np.append(np.linspace(0.01, 0.99, 20), rng.normal(0.55, 0.001, 5000))
     y = np.abs(x - 0.55)[:, None] + rng.random((len(x), 1))
     space, goals = Space([Range("x", 0, 1)]), Goals([Goal("value", "minimize")])
     designs = [{"x": each} for each in x.tolist()]
     rows = Analysis(Experiments(space, goals, designs, y, "row", np.arange(len(x)) + 1)).subset.rows
-    assert len(rows) == 100
+    assert len(rows) == 1000
     assert {y.argmin(), y.argmax()} <= set(rows)
     assert len(set(np.floor(x[rows] * 10))) == 10
 

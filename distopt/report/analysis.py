@@ -6,9 +6,10 @@ from functools import cached_property
 
 import numpy as np
 
+from distopt.arrays import Ints
 from distopt.report.answer import Answer, Experiments, Sample
 from distopt.report.effects import Effect, effects, importance
-from distopt.report.subset import Subset
+from distopt.report.subset import MODELLED, SCREENED, Subset, by_priority
 from distopt.report.trust import ENOUGH, FOLDS, Trust, can_cross_validate, cross_validate
 from distopt.words import count
 
@@ -39,12 +40,20 @@ class Analysis:
     seed: int = 0
 
     @cached_property
+    def _rows(self) -> Ints:
+        return by_priority(self.experiments, np.random.default_rng(self.seed))
+
+    @cached_property
     def subset(self) -> Subset:
-        return Subset.of(self.experiments, self.seed)
+        """The results that are modelled."""
+        return Subset.of(self.experiments, self._rows[:MODELLED], self.seed)
 
     @cached_property
     def answer(self) -> Answer:
-        return Answer(self.experiments, self.subset.suspects)
+        screened = self.subset
+        if len(self._rows) > len(screened.rows):
+            screened = Subset.of(self.experiments, self._rows[:SCREENED], self.seed)
+        return Answer(self.experiments, screened.suspects)
 
     @cached_property
     def anchor(self) -> Sample | None:
@@ -75,7 +84,7 @@ class Analysis:
         total = int(experiments.measured.sum())
         rows = count(total, experiments.noun)
         rows = rows if used == total else f"{used:,} of the {rows}"
-        suspects = len(self.answer.suspects)
+        suspects = len(self.subset.suspects)
         unscored = f", not scoring {count(suspects, 'suspect result')}" if suspects else ""
         return f"The model of {rows}, by {FOLDS}-fold cross-validation{unscored}:"
 

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from matplotlib.artist import setp
 from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 
@@ -300,7 +299,8 @@ def _levels(
     slanted = len(labels) * (1 + max(map(len, labels))) > 24
     panel.set_xticks(x, labels)
     if slanted:
-        setp(panel.get_xticklabels(), rotation=50, ha="right", rotation_mode="anchor")
+        for label in panel.get_xticklabels():
+            label.set(rotation=50, ha="right", rotation_mode="anchor")
         canvas.deepen(panel, 0.04 * max(map(len, labels)))
     jitter = np.random.default_rng(0).uniform(-0.25, 0.25, len(measured))
     return np.array([places.get(level, np.nan) for level in measured]) + jitter, places[at]

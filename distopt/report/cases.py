@@ -58,8 +58,10 @@ class Trial:
         """Return its part of a stored column."""
         return self.table[name].take(self.rows)
 
-    def cell(self, name: str, position: int) -> Any:
-        return self.table[name][int(self.rows[position])].as_py()
+    def text(self, name: str, position: int) -> str | None:
+        """Return one evaluation's entry in a stored column of text."""
+        cell: str | None = self.table[name][int(self.rows[position])].as_py()
+        return cell
 
     def place(self, files: str | None) -> str | None:
         """Return an entry of the `files` column as a path that the user can open."""

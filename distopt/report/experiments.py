@@ -37,7 +37,7 @@ def experiments_of(case: Case, trials: Sequence[Trial]) -> Experiments:
         if row < len(earlier):
             return Details()
         trial, position = find(row)
-        extras, files = (trial.cell(name, position) for name in ("extras", "files"))
+        extras, files = (trial.text(name, position) for name in ("extras", "files"))
         return Details(json.loads(extras or "{}"), trial.place(files))
 
     y = np.vstack([case.measure.earlier, *(trial.y for trial in trials)])

@@ -33,7 +33,7 @@ class Failure:
     @property
     def _error(self) -> str | None:
         trial, position = self.members[0]
-        return trial.cell("error", position)
+        return trial.text("error", position)
 
     @property
     def message(self) -> str:
@@ -60,7 +60,7 @@ class Failure:
     def files(self) -> str | None:
         """Where the first one's files are."""
         trial, position = self.members[0]
-        return trial.place(trial.cell("files", position))
+        return trial.place(trial.text("files", position))
 
     @cached_property
     def region(self) -> str:

@@ -104,7 +104,8 @@ def mean_interval(values: ArrayLike) -> tuple[Floats, Floats, Floats]:
 def unit_coordinates(x: Floats, space: Space) -> Floats:
     """Scale designs so that each variable's extremes, or two named levels, lie 1 apart."""
     widths = np.diff(space.coding.edges)
-    return space.features(x) / np.repeat(np.where(widths > 1, math.sqrt(2), 1.0), widths)
+    lengths: Floats = np.repeat(np.where(widths > 1, math.sqrt(2), 1.0), widths)
+    return space.features(x) / lengths
 
 
 def spread(points: Floats, dim: int) -> float:

@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 
 MODELLED = 1_000
 """The most results that are modelled, since a GP takes n³ time."""
+SCREENED = 5_000
+"""The most results among which suspects are sought."""
 _LEADERS, _REPLICATES, _EXTREMES = 50, 4, 10
 _SEARCHED = 100_000
 """Among so many results, those far apart are sought."""
@@ -36,10 +38,8 @@ class Subset:
     y: Floats
 
     @classmethod
-    def of(cls, experiments: Experiments, seed: int = 0) -> "Subset":
-        rows = np.flatnonzero(experiments.measured)
-        if len(rows) > MODELLED:
-            rows = np.sort(_by_priority(experiments, np.random.default_rng(seed))[:MODELLED])
+    def of(cls, experiments: Experiments, rows: Ints, seed: int) -> "Subset":
+        rows = np.sort(rows)
         designs = [experiments.designs[row] for row in rows]
         return cls(experiments.space, experiments.goals, seed, rows, designs, experiments.y[rows])
 
@@ -66,8 +66,6 @@ class Subset:
     @cached_property
     def suspects(self) -> list["Suspect"]:
         """The results that the others contradict, with `row` counted among all experiments."""
-        if np.isfinite(self.y).sum(0).min() < 2:
-            return []
         found = self.whole.forecaster.suspects()
         return [replace(each, row=int(self.rows[each.row])) for each in found]
 
@@ -90,16 +88,18 @@ def apart(space: Space, designs: list[Design]) -> Ints:
     return np.sort(np.unique(cells, axis=0, return_index=True)[1])
 
 
-def _by_priority(experiments: Experiments, rng: np.random.Generator) -> Ints:
+def by_priority(experiments: Experiments, rng: np.random.Generator) -> Ints:
     """Order the measured rows: the leaders, each goal's extremes, designs far apart, the rest."""
-    standings = experiments.standings
+    measured, standings = np.flatnonzero(experiments.measured), experiments.standings
+    if len(measured) <= MODELLED:
+        return measured
     leaders = [*standings.ranking[:_LEADERS], *standings.front[:_LEADERS]]
     parts = [np.asarray(standings.rows[k][:_REPLICATES], np.int64) for k in leaders]
     for values in experiments.y.T:
         # NaN sorts last in either direction.
         parts += [np.argsort(values)[:_EXTREMES], np.argsort(-values)[:_EXTREMES]]
-    shuffled = rng.permutation(np.flatnonzero(experiments.measured))[:_SEARCHED]
+    shuffled = rng.permutation(measured)[:_SEARCHED]
     spread = apart(experiments.space, [experiments.designs[row] for row in shuffled])
-    rows = np.concatenate([*parts, shuffled[spread], shuffled])
+    rows: Ints = np.concatenate([*parts, shuffled[spread], shuffled])
     rows = rows[np.sort(np.unique(rows, return_index=True)[1])]
     return rows[experiments.measured[rows]]

@@ -121,7 +121,7 @@ def draw_timelines(lines: Sequence[Timeline]) -> Picture:
                 ("Failed", line.failed, ORANGE),
             ):
                 if rows.any():
-                    bars = PolyCollection(np.stack([x, y], axis=2)[rows], rasterized=not few)
+                    bars = PolyCollection(list(np.stack([x, y], axis=2)[rows]), rasterized=not few)
                     bars.set(facecolor=colour, edgecolor="white", linewidth=0.4 if few else 0)
                     panel.add_collection(bars)
                     canvas.key(label, {"color": colour, "linewidth": 4})

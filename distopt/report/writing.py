@@ -45,7 +45,7 @@ def write_report(
         earlier.check([PAGE, COMPARISONS])
 
     palette = Palette(runs.method for case in cases for runs in case.methods.values())
-    sections, files = [], {}
+    sections, files = [], dict[str, bytes]()
     for name, slug in _slugs(case.problem.name for case in cases).items():
         own = [each for each in summaries if each.case.problem.name == name]
         sections.append(Section.of(name, slug, own, palette))
