@@ -9,6 +9,7 @@ import numpy as np
 
 from benchmarks.arena import cpu, harness
 from benchmarks.arena.cases import BUDGET, PEERS
+from benchmarks.arena.runs import Pace
 from benchmarks.hea_optimum import best_fom
 from distopt.report import paired
 
@@ -19,7 +20,7 @@ BATCH = 4
 def results(seeds: range, processes: int) -> str:
     """Median best values after `BUDGET` evaluations; for the alloy, the gap to the best FOM."""
     trained, untrained = (
-        harness.play_all(PROBLEMS, method, seeds, BATCH, processes)
+        harness.play_all(PROBLEMS, method, seeds, Pace(BATCH), processes)
         for method in ("dqn", {"name": "dqn", "updates": 0})
     )
     rows = []

@@ -8,9 +8,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import distopt
-from benchmarks.arena import ablation, batches, harness, record, runs, score
-from benchmarks.arena.cases import PEERS, TABLES, case, function_case, ranked_case
+from benchmarks.arena import ablation, harness, record, runs, score, suite
+from benchmarks.arena.cases import GROUPS, PEERS, SUITE, case, function_case, ranked_case
 from benchmarks.arena.peers.cube import Cube, unseen
+from benchmarks.arena.peers.solvers import SOLVERS
 from benchmarks.arena.runs import Run
 from benchmarks.arena.standings import Standings, evaluations_to, speed_up
 from distopt import Choice, InputError, Mixture, Range, Space
@@ -59,7 +60,7 @@ def test_the_cube_keeps_designs_and_their_sums(seed):
     np.testing.assert_array_equal(unseen(np.vstack([points, points]), points[:1]), points[1:])
 
 
-@pytest.mark.parametrize("name", PEERS)
+@pytest.mark.parametrize("name", [name for name in PEERS if name not in SOLVERS])
 def test_a_peer_proposes_feasible_designs_despite_a_failure(name, monkeypatch):
     from botorch.optim import optimize_acqf
 
@@ -130,7 +131,9 @@ def test_speed_up():
 def test_a_noisy_run_is_scored_on_the_truth_of_what_looked_best():
     noisy = replace(case("ackley-noisy", 2), budget=150)
     problem = noisy.problem
-    results = distopt.optimize(problem.objective, problem.space, 150, "random", seed=2).results
+    shared = {"initial": 20, "initial_design": "random"}
+    study = distopt.optimize(problem.objective, problem.space, 150, "random", seed=2, **shared)
+    results = study.results
     expected = [
         problem.noise_free(min(results[:n], key=lambda result: result.value).design)
         for n in range(1, 151)
@@ -142,32 +145,63 @@ def test_a_table_is_scored_by_rank():
     pool = Space.from_candidates([{"x": x} for x in range(60)])
     ranked = ranked_case(Problem("t", 1, pool, "maximize", lambda design: design["x"] ** 2))
     assert [ranked.score({"x": x}) for x in (59, 0)] == [1, 60]
-    run = runs.play(ranked, "random", 0)
-    assert (run.hits, run.steps[-1][1]) == (3, 1)
 
 
-@pytest.mark.parametrize(("name", "top"), list(zip(TABLES, (106, 106, 30, 5), strict=True)))
-@pytest.mark.usefixtures("data_dir")
-def test_the_published_tables_load(name, top):
-    assert case(name, 0).top == top
-
-
-def test_held_out_functions_are_refused():
+def test_a_problem_outside_the_arena_is_refused():
     with pytest.raises(InputError, match="not in the arena"):
-        case("bbob-2", 0)
+        case("bbob-25/10/plain", 0)
+
+
+@pytest.mark.parametrize("form", suite.FORMS)
+@pytest.mark.parametrize("family", ["bbob", "affine"])
+def test_a_suite_problem_repeats_under_its_seed_and_has_no_negative_regret(family, form):
+    pytest.importorskip("ioh")
+
+    def values(seed):
+        problem = suite.build(f"{family}-8/5/{form}", seed)
+        designs = initial(problem.space, 10)
+        assert all((problem.noise_free or problem.objective)(each) > 0 for each in designs)
+        return [problem.objective(each) for each in designs]
+
+    assert values(1) == values(1) != values(2)
+
+
+@pytest.mark.parametrize("name", ["bbob-1/5/plain", "bbob-1/3/choices", "bbob-1/3/mixture"])
+@pytest.mark.parametrize("solver", SOLVERS)
+def test_a_solver_starts_like_us_and_spends_its_budget_on_new_designs(solver, name):
+    pytest.importorskip("ioh")
+    pytest.importorskip("cma")
+    sphere, asked = case(name, 0), []
+
+    def objective(design):
+        asked.append(tuple(design.values()))
+        return sphere.problem.objective(design)
+
+    run = runs.play(
+        replace(sphere, problem=replace(sphere.problem, objective=objective)), solver, 0
+    )
+    assert len(set(asked)) == len(asked) == sphere.budget
+    assert runs.is_current(run, name, 0)
+    assert run.steps[-1][1] < runs.play(sphere, "random", 0).steps[-1][1]
+
+
+def test_a_ratio_has_an_interval_that_narrows_with_the_pairs():
+    assert harness.ratio(np.log([2, 2])) == "2.00 (2.00 to 2.00)"
+    assert harness.ratio(np.log([0.5, 2])) == "1.00 (0.50 to 2.00)"
+    assert harness.ratio(np.log([0.5, 2] * 50)) == "1.00 (0.87 to 1.15)"
 
 
 @pytest.mark.usefixtures("no_versions")
 def test_recording_does_only_what_is_missing_or_stale(tmp_path):
-    tasks, failed = [("cma-es", "ackley-shifted", seed) for seed in (0, 1)], set()
-    runs.save(tmp_path, *tasks[1], Run([(1, 0.0)], start=1.0, hits=None, cpu_s=0))
+    tasks = [("cma-es", "ackley-shifted", seed) for seed in (0, 1)]
+    runs.save(tmp_path, *tasks[1], Run([(1, 0.0)], start=1.0))
     before = Standings(["ackley-shifted"], tmp_path)
     assert before.best("ackley-shifted") is None
     assert "(1 stored ones began from other designs)" in before.gaps()
 
-    assert [record.record_next(tasks, tmp_path, failed) for _ in range(3)] == [True, True, False]
+    assert [record.record(tasks, tmp_path) for _ in range(2)] == [0, 0]
+    assert len((tmp_path / "cma-es.jsonl").read_text().splitlines()) == 3
     after = Standings(["ackley-shifted"], tmp_path)
-    assert not failed
     assert after.best("ackley-shifted")[-1] > 0
     assert "cma-es: ackley-shifted (6)" in after.gaps()
 
@@ -176,8 +210,8 @@ def test_recording_does_only_what_is_missing_or_stale(tmp_path):
 def test_the_score_is_against_the_peer_that_ends_best(tmp_path):
     start = runs.play(case("ackley-shifted", 0), "random", 0).start
     for name, final in (("optuna-gp", 2.0), ("cma-es", 3.0)):
-        runs.save(tmp_path, name, "ackley-shifted", 0, Run([(1, 9), (9, final)], start, None, 0))
-    ours = [Run([(1, 9.0), (40, 2.5), (at, 1.0)], start, None, 0) for at in (45, 50, 190)]
+        runs.save(tmp_path, name, "ackley-shifted", 0, Run([(1, 9), (9, final)], start))
+    ours = [Run([(1, 9.0), (40, 2.5), (at, 1.0)], start) for at in (45, 50, 190)]
     peers = Standings(["ackley-shifted", "ackley-rotated"], tmp_path)
     text = score.functions_table({"ackley-shifted": ours, "ackley-rotated": ours}, peers)
     assert "| ackley-shifted | 2 (1) | 3 (1) | 1 (3) | 50 | 4.00 |" in text
@@ -185,9 +219,16 @@ def test_the_score_is_against_the_peer_that_ends_best(tmp_path):
     assert "**4.00**, over 1 of 2 problems" in text
 
 
-def test_a_batch_that_never_arrives_gives_only_a_bound():
-    text = batches.batches_table({"p": [50, 100, None], "q": [40, 20, 40]}, [4, 16])
-    assert text.endswith("| Geometric mean of 2 |  | 1.00 × | > 2.00 × |")
+@pytest.mark.usefixtures("no_versions")
+def test_the_suite_is_scored_against_the_best_peer_at_each_point(tmp_path):
+    pytest.importorskip("ioh")
+    name = SUITE["bbob"][0]
+    start = runs.play(case(name, 0), "random", 0).start
+    runs.save(tmp_path, "cobyqa", name, 0, Run([(1, 8.0), (100, 4.0)], start))
+    runs.save(tmp_path, "lq-cma-es", name, 0, Run([(1, 16.0), (101, 0.002)], start))
+    ours = {name: [Run([(1, 2.0), (150, 0.0)], start)]}
+    text = score.suite_table(ours, range(1), Standings([name], tmp_path))
+    assert "| 0.25 (0.25 to 0.25) | 0.50 (0.50 to 0.50) | 0.50 (0.50 to 0.50) |" in text
 
 
 def test_a_newer_store_is_refused(tmp_path):
@@ -196,17 +237,18 @@ def test_a_newer_store_is_refused(tmp_path):
         runs.load(tmp_path, "cma-es")
 
 
-@pytest.mark.parametrize("name", ["ackley-shifted", "rosenbrock-mixed", "hea"])
+@pytest.mark.parametrize("name", ["ackley-shifted", "rosenbrock-mixed", "hea", "bbob-4/10/mixture"])
 def test_the_stored_curves_began_from_todays_designs(name):
+    pytest.importorskip("ioh")
     peers = Standings([name])
     assert peers.runs[name]
     assert peers.stale == 0
 
 
-@pytest.mark.parametrize("group", harness.GROUPS)
+@pytest.mark.parametrize("group", ["main", "others"])
 def test_a_job_file_holds_its_group_and_its_planned_peers(group):
     job = Job.read(runs.STORE.with_name("jobs") / f"{group}.toml")
-    names = harness.GROUPS[group]
+    names = GROUPS[group]
     assert tuple(problem.name for problem in job.problems) == names
     planned = {peer: PEERS[peer] for peer, name, _ in record.plan() if name in names}
     assert {method["label"]: method["name"] for method in job.methods[1:]} == planned

@@ -1,60 +1,29 @@
-"""How many more evaluations a method needs in batches than one design at a time.
+"""What a method loses by choosing designs before it has the earlier results.
 
     python -m benchmarks.arena.batches auto
 
-The level to reach is the best peer's median after 200 evaluations, as in the speed-up.
+Runs are paired by instance.
 """
 
-from collections.abc import Mapping, Sequence
+import numpy as np
 
 from benchmarks.arena import harness
-from benchmarks.arena.cases import BUDGET, MAIN, OTHERS
-from benchmarks.arena.standings import Standings, evaluations_to, median_curve
-
-
-def batches_table(needed: Mapping[str, Sequence[int | None]], sizes: Sequence[int]) -> str:
-    """Tabulate each problem's evaluations: single designs first, then each batch size."""
-    rows: list[list[object]] = []
-    ratios: list[list[float]] = [[] for _ in sizes]
-    bound = [""] * len(sizes)
-    for name, (single, *batched) in needed.items():
-        rows.append([name, single or f"> {BUDGET}"])
-        for i, count in enumerate(batched):
-            cell = str(count or f"> {BUDGET}")
-            if single:
-                ratios[i].append((count or BUDGET) / single)
-                bound[i] = bound[i] if count else "> "
-                cell += f" ({'' if count else '> '}{ratios[i][-1]:.2f} ×)"
-            rows[-1].append(cell)
-    means = [
-        f"{sign}{harness.geometric_mean(some):.2f} ×" if some else "–"
-        for sign, some in zip(bound, ratios, strict=True)
-    ]
-    rows.append([f"Geometric mean of {len(ratios[0])}", "", *means])
-    return harness.markdown(["Problem", "Single", *(f"Batches of {n}" for n in sizes)], rows)
+from benchmarks.arena.runs import Pace
+from benchmarks.arena.standings import log_regrets
 
 
 def main() -> None:
-    parser = harness.parser(__doc__, seeds=16)
+    parser = harness.parser(__doc__, seeds=2)
     parser.add_argument("--sizes", type=int, nargs="+", default=[4, 16])
-    choices = ["main", "others", *MAIN, *OTHERS]
-    parser.add_argument("--problems", nargs="+", choices=choices, default=["main"], metavar="NAME")
+    harness.add_problems(parser, ["bbob"])
     arguments = parser.parse_args()
-
-    peers = Standings(harness.expand(arguments.problems))
-    levels = {name: best[-1] for name in peers.runs if (best := peers.best(name)) is not None}
-    needed: dict[str, list[int | None]] = {name: [] for name in levels}
+    names, seeds = harness.expand(arguments.problems), harness.seeds(arguments)
+    logs, rows = [], []
     for size in (1, *arguments.sizes):
-        ours = harness.play_all(
-            list(levels), arguments.method, harness.seeds(arguments), size, arguments.processes
-        )
-        for name, own in ours.items():
-            needed[name].append(evaluations_to(median_curve(own), levels[name]))
-    print(
-        f"Evaluations until the median of {arguments.seeds} runs of "
-        f"`{harness.label(arguments.method)}` matches the best peer.\n"
-    )
-    print(f"{batches_table(needed, arguments.sizes)}\n\n{peers.gaps()}")
+        runs = harness.play_all(names, arguments.method, seeds, Pace(size), arguments.processes)
+        logs.append(np.array([log_regrets(run, n, [1])[0] for n in names for run in runs[n]]))
+        rows.append([size, f"{np.exp(logs[-1].mean()):.3g}", harness.ratio(logs[-1] - logs[0])])
+    print(harness.markdown(["Batch", "Final regret", "Over single designs"], rows))
 
 
 if __name__ == "__main__":

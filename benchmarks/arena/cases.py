@@ -1,17 +1,15 @@
 """The arena's problems and peers, and how a run on each problem is scored."""
 
-import os
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache
-from pathlib import Path
 
 import numpy as np
 
 from benchmarks.arena import suite
 from benchmarks.arena.peers.cube import listed
 from distopt import InputError, problems
-from distopt.direction import Direction, sign
+from distopt.direction import sign
 from distopt.problems import Problem
 from distopt.space import Design
 
@@ -21,6 +19,8 @@ PEERS = {
     "optuna-gp": "benchmarks.arena.peers.optuna_samplers:GP",
     "optuna-tpe": "benchmarks.arena.peers.optuna_samplers:TPE",
     "cma-es": "benchmarks.arena.peers.optuna_samplers:CMA",
+    "cobyqa": "cobyqa",
+    "lq-cma-es": "lq-cma-es",
 }
 DIM = 10
 BUDGET = 200
@@ -46,13 +46,11 @@ SUITE = {
     "affine": suite.names("affine", [DIM], "plain"),
 }
 """The groups of 24 functions. `affine` is for tuning alone."""
-# Each table's direction, and its columns if it has no header. Its file is $DISTOPT_DATA/NAME.csv.
-TABLES: dict[str, tuple[Direction, list[str] | None]] = {
-    "oer_plate_3496": ("minimize", ["Ni", "Fe", "Co", "Mn", "Ce", "La", "overpotential"]),
-    "oer_plate_3851": ("minimize", ["Ni", "Fe", "Co", "Ta", "Mn", "Cu", "overpotential"]),
-    "crossed_barrel": ("maximize", None),
-    "perovskite": ("minimize", None),
-}
+SEEDS = {group: 3 if group == "bbob" else 1 for group in SUITE if group != "affine"}
+"""The groups that are scored, and how many instances of each function the peers have run."""
+GROUPS = {**SUITE, "main": MAIN, "others": OTHERS}
+FLOOR = 1e-3
+"""In the suite, a smaller regret counts as this."""
 
 
 @dataclass(frozen=True)
@@ -67,24 +65,27 @@ class Case:
     score: Callable[[Design], float]
     budget: int = BUDGET
     initial: int = 20
-    top: int | None = None  # how many of a table's designs make its best 5 %
+    enough: float = 0.0
+    """A regret at which a run may stop."""
 
 
 def case(name: str, seed: int) -> Case:
     """Return the arena's problem `name` for a seed."""
-    if name in TABLES:
-        return _table_case(name)
-    if "/" in name:
-        problem = suite.build(name, seed)
-        size = min(problem.dim, DIM)
-        return replace(function_case(problem, BUDGET * size // DIM), initial=2 * size)
-    if name not in MAIN + OTHERS:
-        known = ", ".join((*MAIN, *OTHERS, *TABLES))
-        raise InputError(f"{name!r} is not in the arena. Choose from: {known}.")
+    if not any(name in group for group in GROUPS.values()):
+        raise InputError(f"{name!r} is not in the arena. See benchmarks/arena/README.md.")
     if name == "hea":
         return _hea_case()
-    problem = problems.build(name, DIM, seed)
-    return function_case(_with_reachable_optimum(problem) if name == "bbob-1" else problem)
+    if name in MAIN + OTHERS:
+        problem = problems.build(name, DIM, seed)
+        return function_case(_with_reachable_optimum(problem) if name == "bbob-1" else problem)
+    budget = budget_of(name)
+    whole = function_case(suite.build(name, seed), budget)
+    return replace(whole, initial=budget // 10, enough=FLOOR)
+
+
+def budget_of(name: str) -> int:
+    """Return a problem's evaluations: 20 for each variable, and at most `BUDGET`."""
+    return min(20 * int(name.split("/")[1]), BUDGET) if "/" in name else BUDGET
 
 
 def _with_reachable_optimum(sphere: Problem) -> Problem:
@@ -117,20 +118,9 @@ def ranked_case(problem: Problem) -> Case:
             1 + np.searchsorted(ordered, sign(problem.direction) * problem.objective(design))
         )
 
-    return Case(problem, rank, budget=60, initial=5, top=max(1, round(0.05 * len(ordered))))
+    return Case(problem, rank)
 
 
 @cache
 def _hea_case() -> Case:
     return function_case(problems.build("hea", DIM, seed=0))
-
-
-@cache
-def _table_case(name: str) -> Case:
-    from distopt.problems.table import table_problem
-
-    if "DISTOPT_DATA" not in os.environ:
-        raise InputError(f"Set DISTOPT_DATA to the folder that holds {name}.csv.")
-    direction, columns = TABLES[name]
-    path = Path(os.environ["DISTOPT_DATA"], f"{name}.csv")
-    return ranked_case(table_problem(path, direction, columns=columns))

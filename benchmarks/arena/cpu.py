@@ -12,14 +12,16 @@ from statistics import mean
 
 from benchmarks.arena import harness
 from benchmarks.arena.cases import BUDGET, PEERS, case
-from benchmarks.arena.runs import Method, play
+from benchmarks.arena.runs import Method, Pace, play
 
 
 def cost(method: Method, batch: int, seeds: int, budget: int) -> tuple[float, float]:
     """Return a run's mean CPU seconds, and the process's peak MiB."""
     harness.warm_up(method)
     seconds = [
-        play(replace(case("rastrigin-shifted", seed), budget=budget), method, seed, batch).cpu_s
+        play(
+            replace(case("rastrigin-shifted", seed), budget=budget), method, seed, Pace(batch)
+        ).cpu_s
         for seed in range(seeds)
     ]
     return mean(seconds), harness.peak_mib()

@@ -12,14 +12,14 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from benchmarks.arena.cases import MAIN, OTHERS, TABLES, case
-from benchmarks.arena.runs import Method, Run, play
+from benchmarks.arena.cases import GROUPS, SEEDS, case
+from benchmarks.arena.runs import Method, Pace, Run, play
 from distopt import DistoptError, Range, Space, optimize
 from distopt.methods import resolve
 
 T = TypeVar("T")
 
-GROUPS = {"main": MAIN, "others": OTHERS, "tables": tuple(TABLES)}
+SCORED = (*SEEDS, "main", "others")
 
 
 def method(text: str) -> Method:
@@ -37,21 +37,33 @@ def label(spec: Method) -> str:
     return spec if isinstance(spec, str) else json.dumps(spec)
 
 
-def parser(description: str | None, seeds: int) -> argparse.ArgumentParser:
+def parser(description: str | None, seeds: int | None) -> argparse.ArgumentParser:
     """Return a parser for one method and its seeds."""
     result = argparse.ArgumentParser(
         description=description, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     result.add_argument("method", type=method, help='a name, or JSON: {"name": "dqn", ...}')
-    result.add_argument("--seeds", type=int, default=seeds, help="how many (default %(default)s)")
+    result.add_argument("--seeds", type=int, default=seeds, help="how many of each problem")
     result.add_argument("--first-seed", type=int, default=0, help="tune from 1000, never from 0")
     result.add_argument("--processes", type=int, default=2)
     return result
 
 
-def seeds(arguments: argparse.Namespace) -> range:
+def add_problems(parser: argparse.ArgumentParser, default: list[str]) -> None:
+    """Add the option that names problems, or groups of them."""
+    parser.add_argument(
+        "--problems",
+        nargs="+",
+        choices=[*GROUPS, *expand(GROUPS)],
+        default=default,
+        metavar="NAME",
+        help=f"problems, or the groups {', '.join(GROUPS)} (default: {' '.join(default)})",
+    )
+
+
+def seeds(arguments: argparse.Namespace, otherwise: int = 16) -> range:
     """Return the seeds that the arguments of `parser` ask for."""
-    return range(arguments.first_seed, arguments.first_seed + arguments.seeds)
+    return range(arguments.first_seed, arguments.first_seed + (arguments.seeds or otherwise))
 
 
 def expand(names: Iterable[str]) -> list[str]:
@@ -59,15 +71,15 @@ def expand(names: Iterable[str]) -> list[str]:
     return list(dict.fromkeys(each for name in names for each in GROUPS.get(name, (name,))))
 
 
-def _play(name: str, spec: Method, seed: int, batch: int) -> Run:
-    return play(case(name, seed), spec, seed, batch, stop_early=True)
+def _play(name: str, spec: Method, seed: int, pace: Pace) -> Run:
+    return play(case(name, seed), spec, seed, pace, stop_early=True)
 
 
 def play_all(
-    names: Sequence[str], spec: Method, seeds: range, batch: int, processes: int
+    names: Sequence[str], spec: Method, seeds: range, pace: Pace, processes: int
 ) -> dict[str, list[Run]]:
     """Run a method on each of the arena's problems `names`, once for each seed."""
-    tasks = [(name, spec, seed, batch) for name in names for seed in seeds]
+    tasks = [(name, spec, seed, pace) for name in names for seed in seeds]
     runs = iter(in_pool(_play, tasks, processes))
     return {name: [next(runs) for _ in seeds] for name in names}
 

@@ -15,8 +15,9 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from benchmarks.arena import runs
-from benchmarks.arena.cases import MAIN, OTHERS, PEERS, TABLES, case
+from benchmarks.arena import harness, runs
+from benchmarks.arena.cases import MAIN, OTHERS, PEERS, SEEDS, SUITE, case
+from benchmarks.arena.peers.solvers import SOLVERS
 
 Task = tuple[str, str, int]  # peer, problem, seed
 
@@ -25,22 +26,19 @@ def plan() -> Iterator[Task]:
     """Yield every run that the arena needs, the most needed first."""
     for peers, names, seeds in (
         (("optuna-gp", "botorch-logei", "botorch-turbo"), MAIN, 3),
-        (("botorch-logei",), tuple(TABLES), 10),
         (("optuna-tpe", "cma-es"), MAIN + OTHERS, 8),
         (("botorch-turbo",), OTHERS, 3),
+        *((tuple(SOLVERS), SUITE[group], seeds) for group, seeds in SEEDS.items()),
     ):
         yield from ((peer, name, s) for s in range(seeds) for peer in peers for name in names)
 
 
-def record_next(tasks: Iterable[Task], store: Path, failed: set[Task]) -> bool:
-    """Do the first task that is missing and that no other process holds. False if none is."""
-    locks = Path(tempfile.gettempdir(), "distopt-arena")
-    for task in tasks:
-        peer, name, seed = task
-        if task in failed:
-            continue
+def record(tasks: Iterable[Task], store: Path) -> int:
+    """Do each task that is missing and that no other process holds; count those that fail."""
+    locks, failed = Path(tempfile.gettempdir(), "distopt-arena"), 0
+    for peer, name, seed in tasks:
         try:
-            with FileLock(locks / f"{peer}.{name}.{seed}.lock", blocking=False):
+            with FileLock(locks / f"{peer}.{name.replace('/', '.')}.{seed}.lock", blocking=False):
                 stored = runs.load(store, peer).get((name, seed))
                 if stored and runs.is_current(stored, name, seed):
                     continue
@@ -50,32 +48,29 @@ def record_next(tasks: Iterable[Task], store: Path, failed: set[Task]) -> bool:
             continue
         except Exception:
             print(f"{peer} on {name}, seed {seed}: failed\n{traceback.format_exc()}", flush=True)
-            failed.add(task)
+            failed += 1
         else:
             print(f"{peer} on {name}, seed {seed}: {run.steps[-1][1]}, {run.cpu_s} s", flush=True)
-        return True
-    return False
+    return failed
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--store", type=Path, default=runs.STORE, help="the folder of curves")
     parser.add_argument("--peers", nargs="+", choices=list(PEERS), default=list(PEERS))
-    names = [*MAIN, *OTHERS, *TABLES]
-    parser.add_argument("--problems", nargs="+", choices=names, default=names, metavar="NAME")
+    harness.add_problems(parser, list(harness.SCORED))
     parser.add_argument("--stock", action="store_true", help="do not batch Optuna's line search")
     arguments = parser.parse_args()
 
     from benchmarks.arena.peers.optuna_lines import whole_lines
 
     importlib.import_module("torch").set_num_threads(1)
-    tasks = [t for t in plan() if t[0] in arguments.peers and t[1] in arguments.problems]
-    failed: set[Task] = set()
+    names = harness.expand(arguments.problems)
+    tasks = [task for task in plan() if task[0] in arguments.peers and task[1] in names]
     with nullcontext() if arguments.stock else whole_lines():
-        while record_next(tasks, arguments.store, failed):
-            pass
+        failed = record(tasks, arguments.store)
     if failed:
-        raise SystemExit(f"{len(failed)} runs failed: see above.")
+        raise SystemExit(f"{failed} runs failed: see above.")
 
 
 if __name__ == "__main__":

@@ -15,6 +15,7 @@ import numpy as np
 
 import distopt
 from benchmarks.arena.cases import Case, case
+from benchmarks.arena.peers.solvers import SOLVERS, solve
 from distopt.arrays import Floats
 from distopt.direction import sign
 from distopt.space import Design
@@ -29,6 +30,8 @@ _LIBRARIES = {
     "optuna-gp": ("optuna", "torch"),
     "optuna-tpe": ("optuna",),
     "cma-es": ("optuna", "cmaes"),
+    "cobyqa": (),
+    "lq-cma-es": ("cma",),
 }
 
 
@@ -38,7 +41,6 @@ class Run:
 
     steps: list[tuple[int, float]]  # (evaluation, score) whenever another design looked best
     start: float  # the initial designs' mean score: it tells whether two runs began alike
-    hits: int | None  # designs evaluated among a table's best 5 %
     cpu_s: float = math.nan  # not stored: only a ratio within one run means anything
 
     def curve(self, budget: int) -> Floats:
@@ -49,41 +51,55 @@ class Run:
         return curve
 
 
-def play(case: Case, method: Method, seed: int, batch: int = 1, stop_early: bool = False) -> Run:
-    """Run a method through `distopt.optimize`; with `stop_early`, only until it is optimal."""
+@dataclass(frozen=True)
+class Pace:
+    """How a run asks for designs."""
+
+    batch: int = 1
+    own_start: bool = False
+    """Start from the study's default first designs, not from those that the peers share."""
+
+
+def play(
+    case: Case, method: Method, seed: int, pace: Pace = Pace(), stop_early: bool = False
+) -> Run:
+    """Run a method or a solver; with `stop_early`, only until its regret is small enough."""
     problem = case.problem
     designs: list[Design] = []
     values: list[float] = []
 
     def objective(design: Design) -> float:
         designs.append(design)
-        values.append(problem.objective(design))
+        values.append(sign(problem.direction) * problem.objective(design))
         return values[-1]
 
-    final = stop_early and problem.noise_free is None and case.top is None
     began = time.process_time()
-    distopt.optimize(
-        objective,
-        problem.space,
-        budget=case.budget,
-        method=method,
-        batch=batch,
-        seed=seed,
-        direction=problem.direction,
-        initial=case.initial,
-        target=problem.optimum if final else None,
-    )
+    if isinstance(method, str) and method in SOLVERS:
+        solve(SOLVERS[method], objective, problem.space, _initial(case, seed), case.budget, seed)
+    else:
+        study = distopt.Study(problem.space, method, seed=seed, **_first_designs(case, pace))
+        exact = stop_early and problem.noise_free is None and problem.optimum is not None
+        for _ in study.rounds(lambda some: [*map(objective, some)], case.budget, pace.batch):
+            if exact and min(values) - (problem.optimum or 0) <= case.enough:
+                break
     cpu_s = time.process_time() - began
 
-    scores = [case.score(design) for design in designs]
-    best = np.fmin.accumulate(sign(problem.direction) * np.array(values))
+    best = np.fmin.accumulate(values)
     improved = np.flatnonzero(best < np.append(np.inf, best[:-1]))
     return Run(
-        steps=[(int(i) + 1, _compact(scores[i])) for i in improved],
-        start=_compact(float(np.mean(scores[: case.initial]))),
-        hits=None if case.top is None else sum(score <= case.top for score in scores),
+        steps=[(int(i) + 1, _compact(case.score(designs[i]))) for i in improved],
+        start=_compact(float(np.mean([case.score(each) for each in designs[: case.initial]]))),
         cpu_s=round(cpu_s, 2),
     )
+
+
+def _first_designs(case: Case, pace: Pace) -> dict[str, Any]:
+    return {} if pace.own_start else {"initial": case.initial, "initial_design": "random"}
+
+
+def _initial(case: Case, seed: int) -> list[Design]:
+    study = distopt.Study(case.problem.space, "random", seed=seed, **_first_designs(case, Pace()))
+    return study.ask(case.initial)
 
 
 def _compact(score: float) -> float:
@@ -93,8 +109,7 @@ def _compact(score: float) -> float:
 @cache
 def _start(name: str, seed: int) -> float:
     today = case(name, seed)
-    study = distopt.Study(today.problem.space, method="random", seed=seed, initial=today.initial)
-    return float(np.mean([today.score(design) for design in study.ask(today.initial)]))
+    return float(np.mean([today.score(design) for design in _initial(today, seed)]))
 
 
 def is_current(run: Run, name: str, seed: int) -> bool:
@@ -116,13 +131,17 @@ def load(store: Path, peer: str) -> dict[tuple[str, int], Run]:
                 f"{path}, line {number}: format {row['format']} is newer than this code. Update it."
             )
         steps = [(evaluation, score) for evaluation, score in row["steps"]]
-        runs[row["problem"], row["seed"]] = Run(steps, row["start"], row["hits"])
+        runs[row["problem"], row["seed"]] = Run(steps, row["start"])
     return runs
 
 
 def save(store: Path, peer: str, name: str, seed: int, run: Run) -> None:
     """Append a run in one write, so that several processes can share the file."""
-    libraries = (*_LIBRARIES[peer], "scipy", *(["ioh"] if name.startswith("bbob") else []))
+    libraries = (
+        *_LIBRARIES[peer],
+        "scipy",
+        *(["ioh"] if name.startswith(("bbob", "affine")) else []),
+    )
     versions = {library: version(library) for library in libraries}
     row = {"format": FORMAT, "problem": name, "seed": seed, **asdict(run), "versions": versions}
     del row["cpu_s"]

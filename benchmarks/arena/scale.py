@@ -20,7 +20,7 @@ def ask_costs(method: Method, observations: int, dim: int, asks: int) -> tuple[l
     """Return the CPU seconds of `asks` successive asks, and the process's peak MiB."""
     harness.warm_up(method)
     problem = problems.build("rastrigin-shifted", dim, seed=0)
-    study = Study(problem.space, method, initial=observations)
+    study = Study(problem.space, method, initial=observations, initial_design="random")
     designs = study.ask(observations)
     seconds = []
     for _ in range(asks):

@@ -1,21 +1,28 @@
 """What the peers' stored runs say, and how a curve compares with them."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import numpy as np
 
 from benchmarks.arena import runs
-from benchmarks.arena.cases import BUDGET, PEERS
+from benchmarks.arena.cases import BUDGET, FLOOR, PEERS, budget_of
 from benchmarks.arena.record import plan
 from benchmarks.arena.runs import Run
 from distopt.arrays import Floats
 
 
-def median_curve(some: Sequence[Run], budget: int = BUDGET) -> Floats:
+def median_curve(some: Iterable[Run], budget: int = BUDGET) -> Floats:
     """Return the median score after each evaluation."""
     return np.asarray(np.median([run.curve(budget) for run in some], axis=0))
+
+
+def log_regrets(run: Run, name: str, shares: Sequence[float]) -> Floats:
+    """Return the logarithm of a run's regret after each share of its budget."""
+    budget = budget_of(name)
+    regrets = run.curve(budget)[[round(share * budget) - 1 for share in shares]]
+    return np.asarray(np.log(np.maximum(regrets, FLOOR)))
 
 
 def evaluations_to(curve: Floats, level: float) -> int | None:
@@ -42,8 +49,8 @@ class Standings:
     """The peers' runs on the problems `names`, less those that began differently from today's."""
 
     def __init__(self, names: Sequence[str], store: Path = runs.STORE) -> None:
-        self.runs: dict[str, dict[str, list[Run]]] = {name: {} for name in names}
-        """By problem, then by peer."""
+        self.runs: dict[str, dict[str, dict[int, Run]]] = {name: {} for name in names}
+        """By problem, peer and seed."""
         present = set()
         self.stale = 0
         for peer in PEERS:
@@ -51,7 +58,7 @@ class Standings:
                 if name not in self.runs:
                     continue
                 if runs.is_current(run, name, seed):
-                    self.runs[name].setdefault(peer, []).append(run)
+                    self.runs[name].setdefault(peer, {})[seed] = run
                     present.add((peer, name, seed))
                 else:
                     self.stale += 1
@@ -59,7 +66,7 @@ class Standings:
 
     def best(self, name: str) -> Floats | None:
         """Return the median curve of the peer that ends best on a function."""
-        curves = [median_curve(some) for some in self.runs[name].values()]
+        curves = [median_curve(some.values()) for some in self.runs[name].values()]
         return min(curves, key=lambda curve: curve[-1], default=None)
 
     def gaps(self) -> str:

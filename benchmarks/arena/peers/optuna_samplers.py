@@ -28,6 +28,7 @@ class _Optuna:
         self.space = space
         self._distributions: dict[str, BaseDistribution] = {}
         self._grids: dict[str, tuple[float, float]] = {}  # origin and step of each integer
+        self._sorted: dict[str, list[float]] = {}  # a choice of numbers is searched by their rank
         for variable in space.variables:
             if isinstance(variable, Mixture):
                 for name, (low, high) in variable.components.items():
@@ -41,6 +42,7 @@ class _Optuna:
                 self._distributions[variable.name] = CategoricalDistribution(list(levels))
             else:
                 self._add_number(variable.name, 0, len(variable.levels) - 1, 1)
+                self._sorted[variable.name] = sorted(map(float, variable.levels))
         optuna.logging.set_verbosity(optuna.logging.ERROR)
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", optuna.exceptions.ExperimentalWarning)
@@ -65,6 +67,9 @@ class _Optuna:
         origin, step = np.array([self._grids.get(name, (0, 1)) for name in self.space.names]).T
         params = [[trial.params[name] for name in self.space.names] for trial in trials]
         x = origin + step * np.array(params, dtype=float)
+        for name, levels in self._sorted.items():
+            j = self.space.names.index(name)
+            x[:, j] = np.take(levels, x[:, j].astype(int))
         return self.space.decode(onto(self.space, x))
 
     def tell(self, designs: list[Design], values: Sequence[float]) -> None:
@@ -85,6 +90,8 @@ class _Optuna:
     def _param(self, name: str, value: float) -> Any:
         if isinstance(self._distributions[name], FloatDistribution):
             return float(value)
+        if name in self._sorted:
+            return self._sorted[name].index(value)
         origin, step = self._grids.get(name, (0, 1))
         return round((value - origin) / step)
 

@@ -21,7 +21,7 @@ _STEP = 0.2
 
 def cobyqa(function: Callable[[Floats], float], start: Floats, rng: np.random.Generator) -> None:
     bounds, options = [(0, 1)] * len(start), {"initial_tr_radius": _STEP}
-    minimize(function, start, method="COBYQA", bounds=bounds, options=options)  # type: ignore[call-overload]
+    minimize(function, start, method="COBYQA", bounds=bounds, options=options)
 
 
 def lq_cma_es(function: Callable[[Floats], float], start: Floats, rng: np.random.Generator) -> None:
