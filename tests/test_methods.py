@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.spatial.distance import pdist
 
 import distopt
 from distopt import Choice, Constraint, InputError, Mixture, Range, Space, SpaceExhausted, Study
@@ -121,6 +122,17 @@ def test_models_beat_random_search(name):
     assert best(name) <= 4 < best("random")
 
 
+@pytest.mark.parametrize("name", ["auto", "dqn", "dqn-paper", "bo-ei", "bo-logei"])
+def test_designs_that_are_out_together_can_be_told_apart(name):
+    space = Space([Range("K", 300, 400), Range("bar", 1, 2)])
+    study = Study(space, quick(name), initial=12)
+    designs = study.ask(12) + [{"K": 330 + i / 50, "bar": 1.4 + i % 3 / 500} for i in range(9)]
+    study.tell(designs, [(d["K"] - 330) ** 2 / 1e4 + (d["bar"] - 1.4) ** 2 for d in designs])
+    out = study.ask(4) + [study.ask(1)[0] for _ in range(4)]
+    assert pdist(space.features(space.encode(out)), "chebyshev").min() > 0.00999
+    assert study.diagnostics.fallback is None
+
+
 def test_the_agent_learns_the_surrogate():
     space = Space([Range(f"x{i}", 0, 10, step=1) for i in range(6)])
 
@@ -146,7 +158,7 @@ def test_the_literal_schedule_updates_once_a_step(monkeypatch):
     steps = []
     monkeypatch.setattr(Learner, "_step", lambda self, gradients: steps.append(1))
     method = {"name": "dqn-paper", "episodes": 10, "passes": 10, "updates": "per-step"}
-    distopt.optimize(bowl, Space([Range(n, 0, 5, step=1) for n in "abc"]), 21, method)
+    distopt.optimize(bowl, Space([Range(n, 0, 5, step=1) for n in "abc"]), 21, method, initial=20)
     assert len(steps) == 30
 
 
@@ -234,11 +246,11 @@ def test_the_default_finds_the_bottom_of_a_bowl_before_a_quadratic_is_determined
     def distance(design):
         return sum((value - 3 * i - 9) ** 2 for i, value in enumerate(design.values()))
 
-    ours, plain = (
-        distopt.optimize(distance, space, 24, method, initial=12).best.value
-        for method in ("auto", {"name": "auto", "kernel": "matern"})
-    )
-    assert 10 * ours < plain
+    def regrets(method):
+        runs = (distopt.optimize(distance, space, 24, method, seed=seed) for seed in range(5))
+        return [study.best.value for study in runs]
+
+    assert 5 * np.median(regrets("auto")) < np.median(regrets({"name": "auto", "kernel": "matern"}))
 
 
 def test_gradients_stay_finite_where_a_component_is_absent():

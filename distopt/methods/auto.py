@@ -1,11 +1,10 @@
-"""The default method: a structured GP, searched on the lattice with changing boldness."""
+"""The default method: a GP of the whole space finds a basin, and a local one descends it."""
 
 import numpy as np
 
+from distopt.acquisition.allotment import Allotment
 from distopt.acquisition.batch import Batch
-from distopt.acquisition.cloud import cloud
-from distopt.acquisition.evolution import evolve
-from distopt.arrays import Floats, Ints
+from distopt.acquisition.turns import Evolution, Local, Near, Situation, Turn
 from distopt.history import Diagnostics, History
 from distopt.methods.base import Context
 from distopt.methods.modelled import Modelled
@@ -13,47 +12,46 @@ from distopt.methods.settings import AutoSettings
 from distopt.randomness import Role, stream
 from distopt.team import InlineTeam
 
-_LEADERS = 16
-_GENERATIONS = {"exploit": 6, "near": 1, "far": 4, "front": 12}
-_DRAWS = {"far": 200, "front": 600}
-_PATIENCE = 6
-"""Evaluations without a better design after which "near" draws from a cloud."""
+_TURNS: dict[str, Turn] = {
+    "exploit": Evolution(generations=6, greedy=True),
+    "near": Near(),
+    "far": Evolution(generations=4, draws=200),
+}
+_FRONT = Evolution(generations=12, draws=600)
+"""A Pareto front spans several basins, which searches from the best design would miss."""
 
 
 class Auto(Modelled):
-    """Each design takes the next turn.
+    """Shares designs between the local search and the others, by what each has lately gained.
 
-    "exploit" seeks the best predicted value. "near" seeks the greatest expected improvement within
-    a few moves of the best design, and "far" seeks it anywhere. A Pareto front spans several
-    basins, which those would miss, so there every turn is a longer "far".
-
-    Where the model misleads, as in a rotated valley, its own best moves stop paying. "near" then
-    lets it choose only among random steps, which shrink as the data grows.
+    The others search the GP of the whole space, in rotation. They also take the designs that the
+    local search passes on.
     """
 
     def __init__(self, settings: AutoSettings, context: Context) -> None:
         super().__init__(settings.name, settings, context, InlineTeam())
-        self._turns = ("front",) if context.goals.pareto else settings.turns
+        pareto, named = context.goals.pareto, settings.turns
+        self._widest = _FRONT if pareto else _TURNS["far"]
+        self._rotation = [_TURNS[name] for name in named if name != "local" and not pareto]
+        self._local = Local(context.space) if "local" in named and not pareto else None
+        self._allotment = Allotment()
+        self._rotated = 0
 
     def _fill(self, batch: Batch, history: History, n: int, diagnostics: Diagnostics) -> None:
-        leaders = history.levels[batch.prior.ranking[:_LEADERS]]
-        stalled = len(history) - batch.prior.ranking[0] > _PATIENCE
         with diagnostics.timing("search_s"):
+            situation = Situation(history, batch)
+            share = self._allotment.share(history.levels, situation.merits) if self._rotation else 1
+            self._rotated = self._rotated or len(history)  # A study may be built anew each round.
             for number in range(len(history), len(history) + n):
                 rng = stream(self._seed, Role.SEARCH, number)
-                turn = self._turns[number % len(self._turns)]
-                if stalled and turn == "near":
-                    added = batch.add_best(cloud(self._space.lattice, leaders[0], number, rng))
-                else:
-                    added = batch.add_first(self._search(batch, leaders, turn, rng))
-                if not added:  # all that it found is known
-                    batch.add_first(self._search(batch, leaders, "far", rng))
+                due = self._local if Allotment.is_due(number, share) else None
+                local = due is not None and due.add(situation, rng)
+                if not (local or self._rotate(situation, rng)):
+                    return
+                self._allotment.record(batch.levels[-1], local, situation.merits.min())
 
-    def _search(self, batch: Batch, leaders: Ints, turn: str, rng: np.random.Generator) -> Ints:
-        def score(levels: Ints) -> Floats:
-            features, belief = self._space.features_at(levels), batch.belief
-            return -belief.loss(features) if turn == "exploit" else belief.log_ei(features)
-
-        if turn in _DRAWS:
-            leaders = np.vstack([leaders, self._space.sample(rng, _DRAWS[turn])])
-        return evolve(score, self._space.lattice, leaders[0], leaders, _GENERATIONS[turn], rng)
+    def _rotate(self, situation: Situation, rng: np.random.Generator) -> bool:
+        turns = self._rotation or [self._widest]
+        turn = turns[self._rotated % len(turns)]
+        self._rotated += 1
+        return turn.add(situation, rng) or self._widest.add(situation, rng)

@@ -51,9 +51,8 @@ class Dqn(Modelled):
         count = max(settings.proposals, 2 * n)
         for epsilon in self._agent.widening(np.linspace(*settings.proposal_epsilon, count)):
             designs = distinct(self._agent.build(self._starts(best, count), epsilon))
-            if not settings.screen:
-                batch.add(designs[batch.is_new(designs)][: n - len(batch)])
-            while settings.screen and len(batch) < n and batch.add_best(designs):
+            add = batch.add_best if settings.screen else batch.add_first
+            while len(batch) < n and add(designs):
                 pass
             if len(batch) == n:
                 return

@@ -17,8 +17,8 @@ class ModelledSettings(MethodSettings, SurrogateOptions):
 
 class AutoSettings(ModelledSettings):
     name: Literal["auto"]
-    turns: tuple[Literal["exploit", "near", "far"], ...] = Field(
-        ("exploit", "near", "far"), min_length=1
+    turns: tuple[Literal["exploit", "near", "far", "local"], ...] = Field(
+        ("exploit", "near", "far", "local"), min_length=1
     )
     """The kinds of search that successive designs take in turn."""
 

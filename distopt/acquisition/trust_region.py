@@ -1,0 +1,167 @@
+"""Searches a trust region around one design, on local models of the goals."""
+
+import numpy as np
+from scipy.linalg import null_space
+from scipy.spatial.distance import cdist
+
+from distopt.acquisition.batch import Batch
+from distopt.acquisition.local_model import LocalFit, LocalModel
+from distopt.arrays import Bools, Floats, Ints
+from distopt.history import History
+from distopt.space import Space
+from distopt.space.coding import Scale
+from distopt.surrogate.improvement import log_chance, log_ei
+
+_RADIUS = 0.5
+"""The region's radius, as a share of the distance within which the local model has enough results.
+It so shrinks as poor steps gather near the centre, and grows along a trail of good ones."""
+_SCATTER = 0.8
+_CANDIDATES, _ELITE = 64, 8
+_OPTIMISM = 10.0
+"""Multiplies the model's standard deviation. Steps that are only greedy fall into a line, and teach
+the model nothing about the other directions."""
+_WARINESS = 1.5
+"""A design lies this many times farther from any failure than from the nearest success."""
+_WIDENINGS = 4
+_COLD_STEPS, _WARM_STEPS = 16, 3
+_GENERATIONS = 1
+_LADDER = np.logspace(-9, 0, 64)
+
+
+class Chart:
+    """The numbers that vary in a space, and the directions in which they can move together."""
+
+    def __init__(self, space: Space) -> None:
+        coding = space.coding
+        numeric = np.repeat([isinstance(c, Scale) for c in coding.columns], np.diff(coding.edges))
+        drawn = space.features_at(space.sample(np.random.default_rng(0), 2 * len(numeric) + 64))
+        self.labels: Bools = ~numeric
+        self.moving: Bools = numeric & (np.ptp(drawn, axis=0) > 0)
+        # A mixture's total, or any other equality, shows as a direction in which no draws differ.
+        _, sizes, axes = np.linalg.svd((drawn - drawn[0])[:, self.moving], full_matrices=False)
+        self.basis: Floats = axes[sizes > 1e-3 * sizes.max(initial=0)].T
+        """Orthonormal directions: (moving features, dimensions)."""
+        self.size = self.basis.shape[1]
+
+
+class TrustRegion:
+    """Proposes designs near a centre, with its labels. The models' metrics carry over."""
+
+    def __init__(self, chart: Chart, history: History) -> None:
+        self._chart, self._space, self._goals = chart, history.space, history.goals
+        self._limited = [j for j, goal in enumerate(self._goals) if goal.is_limited]
+        self._models = [LocalModel(chart.basis) for _ in range(1 + len(self._limited))]
+        self._fitted_at = 0
+
+    def fit(self, history: History, losses: Floats, row: int) -> bool:
+        """Model the `losses` around a told design. False if the results there are too few.
+
+        A loss is NaN where its result is not to be used.
+        """
+        self._centre = self._space.features_at(history.levels[row : row + 1])[0]
+        offsets, alike = self._offsets(history.features)
+        self._told, self._failed = offsets[alike], history.failed[alike]
+        usable = alike & ~np.isnan(losses)
+        columns = [losses, *np.where(usable[:, None], history.y, np.nan).T[self._limited]]
+        steps = min(len(history) - self._fitted_at, _WARM_STEPS) if self._fitted_at else _COLD_STEPS
+        self._fits: list[LocalFit] = []
+        for model, values in zip(self._models, columns, strict=True):
+            rows = usable & ~np.isnan(values)
+            if (offsets[rows] @ self._chart.basis).any(1).sum() <= self._chart.size:
+                return False
+            self._fits.append(model.fit(offsets[rows], values[rows], steps))
+        self._fitted_at, self._assumed, self._radius = len(history), 0, _RADIUS
+        self._expansion = self._fits[0].expansion()
+        self._assume(history.features[history.failed])
+        self._assume(self._space.features(history.pending))
+        return True
+
+    def _offsets(self, features: Floats) -> tuple[Floats, Bools]:
+        """Return the designs' offsets from the centre, and whether they have its labels."""
+        offsets = features - self._centre
+        return offsets[:, self._chart.moving], ~offsets[:, self._chart.labels].any(1)
+
+    def _assume(self, features: Floats) -> None:
+        offsets, alike = self._offsets(features)
+        self._fits[0] = self._fits[0].with_pending(offsets[alike])
+
+    def add(self, batch: Batch, rng: np.random.Generator) -> bool:
+        """Add the most promising design, widening the region while all in it are taken."""
+        if self._assumed < len(batch):
+            self._assume(self._space.features_at(batch.levels[self._assumed :]))
+            self._assumed = len(batch)
+        for _ in range(_WIDENINGS):
+            if batch.add_first(self._search(rng)):
+                return True
+            self._radius *= 2
+        return False
+
+    def _search(self, rng: np.random.Generator) -> Ints:
+        """Rank designs scattered about the model's steps, and combinations of the best of them."""
+        radii = self._radius * np.array([0.25, 0.5, 1])
+        steps = self._steps(radii)
+        d = steps.shape[1]
+        sizes = _SCATTER * self._radius / d**0.5 * rng.random((_CANDIDATES, 1))
+        scattered = rng.choice(steps, _CANDIDATES) + sizes * rng.normal(size=(_CANDIDATES, d))
+        features = np.tile(self._centre, (len(steps) + _CANDIDATES, 1))
+        features[:, self._chart.moving] += np.vstack([steps, scattered]) @ self._fits[0].unwhiten
+        found = self._space.nearest(self._space.coding.invert(features.clip(0, 1)))
+        scores = self._score(found)
+        for _ in range(_GENERATIONS):
+            elite = found[np.argsort(-scores, kind="stable")[:_ELITE]]
+            a, b, c = elite[rng.integers(_ELITE, size=(3, _CANDIDATES))]
+            children = self._space.lattice.shift(a, b - c)
+            found, scores = np.vstack([found, children]), np.append(scores, self._score(children))
+        ranked: Ints = found[np.argsort(-scores, kind="stable")[: np.isfinite(scores).sum()]]
+        return ranked
+
+    def _steps(self, radii: Floats) -> Floats:
+        """Minimise the quadratic within each radius, holding features at the bounds they pass."""
+        gradient, hessian = self._expansion
+        unwhiten, centre = self._fits[0].unwhiten, self._centre[self._chart.moving]
+        start, free = np.zeros(len(gradient)), np.eye(len(gradient))
+        held, bounds = np.zeros(len(centre), bool), np.zeros(len(centre))
+        for _ in range(4):
+            room = np.sqrt(np.maximum(radii**2 - start @ start, 0.01 * radii**2))
+            slope, bend = free.T @ (gradient + hessian @ start), free.T @ hessian @ free
+            steps: Floats = start + minimise_quadratic(slope, bend, room) @ free.T
+            end = centre + steps[-1] @ unwhiten
+            passed = ((end < 0) | (end > 1)) & ~held
+            if not passed.any():
+                break
+            held, bounds = held | passed, np.where(passed, end.clip(0, 1), bounds)
+            start = np.linalg.lstsq(unwhiten.T[held], (bounds - centre)[held])[0]
+            if (free := null_space(unwhiten.T[held])).size == 0:
+                return np.vstack([steps[:-1], start])
+        return steps
+
+    def _score(self, levels: Ints) -> Floats:
+        """Log of the optimistic improvement × the chance of meeting the limits; −∞ if barred."""
+        offsets, alike = self._offsets(self._space.features_at(levels))
+        model, *limited = self._fits
+        mean, sd = model.predict(np.vstack([np.zeros(offsets.shape[1]), offsets]))
+        scores = log_ei(mean[0] - mean[1:], _OPTIMISM * sd[1:])
+        for j, fit in zip(self._limited, limited, strict=True):
+            scores += log_chance(*fit.predict(offsets), *self._goals[j].limits)
+        u = offsets @ model.whiten
+        allowed = alike & (np.linalg.norm(u, axis=1) <= 1.6 * self._radius)
+        if self._failed.any():
+            gaps = cdist(u, self._told @ model.whiten)
+            allowed &= gaps[:, self._failed].min(1) > _WARINESS * gaps[:, ~self._failed].min(1)
+        return np.where(allowed, scores, -np.inf)
+
+
+def minimise_quadratic(gradient: Floats, hessian: Floats, radii: Floats) -> Floats:
+    """Return the s that minimises g·s + s·H s / 2 within each radius: (radii, d).
+
+    It is −(H + λ I)⁻¹ g, for the least λ ≥ 0 that makes the matrix positive and the step short
+    enough (Moré and Sorensen, 1983). λ is interpolated, since the radius need not be exact.
+    """
+    curvatures, axes = np.linalg.eigh(hessian)
+    curvatures, slopes = curvatures - min(curvatures[0], 0), gradient @ axes
+    if not slopes.any():
+        return np.zeros((len(radii), len(slopes)))
+    shifts = np.linalg.norm(slopes) / radii.min() * _LADDER
+    lengths = np.linalg.norm(slopes / (curvatures + shifts[:, None]), axis=1)
+    chosen = np.exp(np.interp(-np.log(radii), -np.log(lengths), np.log(shifts)))
+    return np.asarray(-slopes / (curvatures + chosen[:, None]) @ axes.T)

@@ -1,0 +1,151 @@
+"""The local search of `auto`, and how designs are shared with it."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import distopt
+from distopt import Choice, Constraint, Goal, Mixture, Range, Space, Study
+from distopt.acquisition.allotment import Allotment
+from distopt.acquisition.local_model import LocalModel
+from distopt.acquisition.trust_region import Chart, minimise_quadratic
+
+GLOBAL = {"name": "auto", "turns": ["exploit", "near", "far"]}
+LOCAL = {"name": "auto", "turns": ["local"]}
+seeds = st.integers(0, 2**32)
+
+
+def box(d):
+    return Space([Range(f"x{i}", -1, 1) for i in range(d)])
+
+
+def valley(design):
+    """A cone about 0.3 whose sides are a thousand times steeper across than along."""
+    x = np.array([value for value in design.values() if not isinstance(value, str)]) - 0.3
+    return float(np.sqrt(x @ x + 1e3 * x.sum() ** 2))
+
+
+def fitted(rng, function, noise=0.0):
+    offsets = np.vstack([np.zeros(3), rng.normal(0, 0.1, (40, 3))])
+    values = function(offsets) + rng.normal(0, noise, len(offsets))
+    return LocalModel(np.eye(3)).fit(offsets, values, steps=16)
+
+
+def bowl(offsets):
+    return np.square((offsets - 0.05) @ [[3, 1, 0], [0, 1, 2], [1, 0, 1]]).sum(1)
+
+
+@given(seeds, st.floats(0.01, 10))
+def test_no_point_within_the_radius_beats_the_step(seed, radius):
+    rng = np.random.default_rng(seed)
+    gradient, half = rng.normal(size=4), rng.normal(size=(4, 4))
+    hessian = half @ half.T - rng.choice([0, 1]) * np.eye(4)
+    [step] = minimise_quadratic(gradient, hessian, np.array([radius]))
+    others = rng.normal(size=(500, 4))
+    others *= np.linalg.norm(step) * rng.random((500, 1)) / np.linalg.norm(others, axis=1)[:, None]
+    values = [each @ gradient + each @ hessian @ each / 2 for each in (step, *others)]
+    assert np.linalg.norm(step) < 1.05 * radius
+    assert values[0] == min(values)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_expansion_holds_the_derivatives_of_the_mean(seed):
+    fit = fitted(np.random.default_rng(seed), lambda x: bowl(x) + np.sin(9 * x).sum(1))
+    gradient, hessian = fit.expansion()
+    u = np.random.default_rng(seed).normal(0, 1e-3, 3)
+    back, here, forth = fit.predict(np.outer([-1, 0, 1], u) @ fit.unwhiten)[0]
+    # The expansion is in the model's own unit of value, which the ratio does not depend on.
+    expected = u @ hessian @ u / (gradient @ u)
+    assert (back - 2 * here + forth) / ((forth - back) / 2) == pytest.approx(expected, rel=0.02)
+
+
+def test_a_quadratic_is_fitted_closely_and_noise_is_averaged():
+    rng = np.random.default_rng(0)
+    probes = rng.normal(0, 0.04, (50, 3))
+    for noise, error in ((0, 1e-4), (0.02, 0.015)):
+        mean, _ = fitted(rng, bowl, noise).predict(probes)
+        assert np.sqrt(np.mean((mean - bowl(probes)) ** 2)) < error
+
+
+def test_a_pending_design_narrows_the_doubt_and_keeps_the_mean():
+    fit, probes = fitted(np.random.default_rng(0), lambda x: np.sin(30 * x).sum(1)), 0.1 * np.eye(3)
+    (mean, sd), grown = fit.predict(probes), fit.with_pending(probes[:1]).with_pending(probes[1:2])
+    np.testing.assert_allclose(grown.predict(probes)[0], mean)
+    np.testing.assert_allclose(grown.predict(probes), fit.with_pending(probes[:2]).predict(probes))
+    assert (grown.predict(probes)[1][:2] < 0.8 * sd[:2]).all()
+
+
+def test_the_chart_leaves_out_labels_totals_and_fixed_variables():
+    mixture = Mixture({"a": (0, 1), "b": (0, 1), "c": (0, 0.2)})
+    others = [Range("t", 1, 2), Range("p", 3, 3), Choice("gas", ["Ar", "N2", "air"])]
+    chart = Chart(Space([mixture, *others]))
+    assert chart.size == 3
+    np.testing.assert_allclose([1, 1, 0.2, 0] @ chart.basis, 0, atol=1e-9)
+
+
+def test_the_default_descends_a_narrow_valley_where_the_global_searches_stall():
+    def regrets(method):
+        return [distopt.optimize(valley, box(4), 80, method, seed=s).best.value for s in range(2)]
+
+    assert 3 * np.median(regrets("auto")) < np.median(regrets(GLOBAL))
+
+
+def distance(design):
+    return sum((v - 0.3) ** 2 if not isinstance(v, str) else len(v) for v in design.values())
+
+
+@pytest.mark.parametrize(
+    ("space", "least"),
+    [
+        (Space([Range("a", 0.5, 1), Range("b", -1, 1), Range("c", 0.01, 10, log=True)]), 0.04),
+        (Space([Mixture(dict.fromkeys("abcd", (0, 1)), step=0.001)]), 0.01),
+        (Space(box(3).variables, [Constraint({"x0": 1, "x1": 1}, at_most=0.2)]), 0.08),
+        (Space([*box(2).variables, Choice("gas", ["N", "Ar", "air"])]), 1),
+    ],
+)
+def test_the_local_search_reaches_an_optimum_on_an_edge(space, least):
+    study = distopt.optimize(distance, space, 50, LOCAL)
+    assert space.contains(study.history.x).all()
+    assert study.best.value == pytest.approx(least, abs=1e-3)
+
+
+def test_the_local_search_follows_a_limit():
+    def outcomes(design):
+        return {"cost": design["x0"] + design["x1"], "size": design["x0"] ** 2 + design["x1"] ** 2}
+
+    goals = [Goal("cost", "minimize"), Goal("size", at_most=0.5)]
+    best = distopt.optimize(outcomes, box(2), 40, LOCAL, goals=goals).best
+    assert best.meets_limits
+    assert best.value < -0.995
+
+
+def test_the_local_search_keeps_out_of_a_region_that_fails():
+    def fragile(design):
+        return None if design["x0"] > 0.1 else distance(design)
+
+    study = distopt.optimize(fragile, box(2), 50, LOCAL)
+    assert study.best.value < 0.1  # The edge has 0.04.
+    assert study.history.failed[15:].mean() < 0.5
+
+
+def test_a_study_built_anew_searches_near_the_best_design_and_not_near_a_typo():
+    designs = Study(box(2), initial=30).ask(30)
+    values = [1 + distance(design) for design in designs]
+    values[np.argmax(values)] *= -1
+    study = Study(box(2), LOCAL, cautious=True)
+    study.tell(designs, values)
+    assert distance(study.ask(3)[0]) < 0.01
+
+
+def test_the_share_follows_the_gains_in_whatever_order_they_arrive():
+    allotment, levels = Allotment(), np.arange(4)[:, None]
+    for design, local in zip(levels, [True, False, True, False], strict=True):
+        allotment.record(design, local, best=10)
+
+    def share(merits, order=slice(None)):
+        return allotment.share(levels[order], np.array(merits, float)[order])
+
+    assert share([9, 11, 12, np.inf]) == share([9, 11, 12, np.inf], slice(None, None, -1)) > 0.7
+    assert 0 < share([11, 9, 12, 8]) < share([9, 9, 9, 9]) < share([9, 11, 9, 11]) < 1
+    assert sum(Allotment.is_due(number, 0.3) for number in range(100)) in (29, 30, 31)
