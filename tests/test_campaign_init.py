@@ -1,6 +1,7 @@
 """Drafting a campaign file from a table."""
 
 import tomllib
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ from hypothesis import strategies as st
 
 from distopt.campaign.bounds import find_mixture, propose_number
 from distopt.campaign.file import Campaign
+from distopt.cli import main
 from distopt.space import Choice, Range, Space
 
 
@@ -40,7 +42,7 @@ def test_settings_become_variables_and_results_and_labels_do_not():
         draft, printed = drafted(turned, "--maximize", "el", "--at-most", "El=45")
         assert sorted(names(draft)) == ["Co", "Fe", "Ni", "T", "quench"]
         assert draft["goals"] == [{"column": "El", "direction": "maximize", "at_most": 45}]
-        assert printed.count("Left out") == 6
+        assert printed.count("Left out:") == 6
     kinds = {each["type"]: each for each in draft["variables"]}
     assert (kinds["mixture"]["total"], kinds["mixture"]["step"]) == (100, 1)
     assert kinds["range"]["step"] == 25
@@ -125,3 +127,124 @@ def test_a_proposed_range_is_valid_and_holds_the_values(values):
 
 def test_values_over_decades_get_a_log_range():
     assert propose_number("t", np.array([0.1, 0.5, 1, 2, 50])) == Range("t", 0.1, 50, 0.1, log=True)
+
+
+def columns(size=24, **makers):
+    """Return rows whose columns are drawn from lists of levels, or computed from those before."""
+    rng, made = np.random.default_rng(1), {}
+    for name, maker in makers.items():
+        values = maker(made) if callable(maker) else rng.permutation(np.resize(maker, size))
+        made[name] = np.asarray(values)
+    return [{name: values[i].item() for name, values in made.items()} for i in range(size)]
+
+
+def noise(size=24, seed=2):
+    return np.random.default_rng(seed).uniform(1, 99, size).round(2)
+
+
+def test_a_draft_holds_every_row_and_every_such_candidate(tmp_path):
+    rows = columns(
+        charge=[-0.387, 0.113, 0.507], T=noise(), rate=[2e-6, 3.3e-4, 0.1], y=noise(seed=3)
+    )
+    assert "24 rows, all used.\n" in drafted(rows, "--maximize", "y")[1]
+    file = tmp_path / "campaign.toml"
+    file.write_text('candidates = "past.csv"\n' + file.read_text())
+    assert Campaign.load(file).space.dropped == {}
+
+
+def test_no_column_of_numbers_is_left_out_for_its_name_alone():
+    settings = ["AgNO3 (mM)", "NO2", "Batch size", "Run time", "Index", "Current density"]
+    rows = columns(**{name: [0.5, 1, 1.5] for name in settings}, Porosity=[10, 20], y=noise())
+    draft, printed = drafted(rows, "--maximize", "y")
+    assert names(draft) == [*settings, "Porosity"]
+    assert printed.startswith("Unsure of Porosity. Taken for a variable")
+
+
+def test_columns_that_follow_from_others_are_left_out_with_the_reason():
+    shares = np.random.default_rng(0).multinomial(100, [0.3, 0.3, 0.4], 24) / 100
+    weights = shares * [56, 59, 27]
+    amounts = {name: (lambda _, j=j: 100 * shares[:, j]) for j, name in enumerate("ABC")}
+    by_weight = {f"w{j}": lambda _, j=j: 100 * weights[:, j] / weights.sum(1) for j in range(3)}
+    rows = columns(
+        **amounts,
+        **by_weight,
+        p=lambda _: (shares @ [8, 9, 3]).round(2),
+        q=lambda _: (-8.314 * (shares * np.log(shares)).sum(1)).round(3),
+        ligand=["a", "b", "c"],
+        cone=lambda made: [{"a": 145, "b": 182, "c": 170}[level] for level in made["ligand"]],
+        power=[150, 200, 250, 300],
+        speed=[600, 800, 1000],
+        kW=lambda made: made["power"] / 1000,
+        e=lambda made: (made["power"] / made["speed"]).round(3),
+        y=noise(),
+    )
+    draft, printed = drafted(rows, "--maximize", "y")
+    assert names(draft) == ["A", "B", "C", "ligand", "power", "speed"]
+    assert "Unsure" not in printed
+    for reason in (
+        "w0, as it gives the mixture of A, B, C in other units",
+        "p, as it is computed from A, B, C",
+        "q, as it is computed from A, B, C",
+        "cone, as it follows from ligand",
+        "kW, as it moves in step with power",
+        "e, as it is computed from speed, power",
+    ):
+        assert f"Left out: {reason}\n" in printed
+
+
+def test_many_levels_are_a_choice_and_so_are_codes():
+    additives = [f"additive {chr(97 + k)}{k}" for k in range(22)]
+    levels = {"R": additives, "Catalyst": [1, 2, 4], "Rig": [1, 2, 3, 5, 7], "HCl": [1, 2, 5, 10]}
+    draft, _ = drafted(columns(96, **levels, y=noise(96)), "--maximize", "y")
+    found = [each.get("levels") for each in draft["variables"]]
+    assert found == [sorted(additives), [1, 2, 4], [1, 2, 3, 5, 7], None]
+
+
+def test_a_doubt_stands_first_with_the_flag_that_settles_it():
+    rows = columns(T=[700, 800, 900], gas=["Ar", "N2"], d50=noise(seed=5), y=noise())
+    draft, printed = drafted(rows, "--maximize", "y")
+    first, second = printed.splitlines()[:2]
+    assert (first.startswith("Unsure of d50. Left out"), names(draft)) == (True, ["T", "gas"])
+    assert second.endswith('--variable "d50"')
+    draft, printed = drafted(rows, "--maximize", "y", "--variable", "d50")
+    assert ("Unsure" in printed, names(draft)) == (False, ["T", "gas", "d50"])
+
+
+def steels(**ranges):
+    rng = np.random.default_rng(0)
+    amounts = {name: rng.uniform(low, high, 24).round(k) for name, (low, high, k) in ranges.items()}
+    amounts = {"Fe": (100 - sum(amounts.values())).round(5), **amounts}
+    return columns(**{name: (lambda _, v=v: v) for name, v in amounts.items()}, y=noise())
+
+
+def test_steps_follow_the_narrowest_component():
+    (mixture,) = drafted(steels(Mn=(0.9, 1.5, 2), Nb=(0.01, 0.05, 3)), "--maximize", "y")[0][
+        "variables"
+    ]
+    assert (list(mixture["components"]), mixture["step"]) == (["Fe", "Mn", "Nb"], 0.002)
+    draft, printed = drafted(steels(Mn=(0.9, 1.5, 2), B=(1e-4, 9e-4, 5)), "--maximize", "y")
+    assert [each["step"] for each in draft["variables"]] == [0.01, 1e-5]
+    assert "Left out: Fe, as it is the balance to 100" in printed
+
+
+def test_amounts_with_any_fixed_sum_are_a_mixture():
+    rows = columns(a=[5, 10, 15], b=[5, 10, 20], water=lambda m: 50 - m["a"] - m["b"], y=noise())
+    (mixture,) = drafted(rows, "--maximize", "y")[0]["variables"]
+    assert (list(mixture["components"]), mixture["total"]) == (["a", "b", "water"], 50)
+
+
+def test_an_export_is_drafted_as_its_variables_and_its_failures_stay_failures(tmp_path):
+    stored = Path(__file__).with_name("stored") / "0.1.0" / "results"
+    with pytest.raises(SystemExit, match="0"):
+        main(["export", str(stored), "--out", "all.csv"])
+    rows = read_csv("all.csv")
+    header = list(rows[0])
+    rows[3] |= {"status": "failed", "value": ""}
+    draft, printed = drafted(
+        [row | {"steps": 40 + i % 3} for i, row in enumerate(rows)], "--minimize", "value"
+    )
+    assert names(draft) == header[header.index("best") + 1 : header.index("error")] != []
+    assert ("1 failed" in printed, "Unsure" in printed) == (True, False)
+    write_csv("past.csv", [*rows, rows[0] | {"problem": "other"}])
+    refusal = command("init", "past.csv", "--overwrite", "--minimize", "value", code=2)
+    assert "holds several problems" in refusal

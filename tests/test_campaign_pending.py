@@ -160,3 +160,25 @@ def test_commands_at_once_share_out_different_designs(tmp_path):
     assert len({tuple(row[name] for name in NAMES) for row in rows}) == 150
     assert sorted(row["suggestion"] for row in rows) == sorted(lab.pending())
     assert json.loads(lab.ledger.read_text())["format"] == 1
+
+
+def test_an_id_answers_only_a_design_like_its_own(tmp_path):
+    ours = Lab(tmp_path / "ours")
+    theirs = Lab(tmp_path / "theirs", head='method = "random"\nseed = 5')
+    (own,), (other,) = ours.suggest(1), theirs.suggest(1)
+    ours.add(made(other) | {"suggestion": "S1"})
+    assert ours.pending() == ["S1"]
+    ours.suggest(1)
+    assert "S1 stays pending: its id is in row 2, but with another design" in ours.printed
+    ours.add(made(own) | {"suggestion": "S2"})
+    assert ours.pending() == ["S2"]
+
+
+def test_closeness_follows_each_components_own_range(tmp_path):
+    variables = '[[variables]]\ntype = "mixture"\ntotal = 100\nstep = 0.002\n'
+    variables += "components = { Fe = [98, 99], Mn = [1, 2], Nb = [0.01, 0.05] }\n"
+    lab = Lab(tmp_path, [{"Fe": 98.5, "Mn": 1.47, "Nb": 0.03, "YS": 1}], variables)
+    steel = design_of(lab.suggest(1)[0], ["Fe", "Mn", "Nb"])
+    for shift, pending in ((0.015, ["S1"]), (0.002, [])):
+        lab.add(steel | {"Nb": steel["Nb"] + shift, "Fe": steel["Fe"] - shift, "YS": 2})
+        assert lab.pending() == pending

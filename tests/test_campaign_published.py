@@ -15,6 +15,12 @@ TABLES = {
     "oer_plate_3851.csv": (PLATE, 6, 2119, 2119),
     "crossed_barrel.csv": (("--maximize", "toughness"), 4, 1800, 600),
     "perovskite.csv": (("--minimize", "Instability index"), 3, 139, 94),
+    "arylation.csv": (("--maximize", "yield"), 5, 1728, 1728),
+    "buchwald_hartwig.csv": (("--maximize", "yield"), 4, 4132, 4132),
+    "redoxmers.csv": (("--minimize", "gsol"), 4, 1408, 1408),
+    "lnp3.csv": (("--minimize", "particle_diameter"), 5, 768, 768),
+    "mf_cofs.csv": (("--maximize", "HF"), 14, 608, 608),
+    "mf_hoip.csv": (("--minimize", "hse_gap"), 3, 192, 192),
 }
 
 
@@ -27,6 +33,7 @@ def drafted(name, data_dir, folder):
 def test_every_row_and_only_the_settings_are_used(name, data_dir, tmp_path):
     record = drafted(name, data_dir, tmp_path)
     assert (*record.x.shape[::-1], len(Pool.of(record).designs)) == TABLES[name][1:]
+    assert "outside" not in record.counts()
 
 
 def test_alloys_are_suggested_near_what_is_known(data_dir, tmp_path):

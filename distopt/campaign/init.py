@@ -65,9 +65,10 @@ def init(
         )
     if not any(guess.used for guess in guesses):
         reasons = "".join(f"\n  {guess.name!r}: {guess.remark}" for guess in guesses)
+        cause = "no column could be taken for a variable. Name them with --variable"
         raise InputError(
-            f"{table.where}: no column could be taken for a variable. Name them with "
-            f"--variable, or declare them with --mixture, --range and --choice.{reasons}"
+            f"{table.where}: {cause if len(table) else 'there are no rows. Add some'}, "
+            f"or declare the variables with --mixture, --range and --choice.{reasons}"
         )
 
     head = {"table": relative(source, out.parent), **keys.reading}

@@ -77,6 +77,15 @@ class Record:
         campaign = self.campaign
         return Standings.of(campaign.goals, campaign.space.variables, self.designs, self.outcomes)
 
+    def design_in(self, number: int) -> Design:
+        """Return the design of a row, numbered as the spreadsheet shows it."""
+        if number not in self.table.rows:
+            raise InputError(
+                f"{self.table.where} has no sample in row {number}. Give the number that the "
+                "spreadsheet shows beside the row."
+            )
+        return self.designs[self.table.rows.index(number)]
+
     def rows_of(self, design: Design) -> list[int]:
         """Return the rows that have this very design."""
         same = np.isclose(self.x, self.campaign.space.encode([design]), rtol=1e-12, atol=0)

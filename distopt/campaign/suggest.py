@@ -5,14 +5,18 @@ afterwards. Those that a crash left unmarked lead the next batch, so none is los
 """
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
+
+from distopt.campaign.answer import table_experiments
 from distopt.campaign.file import Campaign, relative
-from distopt.campaign.forecast import Forecast, forecast
+from distopt.campaign.forecast import Forecast, can_predict, forecast
 from distopt.campaign.pending import Ledger, Suggestion, fits, locked
 from distopt.campaign.record import ID_COLUMN, Record
-from distopt.campaign.suspects import designs_to_repeat, name_suspects
 from distopt.errors import InputError, SpaceExhausted
+from distopt.report.answer import Answer
 from distopt.space import Design
 from distopt.study import Study
 from distopt.tables import WORKBOOKS, check_format, read_table, write_table
@@ -51,7 +55,7 @@ def suggest(
 
         pending = [each for each in ledger.pending(record) if fits(each, campaign)]
         study = record.study(method)
-        again = designs_to_repeat(record, repeat)
+        again = [record.design_in(number) for number in repeat]
         awaited = [*record.select(record.waiting), *(each.design for each in pending), *again]
         study.reserve(awaited)
         owed = [each for each in pending if not each.written and _feasible(each, campaign)]
@@ -65,7 +69,7 @@ def suggest(
             )
         expected = forecast(record, study, [each.design for each in batch])
 
-        doubts = list(name_suspects(record, study, awaited))
+        doubts = _doubts(record, study, awaited)
         marks = [_repeated(each, record) for each in batch]
 
         home = campaign.pending_file
@@ -95,6 +99,15 @@ def suggest(
         f"Wrote {count(len(batch), 'suggestion')} to {out}."
         + (f" Still pending from before: {earlier}." if earlier else "")
     )
+
+
+def _doubts(record: Record, study: Study, awaited: list[Design]) -> list[str]:
+    """Name the suspect rows, and offer a repeat of each that leads, unless one is awaited."""
+    if not can_predict(record):
+        return []
+    told = np.flatnonzero(~record.waiting)
+    suspects = [replace(each, row=int(told[each.row])) for each in study.forecaster.suspects()]
+    return list(Answer(table_experiments(record, awaited), suspects).doubts())
 
 
 def _write(

@@ -3,7 +3,6 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import replace
 from itertools import zip_longest
 
 from distopt.tables.cells import Cell, as_text, fold, is_blank, readings, unit_of
@@ -57,10 +56,10 @@ def find_header(rows: list[Row], wanted: set[str]) -> slice | None:
 
 def headings(header: Sequence[Row]) -> list[Heading]:
     """Name each column from the rows of the header. One that has no name gets ``""``."""
-    *upper, lowest = ([as_text(cell) for cell in cells] for _, cells in header)
-    found = [Heading(text) for text in lowest]
-    for texts in reversed(upper):
-        found = _under(texts, found)
+    top, *lower = ([as_text(cell) for cell in cells] for _, cells in header)
+    found = [Heading(text) for text in top]
+    for texts in lower:
+        found = _joined(found, [text if text.strip("-\u2013\u2014") else "" for text in texts])
     return found
 
 
@@ -110,34 +109,31 @@ def _completes(row: Row, header: list[Row]) -> bool:
     return given != {0} and (repeats or bool(given & _lacking(names)))
 
 
-def _under(texts: list[str], lower: list[Heading]) -> list[Heading]:
-    """Join a row of the header to the headings below it.
+def _joined(upper: list[Heading], texts: list[str]) -> list[Heading]:
+    """Join headings to the row below them.
 
-    Either it holds the names, with units below, or it holds groups, each of which spans columns.
+    Either they are the names, with units below, or they are groups, which may span columns.
     """
-    pairs = [(text or "", own or Heading("")) for text, own in zip_longest(texts, lower)]
+    pairs = [(above or Heading(""), text or "") for above, text in zip_longest(upper, texts)]
     groups: list[str] = []
-    for text, own in pairs:
-        groups.append(text or (groups[-1] if groups and own.name else ""))
-    spans, repeats = Counter(groups), Counter(own.name for _, own in pairs)
-    grouped = any(own.name and (not text or spans[text] > 1) for text, own in pairs)
-    complete = all(own.name for text, own in pairs if text)
+    for above, text in pairs:
+        groups.append(above.name or (groups[-1] if groups and text else ""))
+    spans, repeats = Counter(groups), Counter(texts)
+    # Under groups, a row with no gaps holds every column's name.
+    grouped = any(text and (not above.name or spans[above.name] > 1) for above, text in pairs)
+    all_names = grouped and all(text for above, text in pairs if above.name)
     joined = []
-    for (text, own), group in zip(pairs, groups, strict=True):
-        whole = f"{group} {own.name}"
-        if not group or group == own.name:
-            joined.append(own)
-        elif not own.name:
-            joined.append(Heading(group))
-        elif spans[group] == 1 and not (grouped and complete and not _needs_group(own, repeats)):
-            unit = unit_of(own.name) or own.name
-            joined.append(Heading(group, (whole, f"{group} ({unit})", own.name), unit))
+    for (above, text), group in zip(pairs, groups, strict=True):
+        whole = f"{group} {text}"
+        aliases = tuple(filter(None, (*above.aliases, above.name, text, whole)))
+        if not text or text == group:
+            joined.append(above)
+        elif not group:
+            joined.append(Heading(text))
+        elif spans[group] == 1 and not all_names:
+            unit = unit_of(text) or text
+            joined.append(Heading(group, (*aliases, f"{group} ({unit})"), unit))
         else:
-            name = whole if _needs_group(own, repeats) else own.name
-            aliases = (*own.aliases, own.name, whole, *filter(None, [text]))
-            joined.append(replace(own, name=name, aliases=aliases))
+            alone = repeats[text] == 1 and not _NOT_A_NAME.fullmatch(text)
+            joined.append(Heading(text if alone else whole, aliases))
     return joined
-
-
-def _needs_group(heading: Heading, repeats: Counter[str]) -> bool:
-    return repeats[heading.name] > 1 or bool(_NOT_A_NAME.fullmatch(heading.name))
