@@ -41,7 +41,7 @@ def found(tmp_path):
     [
         {"objective": "obj.py:f"},
         {"objective": "obj:f"},
-        {"command": ["python", "./obj.py"]},
+        {"command": ["python", "obj.py"]},
         {"command": ["mpirun", "-n", "2", "python", "-m", "obj"]},
         {"command": ["python", "-c", "import obj; obj.f()"]},
         {"command": ["sh", "-c", "python -m obj < /dev/stdin"]},
@@ -81,6 +81,7 @@ def test_a_package_is_run_by_its_main_and_a_script_imports_from_its_own_folder(f
     ("command", "expected"),
     [
         ("solver --config=p.json 'my mesh.msh'", "p.json 'my mesh.msh'"),
+        ("./POSCAR data/../in.dat", "./POSCAR data/../in.dat"),
         ("solver -fp.json mesh=in.dat", "p.json in.dat"),
         ("solver in.dat -o out.dat --log-file=notes.md", "in.dat"),
         ("solver --inputs in.dat,p.json", "in.dat p.json"),

@@ -47,6 +47,7 @@ _OWN_FOLDER = re.compile(
 _VARIABLE = re.compile(r"\$\{(\w+)(?::?-([^}]*))?\}|\$(\w+)")
 _ASSIGNMENT = re.compile(r"\s*(?:export +|local +)?(\w+)=(\S*)\s*")
 _WORD = re.compile(r""">>|(?<![=-])>|[^\s"'=,:<>()\[\]{}]+""")
+_NUMBERS = re.compile(r"[-+\d\s.,eE]*")
 _QUOTED = re.compile(r""""([^"]*)"|'([^']*)'""")
 
 
@@ -82,6 +83,8 @@ def in_text(text: str, script: str) -> Iterator[Mention]:
     if script.endswith(".xml"):
         text = text.replace(">", " ")
     for command in re.split(r"[\n;|&`]|\$\(", text):
+        if _NUMBERS.fullmatch(command):
+            continue
         command = re.sub(r'"([^"\s]+)"/', r"\1/", _VARIABLE.sub(value, command))
         if (assigned := _ASSIGNMENT.fullmatch(command)) and len(command) < _LONGEST:
             variables[assigned[1]] = name = assigned[2].replace('"', "").strip("'") or UNKNOWN

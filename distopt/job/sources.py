@@ -3,6 +3,7 @@
 import glob
 import hashlib
 import os
+import posixpath
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -60,7 +61,9 @@ def of_objective(
             inputs.take_script(source)
         else:
             inputs.follow([Mention("import", source)])
-    return inputs.names(keep)
+    # A manifest records a file of the command as the command spells it.
+    spelled = {posixpath.normpath(word): word for word in command}
+    return [spelled.get(name, name) for name in inputs.names(keep)]
 
 
 def matching(folder: Path, patterns: Sequence[str]) -> list[str]:
