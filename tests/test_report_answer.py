@@ -188,11 +188,14 @@ def test_an_objectives_own_errors_are_told_apart_by_their_cause(tmp_path):
         UserObjective(command=[sys.executable, "sim.py", words], files=["sim.py"])
         for words in ("no SCF", "no disk")
     ]
+    objectives.append(UserObjective(command=[sys.executable, "sim.py"]))
     runs = [
         at(k) | {"error": each.evaluate({"T": k}, tmp_path, k, "").error}
         for k, each in enumerate(objectives)
     ]
-    assert [each.reason for each in summary_of(job(tmp_path / "out", runs)).failures] == [
+    *reasons, unshipped = (each.reason for each in summary_of(job(tmp_path / "out", runs)).failures)
+    assert unshipped.endswith("Add it to `files`.]")
+    assert reasons == [
         "ValueError: melted at 0 (sim.py, line 3)",
         "ended with exit code 1 | MPI_ABORT | no SCF",
         "ended with exit code 1 | MPI_ABORT | no disk",

@@ -7,6 +7,7 @@ import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from matplotlib import style
@@ -70,13 +71,16 @@ class Picture:
     figure: Figure
     svg: bytes
 
-    @property
+    @cached_property
     def files(self) -> dict[str, bytes]:
         """Its bytes under "png" and "svg". A page needs only the second."""
         png, stamp = io.BytesIO(), {"Software": CREATOR}
         with journal_style():
             options = {"compress_level": 3}
             self.figure.savefig(png, format="png", dpi=DPI, metadata=stamp, pil_kwargs=options)
+        # The artists and the old canvas hold the pixels, tens of megabytes.
+        self.figure.clear()
+        FigureCanvasAgg(self.figure)
         return {"png": png.getvalue(), "svg": self.svg}
 
 

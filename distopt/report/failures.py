@@ -19,6 +19,7 @@ _CHANCE = 0.001
 # An error is a cause, then the end of standard error, then that of standard output.
 _OUTPUT = "its output ended: "
 _CAUSE = re.compile(r"(?:ended with|timed out: |out of memory: )[^:\n]*|.*?, line \d+\)|.*")
+_ADVICE = re.compile(r" \[[^\[]*`files`\.\]$")  # which may follow them all
 _EXIT = re.compile(r"ended with (?:exit code|signal) \d+")
 _PARTICULARS = re.compile(r"\S*[/\\]\S*|[-+]?\b(?:0x)?[\da-f]*\d[\w.]*(?:e[-+]\d+)?|[-+]?\d+")
 
@@ -36,16 +37,22 @@ class Failure:
         return trial.text("error", position)
 
     @property
+    def _advice(self) -> str:
+        return "".join(_ADVICE.findall(self._error or ""))
+
+    @property
     def message(self) -> str:
         """The first one's error: its cause, and the last lines that it printed."""
         cause, *streams = _parts(self._error)
         lines = [*cause, *(line for stream in streams for line in stream[-_LINES:])]
-        return "\n".join(clipped(line, _CHARACTERS) for line in lines)
+        return "\n".join(clipped(line, _CHARACTERS) for line in lines) + self._advice
 
     @property
     def reason(self) -> str:
         """The same on one line."""
-        return " | ".join(clipped(line, _CHARACTERS) for line in _reason(self._error))
+        return (
+            " | ".join(clipped(line, _CHARACTERS) for line in _reason(self._error)) + self._advice
+        )
 
     @property
     def evaluations(self) -> str:
@@ -86,7 +93,7 @@ def failures(case: Case) -> list[Failure]:
 
 def _parts(error: str | None) -> list[list[str]]:
     """Return the lines of an error's cause, its standard error and its standard output."""
-    text, _, output = (error or "").strip().partition(_OUTPUT)
+    text, _, output = _ADVICE.sub("", error or "").strip().partition(_OUTPUT)
     cause = _CAUSE.findall(text)[0]
     parts = cause.strip() or "no message", text.removeprefix(cause).removeprefix(": "), output
     return [[line for line in part.splitlines() if line.strip()] for part in parts]

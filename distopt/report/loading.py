@@ -156,13 +156,13 @@ def _folders(locations: Iterable[Location]) -> list[Folder]:
 def _trials(results: store.Results, folder: Folder) -> dict[Hashable, dict[int, Trial]]:
     """Return a folder's trials under (problem, dim, method) and seed."""
     summaries = {TrialKey.of(row): row for row in results.trials.to_pylist()}
-    rounds, table = results.rounds, results.evaluations.combine_chunks()
+    rounds, table = results.rounds, results.evaluations
     round_rows, rows = _rows_by_trial(rounds), _rows_by_trial(table)
     diagnostics = {name: _numbers(rounds[name]) for name in ("evaluation", *_DIAGNOSTICS)}
     counts, value, best = (_numbers(table[name]) for name in ("evaluation", "value", "best"))
     designs = table["x"].combine_chunks()
     flat, starts = _numbers(designs.values), designs.offsets.to_numpy()
-    table = table.drop_columns("x")
+    table = table.drop_columns(["x", *KEYS]).combine_chunks()
     problems = {(record.name, record.dim): record for record in results.manifest.problems}
     outcome = cache(lambda name: _numbers(pc.map_lookup(table["outcomes"], name, "first")))
 
