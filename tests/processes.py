@@ -7,9 +7,6 @@ import sys
 import time
 from contextlib import suppress
 
-import ray  # noqa: F401  # it brings psutil
-
-# isort: split
 import psutil
 
 from distopt.store import load, read_table

@@ -177,6 +177,23 @@ def test_a_job_survives_every_kill_and_is_fetched_whole(cluster, tmp_path):
     wait_for(lambda: cluster.reserved() == 0, 60)
 
 
+def test_a_secret_arrives_and_neither_it_nor_a_fetch_stays_on_the_cluster(cluster, tmp_path):
+    (tmp_path / "job.toml").write_text(
+        'budget = 1\nmethods = ["random"]\n[[problems]]\nname = "keyed"\nsecrets = ["KEY"]\n'
+        """command = ["sh", "-c", "echo $KEY > kept; echo ${#KEY}"]\nkeep = ["kept"]\n"""
+        'variables = [{ type = "range", name = "t", low = 0, high = 1 }]'
+    )
+    key = os.urandom(8).hex()
+    finish(cluster.job("submit", tmp_path / "job.toml", "--out", tmp_path / "out", "-f", KEY=key))
+    finish(cluster.job("fetch", "--out", tmp_path / "copy"))
+    assert load(tmp_path / "copy").evaluations["value"].to_pylist() == [16]
+    assert next((tmp_path / "copy/files").rglob("kept")).read_text() == "*" * 16 + "\n"
+    [server] = [each for each in descendants(cluster.pid) if each.name() == "gcs_server"]
+    logs = Path(next(each.path for each in server.open_files() if "/logs/" in each.path)).parent
+    assert {each.stat().st_size for each in logs.glob("job-driver-distopt-fetch-*")} == {0}
+    assert not any(key.encode() in each.read_bytes() for each in logs.rglob("*") if each.is_file())
+
+
 def test_a_wrong_token_is_refused_with_the_remedy(cluster):
     assert "ray get-auth-token" in finish(cluster.job("status", RAY_AUTH_TOKEN="wrong"), 2)
 

@@ -57,7 +57,7 @@ def test_a_folder_and_its_export_give_the_same_results_once(plan, tmp_path):
         assert len(found) == 13
         assert all(each in expected for each in found)
     [case] = plan("december").cases.values()
-    assert case.fixed.space.variables[0].retired == ("N2",)
+    assert case.user_space.variables[0].retired == ("N2",)
     assert {"december/manifest.json", "december/early.parquet"} < plan("december").files.keys()
 
 

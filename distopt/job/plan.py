@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from distopt import problems
+from distopt.direction import Direction
 from distopt.errors import InputError
 from distopt.evaluation import UserObjective
 from distopt.experiments import Experiment
@@ -34,20 +35,18 @@ from distopt.store.schema import Row
 
 @dataclass(frozen=True)
 class Case:
-    """A problem at one size. A built-in one is drawn for each seed; any other is `fixed`."""
+    """A problem at one size: built in and drawn for each seed, `fixed`, or the user's own."""
 
     record: ProblemRecord
     fixed: Problem | None = None
+    user_objective: UserObjective | None = None
+    user_space: Space | None = None
     earlier: Sequence[tuple[str, Experiment]] = ()
     """The results that each trial starts from, with where each came from."""
 
     def build(self, seed: int) -> Problem:
+        """Return a problem that is evaluated inside the trial."""
         return self.fixed or problems.build(self.record.name, self.record.dim, seed)
-
-    @property
-    def user_objective(self) -> UserObjective | None:
-        objective = self.fixed and self.fixed.objective
-        return objective if isinstance(objective, UserObjective) else None
 
     @property
     def earlier_rows(self) -> list[Row]:
@@ -215,11 +214,9 @@ class Plan:
         results = [(each.design, each.outcomes) for _, each in earlier]
         digests |= {k: _digest(v) for k, v in (("env", spec.env), ("start_from", results)) if v}
 
-        leading = goals[(goals.objectives or [0])[0]]
-        problem = Problem(
-            spec.name, len(space.names), space, leading.direction or "minimize", objective
-        )
-        return Case(_describe(spec, problem, settings, digests), problem, earlier)
+        direction = goals[(goals.objectives or [0])[0]].direction or "minimize"
+        record = _record(spec, space, len(space.names), direction, settings, digests)
+        return Case(record, None, objective, space, earlier)
 
     def _earlier(
         self, spec: ProblemSpec, space: Space, goals: Goals
@@ -329,11 +326,24 @@ def _describe(
     settings: dict[str, Any] | None = None,
     digests: dict[str, str] | None = None,
 ) -> ProblemRecord:
+    record = _record(spec, problem.space, problem.dim, problem.direction, settings, digests)
+    record.optimum = problem.optimum
+    return record
+
+
+def _record(
+    spec: ProblemSpec,
+    space: Space,
+    dim: int,
+    direction: Direction,
+    settings: dict[str, Any] | None,
+    digests: dict[str, str] | None,
+) -> ProblemRecord:
     columns = []
-    for each in problem.space.variables:
+    for each in space.variables:
         if isinstance(each, Mixture):
             columns += [Column(name=n, low=lo, high=hi) for n, (lo, hi) in each.components.items()]
-        elif isinstance(each, Choice) and each.ordered and problem.space.candidates_only:
+        elif isinstance(each, Choice) and each.ordered and space.candidates_only:
             columns.append(Column(name=each.name, low=min(each.levels), high=max(each.levels)))
         elif isinstance(each, Choice):
             columns.append(Column(name=each.name, levels=list(each.levels)))
@@ -341,13 +351,12 @@ def _describe(
             columns.append(Column(name=each.name, low=each.low, high=each.high, log=each.log))
     return ProblemRecord(
         name=spec.name,
-        dim=problem.dim,
-        direction=problem.direction,
+        dim=dim,
+        direction=direction,
         variables=columns,
         goals=spec.goals,
-        default_initial=default_size(problem.space),
+        default_initial=default_size(space),
         target=spec.target,
-        optimum=problem.optimum,
         settings=settings or {},
         sources=digests or {},
     )

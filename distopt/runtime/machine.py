@@ -51,8 +51,8 @@ def submitted_environment() -> dict[str, Any]:
 
 
 def check_lasting(out: Location) -> None:
-    """Refuse a place for a submitted job's results that Ray would delete."""
-    if not (is_uri(out) or os.path.isabs(out)):
+    """Refuse a place for a submitted job's results that Ray would delete. The head is POSIX."""
+    if not (is_uri(out) or os.fspath(out).startswith(("/", "~"))):
         raise InputError(
             f"--out {os.fspath(out)!r} is relative, and would land in a temporary folder on the "
             "cluster. Give an absolute folder on the head node, or a URI such as s3://bucket/results."

@@ -7,6 +7,7 @@ import signal
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,7 @@ from ray.tune.experiment import Trial
 from ray.tune.search import Searcher
 from ray.tune.trainable import wrap_function
 
-from distopt.job import Plan
+from distopt.job import Case, Plan
 from distopt.runtime.dispatch import Dispatcher
 from distopt.runtime.placement import Resources
 from distopt.runtime.progress import Watcher
@@ -153,8 +154,15 @@ def sweep(
     return dispatcher
 
 
+def _frozen(case: Case, session: Session) -> Case:
+    """Keep edits during the run from its evaluations. Shipped files are copies already."""
+    if not (case.user_objective and session.folder.is_absolute()):
+        return case
+    return replace(case, user_objective=case.user_objective.frozen(session.folder, session.scratch))
+
+
 def _run_waves(plan: Plan, dispatcher: Dispatcher, writer: Writer, session: Session) -> None:
-    cases = {name: ray.put(case) for name, case in plan.cases.items()}
+    cases = {name: ray.put(_frozen(case, session)) for name, case in plan.cases.items()}
     bulk_seconds = max(2.0, dispatcher.cpus / 20)  # at most 20 such reports a second in all
     setup = Setup(
         cases,

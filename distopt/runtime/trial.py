@@ -8,6 +8,7 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from functools import cache
+from importlib import import_module
 from pathlib import Path
 
 import ray
@@ -73,8 +74,9 @@ def run_trial(config: dict[str, Attempt], setup: Setup) -> None:
     team = _team(workers) if workers else None
     if team:
         team.start_trial(str(key))
+    # Before the clock starts: imports are no trial's own cost. Only `auto` can do without torch.
     if contender.settings.uses_surrogate or contender.settings.uses_team:
-        import torch  # noqa: F401  # before the clock starts: it is no trial's own cost
+        import_module("distopt.methods.auto" if contender.record.name == "auto" else "botorch")
 
     def send(report: Report) -> None:
         tune.report({"report": report, "done": report.trial is not None})
@@ -112,8 +114,7 @@ def _play(
 ) -> None:
     """Run the study, and add what becomes known of the trial to its `row`."""
     key, contender = attempt.key, setup.contenders[attempt.key.method]
-    problem, method, goals = case.build(key.seed), contender.record, Goals(case.record.goals)
-    row["optimum"] = problem.optimum
+    method, goals = contender.record, Goals(case.record.goals)
     allowance = Allowance(
         method.budget,
         method.batch,
@@ -124,7 +125,7 @@ def _play(
     )
 
     def new_study() -> Study:
-        study = Study.from_spec(contender.spec(goals, key.seed), problem.space, team)
+        study = Study.from_spec(contender.spec(goals, key.seed), space, team)
         study.finish(experiment for _, experiment in case.earlier)
         return study
 
@@ -141,7 +142,10 @@ def _play(
                 user, setup.folder, key, goals, recorder, allowance.deadline, before_start
             )
             stack.callback(evaluator.drain)
+            space = case.user_space
         else:
+            problem = case.build(key.seed)
+            space, row["optimum"] = problem.space, problem.optimum
             evaluator = InTrial(problem.objective, goals, recorder, before_start)
         row |= run_study(new_study, evaluator, recorder, allowance)
 
