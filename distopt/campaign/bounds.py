@@ -66,9 +66,11 @@ def propose_number(name: str, values: Floats) -> Range | Choice:
     span, own = high - low, common_step(levels)
     step = round_step(span / 50)
     origin = float(levels[np.unique(values, return_counts=True)[1].argmax()])
-    coarse = [own, *np.diff(levels)[:3], *(step * factor for factor in (10, 5, 4, 2.5, 2, 1))]
+    digit = last_digit(levels)
+    gaps = np.rint(np.diff(levels)[:3] / digit) * digit
+    coarse = [own, *gaps, *(step * factor for factor in (10, 5, 4, 2.5, 2, 1))]
     for each in sorted(coarse, reverse=True):
-        if span / MOST_STEPS <= each <= span and _mostly_on(values, origin, each):
+        if span / MOST_STEPS <= each <= 1.001 * span and _mostly_on(values, origin, each):
             start, end = _bounds(low, high, origin, each)
             if start >= 0 or low < 0:
                 return Range(name, start, end, tidy(each))
@@ -142,18 +144,25 @@ def find_mixture(
         sums = own.sum(1)
         middle = float(np.median(sums))
         total = next((t for t in TOTALS if abs(middle / t - 1) <= 0.02), None)
-        if total is None and not (varies[members].all() and len(np.unique(own, axis=0)) > 4):
+        is_round = math.isclose(middle, float(f"{middle:.3g}"), rel_tol=1e-12)
+        if total is None and not (is_round and varies[members].all() and _is_varied(own, middle)):
             continue
         misses = np.abs(sums / (total or middle or 1) - 1)
         fits = misses <= (0.02 if total else 0) + 1e-9
         # The sum must be steadier than its parts, or it is just one large, steady column.
-        if fits.mean() >= 0.8 and sums[fits].std() < 0.7 * own[fits].std(0).max():
+        enough = fits.mean() >= 0.8 and (len(sums) > 4 or misses.max() <= 0.002)
+        if enough and sums[fits].std() < 0.5 * own[fits].std(0).max():
             error = round(float(np.minimum(misses, 0.02).mean()), 9)
             found.append((total is None, error, -len(members), members.tolist(), total or middle))
     if not found:
         return None
     *_, best, best_total = min(found)
     return [names[j] for j in best], tidy(best_total)
+
+
+def _is_varied(amounts: Floats, total: float) -> bool:
+    """Say whether there are enough compositions, and no mere traces, to trust an unusual total."""
+    return len(np.unique(amounts, axis=0)) > 4 and np.ptp(amounts, axis=0).min() > total / 1000
 
 
 def propose_mixture(columns: Mapping[str, Floats], total: float) -> list[Mixture | Range | Choice]:
@@ -187,11 +196,9 @@ def _mixture_steps(amounts: Floats, total: float) -> list[float]:
     own = (s for s in ladder if total / 500 < s <= coarsest and _mostly_on(present, 0, s))
     first = next(own, None) or next((s for s in ladder if s <= total / 999), ladder[-1])
     # No component needs a step finer than the one that its own amounts lie on.
-    needed = min(
-        max(np.ptp(each) / STEPS_A_COMPONENT, common_step(np.append(each, 0)))
-        for each in amounts.T
-        if np.ptp(each) > 1e-9 * total
-    )
+    varying = [each for each in amounts.T if np.ptp(each) > 1e-9 * total]
+    needs = (max(np.ptp(v) / STEPS_A_COMPONENT, common_step(np.append(v, 0))) for v in varying)
+    needed = min(needs, default=first)
     steps = [first]
     for step in (s for s in ladder if s < first and math.isclose(s, round_step(s))):
         if steps[-1] > needed * (1 + 1e-9):

@@ -22,8 +22,8 @@ def read_designs(table: Table, variables: Sequence[Variable]) -> list[Design]:
     for variable in variables:
         if isinstance(variable, Mixture):
             columns.update(zip(variable.names, _amounts(table, variable).T.tolist(), strict=True))
-        elif isinstance(variable, Choice) and not variable.ordered:
-            columns[variable.name] = _levels(table, variable)
+        elif isinstance(variable, Choice):
+            columns[variable.name] = (_sizes if variable.ordered else _levels)(table, variable)
         else:
             columns[variable.name] = table.numbers(
                 _column(table, variable.name), required=True
@@ -77,6 +77,13 @@ def _amounts(table: Table, mixture: Mixture) -> Floats:
             + (f" Other rows that miss the total: {others}." if others else "")
         )
     return amounts
+
+
+def _sizes(table: Table, choice: Choice) -> list[Any]:
+    """Return each row's number. One that shows as a level, as 0.30000000000000004 does, is it."""
+    values = table.numbers(_column(table, choice.name), required=True).tolist()
+    levels = {f"{level:.12g}": float(level) for level in (*choice.levels, *choice.retired)}
+    return [levels.get(f"{value:.12g}", value) for value in values]
 
 
 def _levels(table: Table, choice: Choice) -> list[Any]:

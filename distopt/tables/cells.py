@@ -39,6 +39,7 @@ def _pattern(mark: str, group: str) -> re.Pattern[str]:
     return re.compile(rf"[+-]?(?:{whole}(?:[{mark}]\d*)?|[{mark}]\d+)(?:[eE][+-]?\d+)?", re.ASCII)
 
 
+_ONLY_A_POINT = re.compile(r"-?[0-9]{1,99}\.(?:[0-9]{1,2}|[0-9]{4,})")
 _CONVENTIONS = {".": (_pattern(".", ","), ","), ",": (_pattern(",", "."), ".")}
 
 
@@ -69,6 +70,8 @@ def readings(cell: Cell, unit: str = "") -> dict[str, float]:
     """
     if not isinstance(cell, str):
         return dict.fromkeys(_CONVENTIONS, float(cell)) if math.isfinite(cell) else {}
+    if _ONLY_A_POINT.fullmatch(cell):  # Most cells of a long table are like this.
+        return {".": float(cell)}
     text = cell.translate(_AS_ASCII)
     if not text[-1:].isdecimal() or unit[-1:].isdecimal():
         text = _without_unit(text, unit)

@@ -75,7 +75,7 @@ def _main_row(rows: list[Row], wanted: set[str]) -> int | None:
     # With its neighbours, a header names most of the columns. A title does not.
     near = top[max(best - 1, 0) : min(best + 2, first)]
     named = {j for cells in near for j, cell in enumerate(cells) if cell != ""}
-    return best if 2 * len(named) > len(filled(top[first])) else None
+    return best if counts[best] or 2 * len(named) > len(filled(top[first])) else None
 
 
 def _lacking(names: Sequence[str]) -> set[int]:
