@@ -40,13 +40,12 @@ class Sandbox:
         self._socket.setblocking(True)
         self._line = Connection(os.dup(self._socket.fileno()))
         with theirs:
-            subprocess.run(
+            self._process = subprocess.Popen(
                 [sys.executable, "-P", supervisor.__file__, str(theirs.fileno()), self.scratch],
                 pass_fds=[theirs.fileno()],
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,
                 cwd="/",
-                check=True,
             )
         self._pid = supervisor.receive(self._line)["pid"]
 
@@ -73,6 +72,7 @@ class Sandbox:
             while self._socket.recv(1 << 16):
                 pass
             supervisor.remove(self.scratch)  # in case the supervisor was killed
+        self._process.wait()
 
 
 _idle: dict[Hashable, list[Sandbox]] = {}

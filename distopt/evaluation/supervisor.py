@@ -259,8 +259,13 @@ class _Supervisor:
 
 
 def _main(descriptor: str, scratch: str) -> None:
-    # A Ray worker that exits kills its own children outright, and its process group.
+    # A Ray worker that exits kills its own children outright, and its process group. The first
+    # process takes that blow, and until then keeps the program within the worker's process tree.
     if os.fork():
+        signal.signal(signal.SIGINT, signal.SIG_IGN)
+        os.close(int(descriptor))
+        with suppress(ChildProcessError):
+            os.wait()
         os._exit(0)
     os.setsid()
     if sys.platform == "linux":  # orphans become our children, so none escapes
