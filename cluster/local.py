@@ -15,9 +15,6 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-import ray  # noqa: F401  # it brings psutil
-
-# isort: split
 import psutil
 
 MARK = "DISTOPT_CLUSTER"  # in the environment of each of the cluster's processes

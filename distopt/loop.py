@@ -80,7 +80,7 @@ def drive(
     index, stopping = first_round, study.has_reached(target)
     while True:
         stopping = stopping or halt()
-        free = slots() - len(running) if slots else 0 if running else study.round_size(batch)
+        free = _free(slots(), len(running)) if slots else 0 if running else study.round_size(batch)
         n = 0 if stopping else min(free, budget - study.spent - len(running))
         if n > 0:
             try:
@@ -106,6 +106,11 @@ def drive(
             study.finish(ended := sorted(ended, key=lambda each: each.id))
         stopping = stopping or study.has_reached(target, since=told)
         yield from _close(study, running, ended, told)
+
+
+def _free(slots: int, running: int) -> int:
+    """Count the slots to refill now. Of hundreds, a hundredth are gathered to share one fit."""
+    return slots - running if slots - running >= slots // 100 else 0
 
 
 def _close(

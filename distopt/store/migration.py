@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 EARLY = "early.parquet"
 """Where format 1 kept evaluations that finished before an earlier one of their batch."""
 
-_FORMER_DEFAULTS: dict[str, dict[str, Any]] = {}
+_FORMER_DEFAULTS: dict[str, dict[str, Any]] = {"auto": {"turns": ["exploit", "near", "far"]}}
 """By method, the settings whose default has changed since format 1, or that are gone."""
 
 
