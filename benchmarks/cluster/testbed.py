@@ -153,15 +153,13 @@ class Testbed:
 
     def reserved(self, seconds: float = 60) -> float:
         """Return how many CPUs are still reserved after Ray has had this long to free them."""
-        code = (
-            "import ray, time; ray.init('auto', logging_level='ERROR'); "
-            f"end = time.time() + {seconds}\n"
-            "def free(): return ray.available_resources().get('CPU', 0)\n"
-            "def held(): return ray.cluster_resources()['CPU'] - free()\n"
-            "while held() and time.time() < end: time.sleep(0.5)\n"
-            "print(held())"
-        )
-        return float(self.run("head", "python", "-c", code).split()[-1])
+        deadline = time.monotonic() + seconds
+        while True:
+            time.sleep(6)  # The status is renewed every five seconds.
+            status = self.get(f"{DASHBOARD}/api/cluster_status")["data"]["clusterStatus"]
+            held = status["loadMetricsReport"]["usage"]["CPU"][0]
+            if not held or time.monotonic() > deadline:
+                return held
 
     def kill_driver(self) -> None:
         for pid in self.pids("head"):

@@ -50,7 +50,8 @@ def is_elsewhere(source: str) -> bool:
 
 def read_earlier(folder: Path, source: str, spec: ProblemSpec, goals: Goals) -> Earlier:
     """Read one source, given relative to the job's `folder`."""
-    path, notes = folder / os.path.expanduser(source), []
+    path = folder / os.path.expanduser(source)
+    notes: list[str] = []
     if is_uri(source) or path.is_dir():
         results = Folder(source if is_uri(source) else path)
         rows = _from_results(results, spec.name, spec.variables, goals)

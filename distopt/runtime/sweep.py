@@ -65,7 +65,7 @@ class _Cluster:
     def ask_for(self, wanted: Resources) -> None:
         cpus, gpus, memory = kind = tuple(wanted.get(name, 0) for name in ("CPU", "GPU", "memory"))
         if self.may_grow and kind not in self._requests:
-            task = ray.remote(num_cpus=cpus, num_gpus=gpus, memory=memory or None)(lambda: None)
+            task = ray.remote(num_cpus=cpus, num_gpus=gpus, memory=memory)(lambda: None)
             self._requests[kind] = task.options(name="await a node").remote()
 
     def close(self) -> None:

@@ -93,7 +93,7 @@ def run_trial(config: dict[str, Attempt], setup: Setup) -> None:
         with inside(shipping.root() / setup.folder):
             _play(attempt, setup, case, team, recorder, row)
     except Exception as error:
-        if (loss := error if is_loss(error) else team and team.loss) is not None:
+        if loss := error if is_loss(error) else team.loss if team else None:
             send(recorder.close())
             raise loss from None
         traceback.print_exc()
