@@ -94,6 +94,14 @@ def test_mixtures_and_constrained_designs_lie_further_apart_than_at_random(space
     assert ours > 1.5 * random
 
 
+def test_rare_numbers_among_candidates_do_not_claim_the_first_designs():
+    x = np.random.default_rng(0).random((300, 3))
+    x[:, 0] = [0.01, 0.02, 0.5, *[0] * 297]
+    space = Space.from_candidates([dict(zip("abc", row, strict=True)) for row in x])
+    picks = np.vstack([first(space, 5, seed) for seed in range(10)])
+    assert (picks[:, 0] > 0).sum() <= 5
+
+
 def test_many_variables_do_not_drive_designs_into_corners():
     space = Space(box(30))
     assert np.abs(space.values(first(space, 12)) - 0.5).mean() == pytest.approx(0.25, abs=0.015)

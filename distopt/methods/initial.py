@@ -20,7 +20,7 @@ from distopt.methods.base import Proposal
 from distopt.methods.random import RandomSearch
 from distopt.randomness import Role, stream
 from distopt.space import Space
-from distopt.space.coding import Labels, Ordinal, Scale
+from distopt.space.coding import Labels, Scale
 from distopt.space.pool import MAX_CANDIDATES
 
 _FEWEST, _MOST = 5, 12
@@ -35,13 +35,13 @@ _CELLS = 32_768
 _REFERENCE = 512
 """Options that stand for the uniform distribution."""
 _FEW_LEVELS = 32
-"""A choice of numbers up to this size is balanced even where it is tied to other variables."""
 _TRIES = 8
 _RETRY_UP_TO = 256
 """Designs × groups. Each of the first designs matters enough to be the best of several."""
 _PAIR_WEIGHT = 0.7
 _BALANCE_WEIGHT = 1e4
 """So large that no gain in discrepancy pays for using a level again before the others."""
+_TIE_WEIGHT = 1e-3
 _TREND_WEIGHT = 3.6
 """Of the product of two positions in the kernel, which keeps variables uncorrelated."""
 
@@ -150,6 +150,15 @@ def _sample(space: Space, rng: np.random.Generator) -> Ints:
     return space.sample(rng, _SAMPLE) if every is None else rng.permutation(every)
 
 
+def _is_factor(levels: Ints) -> bool:
+    """Tell whether a number has a few, about equally common values, as in a factorial table.
+
+    Rare values, such as an element that few candidates hold, are not worth a first design each.
+    """
+    counts = np.unique(levels, return_counts=True)[1]
+    return len(counts) <= _FEW_LEVELS and bool(counts.max() <= 2 * counts.min())
+
+
 class _Group:
     """Variables that must be set together, their options, and how each option would add up.
 
@@ -165,10 +174,8 @@ class _Group:
         uniform = len(columns) == 1 and not (type(coders[0]) is Scale and coders[0].log)
         self._balanced = [
             j
-            for j, coder in enumerate(coders)
-            if uniform
-            or self._unordered[j]
-            or (isinstance(coder, Ordinal) and sizes[j] <= _FEW_LEVELS)
+            for j in range(len(columns))
+            if uniform or self._unordered[j] or _is_factor(sample[:, j])
         ]
         if len(columns) > 1:
             count = min(max(_CELLS // len(columns), _OPTIONS), _SAMPLE)
@@ -217,7 +224,7 @@ class _Group:
         if len(others) == 0:
             return ties
         across = others @ self.similarity[: len(others)]
-        return np.asarray(self._singles + weight * (self._pairs + 2 * across) + 1e-3 * ties)
+        return np.asarray(self._singles + weight * (self._pairs + 2 * across) + _TIE_WEIGHT * ties)
 
     def _locate(self, levels: Ints) -> Singles:
         """(n, variables) -> (variables, n): a label's index, or a number's quantile."""
