@@ -41,7 +41,8 @@ class Modelled(ABC):
         belief = batch.prior
         levels = self._check(belief, window)
         if exploring := min(_exploring(belief, len(history), n), n - len(levels)):
-            levels = np.vstack([levels, self._space_filling.propose(history, exploring).levels])
+            spread = self._space_filling.propose(history, exploring).levels
+            levels = np.vstack([levels, spread[belief.permits(self._space.features_at(spread))]])
         if len(levels) < n:
             self._fill(batch, window, n - len(levels), diagnostics)
         levels = distinct(np.vstack([batch.levels, levels]))

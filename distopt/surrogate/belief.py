@@ -28,6 +28,8 @@ class Aim:
     """Its share of the loss; 0 if it is only limited."""
     target: float | None = None
     limits: tuple[float, float] | None = None
+    is_risk: bool = False
+    """Whether the outcome is the risk of failing, rather than a goal."""
 
 
 class Belief:
@@ -58,6 +60,16 @@ class Belief:
         """Return the predicted figure of merit, plus a penalty for missing limits."""
         loss = self.loss_of(self._means(features))
         return loss + self._reach.penalty(features)[0] if self._reach else loss
+
+    def permits(self, features: Floats) -> Bools:
+        """Tell which designs are within reach and unlikely to fail, whatever they may gain."""
+        permitted = np.ones(len(features), bool)
+        if self._reach:
+            permitted &= self._reach.penalty(features)[0] == 0
+        for aim, fit in zip(self._aims, self._fits, strict=True):
+            if aim.is_risk and aim.limits:
+                permitted &= fit.mean(features) <= aim.limits[1]
+        return permitted
 
     def forecast(self, features: Floats) -> Floats:
         """Return the median prediction of the first goal, in the user's units."""

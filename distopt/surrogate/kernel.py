@@ -76,8 +76,9 @@ class Knots:
     def _interpolation(self) -> csr_array:
         m, d = self._rows.shape
         shares = np.concatenate([1 - self._share, self._share], 1).ravel()
-        rows = np.concatenate([self._rows, self._rows + d], 1).ravel()
-        return csr_array((shares, rows, 2 * d * np.arange(m + 1)), (m, _KNOTS * d))
+        rows = np.concatenate([self._rows, self._rows + d], 1, dtype=np.int32).ravel()
+        starts = 2 * d * np.arange(m + 1, dtype=np.int32)
+        return csr_array((shares, rows, starts), (m, _KNOTS * d))
 
     def table(self, weights: Floats) -> Floats:
         """Return the weighted terms between each knot of each variable and these designs."""

@@ -10,12 +10,11 @@ from distopt.space.coding import Coding
 from distopt.surrogate.options import SurrogateOptions
 from distopt.surrogate.prior import Prior
 from distopt.surrogate.regression import Fit, Regression, spread_evenly
-from distopt.surrogate.screening import MATERIAL, Verdict, screen
+from distopt.surrogate.screening import FEWEST, MATERIAL, Verdict, screen
 from distopt.surrogate.warp import LARGEST
 
 _SURPRISING = 4.0
 """A new result that misses its prediction by so many standard deviations prompts a refit."""
-_REVIEW_GROWTH = 1.0
 _CLEARLY = 0.25
 """What logarithms must gain in log density, per measurement. Where they gain less, they predict
 the highest values worse, by overshooting, and those are usually the ones that matter."""
@@ -123,7 +122,7 @@ class Outcome:
 
     def _review(self, keys: list[bytes], features: Floats, values: Floats) -> None:
         """Decide anew which results to trust, and whether to take logarithms."""
-        self._review_at = self._seen + _REVIEW_GROWTH * len(keys)
+        self._review_at = self._seen + (len(keys) if len(keys) >= FEWEST else 0)
         self._tune_at = 0
         if self._screens:
             verdicts = screen(self._judging_prior, features, values)

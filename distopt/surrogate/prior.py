@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from distopt.arrays import Bools, Floats
+from distopt.arrays import Bools, Floats, Ints
 from distopt.space.coding import Coding
 from distopt.surrogate.options import KernelName
 
@@ -68,20 +68,27 @@ class Prior:
         edges = np.cumsum([0, 1, 1, features, *(extra if self.structured else [0] * len(extra))])
         self._slices = [slice(*pair) for pair in pairwise(edges)]
         self._centre = np.zeros(edges[-1])
-        self._columns: list[Floats] = []
+        self._entries: list[tuple[Ints, Ints, Floats]] = []
         if self.structured:
             self._declare_structured(np.repeat(np.arange(len(widths)), widths))
         else:
             self._declare_plain(name == "isotropic")
-        self._loading = np.column_stack(self._columns)
-        self.size = len(self._columns)
+        # The loading is sparse, and too small to repay the overhead of SciPy's sparse arrays.
+        self._rows, self._columns, self._loads = map(
+            np.concatenate, zip(*self._entries, strict=True)
+        )
+        self.size = len(self._entries)
 
     def scales(self, hyperparameters: Floats) -> Scales:
-        return self._split(np.exp(self._centre + self._loading @ hyperparameters))
+        loaded = self._loads * hyperparameters[self._columns]
+        return self._split(
+            np.exp(self._centre + np.bincount(self._rows, loaded, len(self._centre)))
+        )
 
     def gradient(self, by_log_scales: Scales) -> Floats:
         """Carry derivatives by the scales' logarithms to the hyperparameters."""
-        return np.concatenate(by_log_scales) @ self._loading
+        loaded = self._loads * np.concatenate(by_log_scales)[self._rows]
+        return np.bincount(self._columns, loaded).astype(float)
 
     def zeros(self) -> Scales:
         return self._split(np.zeros_like(self._centre))
@@ -94,17 +101,23 @@ class Prior:
         column = np.zeros_like(self._centre)
         for name, exponent in exponents.items():
             getattr(self._split(column), name)[:] = exponent
-        if column.any():
+        if len(rows := np.flatnonzero(column)):
             self._centre += math.log(prior[0]) * column
-            self._columns.append(prior[1] * column)
+            self._entries.append(
+                (rows, np.full_like(rows, len(self._entries)), prior[1] * column[rows])
+            )
 
     def _declare_plain(self, isotropic: bool) -> None:
         """BoTorch's defaults (Hvarfner et al., ICML 2024), as densities of the logarithms."""
         d = len(self.is_level)
         self._declare((math.exp(-5), 1.0), noise=1)
         self._declare((1.0, 1.0), variance=1)
-        for features in np.ones((1, d)) if isotropic else np.eye(d):
-            self._declare((math.exp(2**0.5 - 3) * d**0.5, 3**0.5), distance=-features)
+        length = (math.exp(2**0.5 - 3) * d**0.5, 3**0.5)
+        if isotropic:
+            self._declare(length, distance=-1)
+            return
+        for feature in range(d):
+            self._declare(length, distance=-1.0 * (np.arange(d) == feature))
 
     def _declare_structured(self, variable_of: Floats) -> None:
         d, is_level = variable_of[-1] + 1, self.is_level

@@ -87,7 +87,9 @@ class Surrogate:
         model = self._failures.fit(features, failed.astype(float))
         risks = model.fit.fitted
         most = float(np.median(risks[~failed])) + _RISK_MARGIN / model.fit.warp.spread
-        return Aim(model, limits=(-np.inf, most)), np.where(failed, _FAILED, risks.clip(max=most))
+        return Aim(model, limits=(-np.inf, most), is_risk=True), np.where(
+            failed, _FAILED, risks.clip(max=most)
+        )
 
 
 def _aim(goal: Goal, model: Model, weight: float) -> Aim:
