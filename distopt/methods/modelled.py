@@ -39,11 +39,12 @@ class Modelled(ABC):
             )
             batch = Batch(history, self._team.get(self._published))
         belief = batch.prior
-        levels = self._check(belief, window)
+        levels = self._check(batch, window)
         if exploring := min(_exploring(belief, len(history), n), n - len(levels)):
             spread = self._space_filling.propose(history, exploring).levels
             levels = np.vstack([levels, spread[belief.permits(self._space.features_at(spread))]])
         if len(levels) < n:
+            batch.reserve(levels)
             self._fill(batch, window, n - len(levels), diagnostics)
         levels = distinct(np.vstack([batch.levels, levels]))
         features, diagnostics.fallback = self._space.features_at(levels), belief.fallback
@@ -53,15 +54,15 @@ class Modelled(ABC):
         diagnostics.ei = math.exp(diagnostics.log_ei)
         return Proposal(levels, diagnostics, belief.forecast(features))
 
-    def _check(self, belief: Belief, history: History) -> Ints:
+    def _check(self, batch: Batch, history: History) -> Ints:
         """Return a design next to a result that seems too good to be true, if one needs it.
 
         The result may be a narrow peak, which its neighbour would confirm.
         """
-        for row in belief.unconfirmed:
+        for row in batch.prior.unconfirmed:
             rng = stream(self._seed, Role.SURROGATE, len(history), 1)
             near = self._space.lattice.neighbours(history.levels[row], rng)
-            near, suspect = near[history.is_new(near)], history.features[[row]]
+            near, suspect = near[batch.is_new(near)], history.features[[row]]
             distances = cdist(suspect, self._space.features_at(near))[0]
             distances[distances < _BESIDE] = np.inf
             known = np.vstack([history.features, self._space.features(history.pending)])
