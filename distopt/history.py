@@ -165,9 +165,8 @@ class History:
         if len(self.x) <= size and len(self._pending) <= _PENDING_MODELLED:
             return self
         view, rows = copy.copy(self), self._representatives(size)
-        view.x, view.features, view.levels, view.y = (
-            each[rows] for each in (self.x, self.features, self.levels, self.y)
-        )
+        view.x, view.features = self.x[rows], self.features[rows]
+        view.levels, view.y = self.levels[rows], self.y[rows]
         view._pending = dict(list(self._pending.items())[-_PENDING_MODELLED:])
         view._left_out = len(self) - len(rows) - len(view._pending)
         return view

@@ -111,16 +111,16 @@ def _declared(record: ProblemRecord | MethodRecord) -> dict[str, Any]:
 
 
 def _edits(was: Record, new: Record, manifest: Manifest) -> list[str]:
-    """Name what was edited. Format 1 watched fewer files, so one that it lacks proves nothing."""
-    unwatched = manifest.format_version == 1
+    """Name the files, and the keys that count as files, that differ."""
+    names = list(new.sources | was.sources)
+    if manifest.format_version == 1:  # It watched other files, so one that a side lacks is no edit.
+        shared = was.sources.keys() & new.sources.keys() | {"env", "start_from"}
+        names = [name for name in names if name in shared]
+    edited = [name for name in names if was.sources.get(name) != new.sources.get(name)]
     # The same bytes of a table may be read as other values by another release.
-    reread = "inputs" in new.settings and getattr(was, "optimum", 0) != getattr(new, "optimum", 0)
-    return ["the best value read from its table"] * reread + [
-        name
-        for name in new.sources | was.sources
-        if was.sources.get(name) != new.sources.get(name)
-        and (name in was.sources or name in ("env", "start_from") or not unwatched)
-    ]
+    if "inputs" in new.settings and getattr(was, "optimum", 0) != getattr(new, "optimum", 0):
+        edited.append("the best value read from its table")
+    return edited
 
 
 def _libraries() -> dict[str, str]:
