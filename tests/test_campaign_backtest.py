@@ -9,7 +9,7 @@ from campaigning import DUCTILE, STRONGEST, Lab, samples
 from hypothesis import given
 from hypothesis import strategies as st
 
-from distopt.campaign.backtest import Pool
+from distopt.campaign.backtest import Scores
 from distopt.campaign.savings import advice, random_picks
 
 
@@ -48,11 +48,11 @@ def test_advice_changes_method_only_on_evidence():
 
 def test_a_design_outside_the_limits_scores_below_all_inside(tmp_path):
     record = Lab(tmp_path, samples(30), goals=STRONGEST + DUCTILE).record()
-    pool = Pool.of(record)
+    scores = Scores.of(record)
     inside = record.outcomes[:, 1] >= 30
-    assert pool.values[~inside].max() < pool.values[inside].min()
-    assert pool.values[inside].tolist() == record.outcomes[inside, 0].tolist()
-    assert Pool.of(record, "ys").values.tolist() == record.outcomes[:, 0].tolist()
+    assert scores.values[~inside].max() < scores.values[inside].min()
+    assert scores.values[inside].tolist() == record.outcomes[inside, 0].tolist()
+    assert Scores.of(record, "ys").values.tolist() == record.outcomes[:, 0].tolist()
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from campaigning import command, read_csv
 
-from distopt.campaign.backtest import Pool
+from distopt.campaign.backtest import Scores
 from distopt.campaign.file import Campaign
 from distopt.campaign.record import Record
 
@@ -32,7 +32,7 @@ def drafted(name, data_dir, folder):
 @pytest.mark.parametrize("name", TABLES)
 def test_every_row_and_only_the_settings_are_used(name, data_dir, tmp_path):
     record = drafted(name, data_dir, tmp_path)
-    assert (*record.x.shape[::-1], len(Pool.of(record).designs)) == TABLES[name][1:]
+    assert (*record.x.shape[::-1], len(Scores.of(record).designs)) == TABLES[name][1:]
     assert "outside" not in record.counts()
 
 

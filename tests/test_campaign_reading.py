@@ -1,6 +1,8 @@
 """What a campaign makes of its table: the keys that settle it, and all that it leaves out."""
 
+import io
 import json
+import sys
 import tomllib
 
 import numpy as np
@@ -11,6 +13,7 @@ from test_tables_shown import save_workbook
 
 from distopt.campaign.file import Campaign
 from distopt.campaign.record import Record
+from distopt.cli import main
 from distopt.tables import read_table
 
 RANGE = '[[variables]]\ntype = "range"\nname = "{}"\nlow = {}\nhigh = {}\nstep = {}\n'
@@ -148,3 +151,11 @@ def test_a_pending_file_of_an_earlier_release_keeps_its_meaning(tmp_path):
     ledger.write_text(json.dumps({"format": 1, "suggestions": [old]}))
     assert "pending from before: 1" in command("suggest", "campaign.toml", "--method", "random")
     assert json.loads(ledger.read_text())["suggestions"][0] == old
+
+
+def test_a_name_that_the_terminal_cannot_show_stops_nothing(monkeypatch):
+    write_csv("t.csv", [{"T": 40 + 20 * (i % 3), "σy": i} for i in range(6)])
+    monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(io.BytesIO(), "cp1252"))
+    with pytest.raises(SystemExit, match="0"):
+        main(["campaign", "init", "t.csv", "--maximize", "σy"])
+    assert rb"Goal: maximize \u03c3y" in sys.stdout.buffer.getvalue()

@@ -184,6 +184,7 @@ def test_another_code_page_is_noted_and_can_be_named(text):
     [
         "Mean,820,2.4,459\nSD,130,1.5,43\n",
         "Average:,,,459\n",
+        "Mean strength,820,2.4,459\n",
         "Min,700,1,410\nMax,1000,4,520\nn,5,5,5\n",
         "Mean ± SD,820 ± 130,2.4 ± 1.5,459 ± 43\nCV,16,63,9\n",
         "\nKeskiarvo,820,2.4,459\n",
@@ -248,6 +249,14 @@ def test_a_column_is_also_found_by_its_group_or_unit(text):
     table = text("id,Anneal,,y\n,Temp,Time,MPa\nA1,700,1,410 MPa\nA2,800,2,455\n")
     found = table.matrix(["Anneal", "Anneal Time", "y (MPa)"])
     assert found.tolist() == [[700, 1, 410], [800, 2, 455]]
+
+
+def test_names_above_text_are_a_header_but_a_first_sample_of_words_is_none(text):
+    table = text("Reagents,,y\nSolvent,Base,\nTHF,NaH,40\nDMF,KOH,50\n")
+    assert (table.names, table.rows) == (["Solvent", "Base", "y"], [3, 4])
+    assert table.notes == ("Rows 1, 2 are read as the header.",)
+    assert text("T,y\nRT,failed\n40,50\n").rows == [2, 3]
+    assert text("Anneal,,YS\nT,t,MPa\n700,1,400\n", expect=["YS"]).numbers("YS").tolist() == [400]
 
 
 def test_a_header_pasted_along_with_rows_is_skipped(text):

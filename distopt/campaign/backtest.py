@@ -31,7 +31,7 @@ BUDGET = 60
 
 
 @dataclass(frozen=True)
-class Pool:
+class Scores:
     """The table's distinct designs, each with the one number that the methods optimise."""
 
     name: str
@@ -41,7 +41,7 @@ class Pool:
     values: Floats
 
     @classmethod
-    def of(cls, record: Record, only: str | None = None) -> "Pool":
+    def of(cls, record: Record, only: str | None = None) -> "Scores":
         goals = record.campaign.goals
         standings = record.standings
         y = standings.y
@@ -86,8 +86,8 @@ def backtest(
     campaign = Campaign.load(path)
     record = Record.read(campaign)
     say(record.summary())
-    pool = Pool.of(record, goal)
-    size = len(pool.designs)
+    scores = Scores.of(record, goal)
+    size = len(scores.designs)
     if unfit := len(record.standings.rows) - size:
         say(f"Left out: {count(unfit, 'design')} at a retired level, or without every result.")
     budget = min(budget or min(BUDGET, size // 2), size)
@@ -99,17 +99,23 @@ def backtest(
     entries[own] = campaign.settings.method
 
     rows = [
-        [*d.values(), value] for d, value in zip(pool.designs, pool.values.tolist(), strict=True)
+        [*d.values(), value]
+        for d, value in zip(scores.designs, scores.values.tolist(), strict=True)
     ]
-    names = [*campaign.space.names, pool.name]
+    names = [*campaign.space.names, scores.name]
     data = _digest(names, rows)
     # Other data or settings get another folder, and the same ones resume.
-    settings = _digest(data, budget, initial, batch, pool.direction, entries[own])
+    settings = _digest(data, budget, initial, batch, scores.direction, entries[own])
     out = out or path.with_name(f"{path.stem}-backtest-{settings}")
     table = out.resolve() / f"designs-{data}.csv"
     if any(other != table for other in table.parent.glob("designs-*.csv")):
         raise InputError(f"{out} holds a backtest of other data. Choose another --out.")
-    problem = {"name": _one_line(pool.name), "table": str(table), "direction": pool.direction}
+    problem: dict[str, Any] = {
+        "name": _one_line(scores.name),
+        "table": str(table),
+        "direction": scores.direction,
+    }
+    problem |= {"decimal": ".", "summaries": []}  # It is our own table, and leaves nothing open.
     # First designs that are spread would make the baseline more than random picks.
     keys = {"budget": budget, "initial": initial, "initial_design": "random", "batch": batch}
     job = parse(
@@ -120,7 +126,7 @@ def backtest(
     out.mkdir(parents=True, exist_ok=True)
     write_table(table, names, rows)
 
-    say(f"Goal: {pool.meaning}.")
+    say(f"Goal: {scores.meaning}.")
     say(
         f"Each method picks {budget} of the {size:,} designs, {initial} at random and then "
         f"{batch} at a time, with {count(seeds, 'seed')}."
@@ -131,7 +137,7 @@ def backtest(
         key, error = next(iter(failed.items()))
         raise DistoptError(f"{count(len(failed), 'trial')} failed, such as {key}: {error}")
     runs = {label: summary.case.methods[label] for label in entries}
-    for line in advice(runs, own, pool.values, pool.direction):
+    for line in advice(runs, own, scores.values, scores.direction):
         say(line)
     say(f"\nFigures and tests: {out / PAGE}")
 

@@ -72,9 +72,9 @@ def propose_number(name: str, values: Floats) -> Range | Choice:
     for each in sorted(coarse, reverse=True):
         if span / MOST_STEPS <= each <= 1.001 * span and _mostly_on(values, origin, each):
             start, end = _bounds(low, high, origin, each)
-            if start >= 0 or low < 0:
+            if (start >= 0 or low < 0) and end - start >= each * (1 - 1e-10):
                 return Range(name, start, end, tidy(each))
-    if own and span / own <= 10 * MOST_STEPS:
+    if own and 1.5 < span / own <= 10 * MOST_STEPS:
         return Range(name, *_bounds(low, high, low, own), tidy(own))
     return Range(name, *_bounds(low, high, 0, step), tidy(step))
 

@@ -8,7 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
-from distopt.arrays import Floats, Ints
+from distopt.arrays import Bools, Floats, Ints
 from distopt.campaign.bounds import common_step, last_digit
 from distopt.tables import ELEMENTS, Table, is_blank, merge_spellings
 
@@ -117,9 +117,15 @@ class Column:
         """The numbers that are there."""
         return np.empty(0) if self.numbers is None else self.numbers[~np.isnan(self.numbers)]
 
+    @property
+    def zeros(self) -> Bools:
+        return np.asarray(self.numbers == 0)
+
     @cached_property
     def unreadable(self) -> list[str]:
-        gaps = [] if self.numbers is None else np.flatnonzero(np.isnan(self.numbers))
+        gaps: list[int] = (
+            [] if self.numbers is None else np.flatnonzero(np.isnan(self.numbers)).tolist()
+        )
         return [self.texts[i] for i in gaps if not is_blank(self.texts[i])]
 
     @cached_property
@@ -135,8 +141,8 @@ class Column:
     @cached_property
     def codes(self) -> Ints:
         """A number for each row, the same where the value is; ascending with numeric values."""
-        values = [self.spellings.get(t, t) for t in self.texts] if self.numbers is None else None
-        return np.unique(self.numbers if values is None else values, return_inverse=True)[1]
+        levels = [self.spellings.get(t, t) for t in self.texts] if self.numbers is None else None
+        return np.unique(np.array(levels or self.numbers), return_inverse=True)[1]
 
     @cached_property
     def distinct(self) -> int:
@@ -165,14 +171,11 @@ class Column:
         values = self.values
         # Results too may often be 0, so the commonest value counts once.
         rows = len(values) - max(Counter(values.tolist()).values()) + 1
-        if self.distinct <= max(
-            min(0.6 * rows, 3 * rows**0.5, MOST_LEVELS), min(3, len(values) / 2)
-        ):
-            return True
+        few = max(min(0.6 * rows, 3 * rows**0.5, MOST_LEVELS), min(3, len(values) / 2))
+        # Any rounded number lies on the step of its last digit, so that step must be coarser.
         step = common_step(values)
-        return step >= np.ptp(values) / (
-            30 if step > 4 * last_digit(values) else min(len(values), 20)
-        )
+        steps = 30 if step > 4 * last_digit(values) else min(len(values), 20)
+        return bool(self.distinct <= few or step * steps >= np.ptp(values))
 
     @cached_property
     def is_coded(self) -> bool:

@@ -52,7 +52,7 @@ class CampaignSettings(StudySpec, TableKeys):
         """
         goals = self.goals if results else []
         names = [name for v in self.variables for name in v.names] + [g.name for g in goals]
-        options = {"percent": self.percent, "means": self.means} | keys.reading
+        options: dict[str, Any] = {"percent": self.percent, "means": self.means} | keys.reading
         table = read_table(path, expect=names, **options).holding(names)
         return table if options["percent"] else settle_percents(table, self.variables, goals)
 

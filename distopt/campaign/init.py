@@ -120,8 +120,8 @@ def _report(guesses: Sequence[Guess], record: Record, keys: TableKeys) -> Iterat
         flags = " ".join(f"--{'ignore' if used else 'variable'} {_value(name)}" for name in names)
         yield f"Unsure of {', '.join(names)}. {taken}, as {remark}."
         yield f"  For a {other}, run again with --overwrite and its flag: {flags}"
-    used = [guess for guess in guesses if guess.used]
-    for guess, variable in zip(used, record.campaign.settings.variables, strict=True):
+    kept = [guess for guess in guesses if guess.used]
+    for guess, variable in zip(kept, record.campaign.settings.variables, strict=True):
         yield f"Variable: {_summary(variable)}"
         if guess.sure and guess.remark and not isinstance(variable, Mixture):
             yield f"  {guess.remark}"

@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from distopt.arrays import Bools
 from distopt.campaign import relations
 from distopt.campaign.bounds import (
     find_mixture,
@@ -106,7 +107,7 @@ class _Draft:
         yield from self._out
         for members, total in self._mixtures.items():
             yield from _mixture(members, total)
-        skipped = [c.numbers == 0 for c in self._open if zero_means_skipped(c.values, c.unit)]
+        skipped = [c.zeros for c in self._open if zero_means_skipped(c.values, c.unit)]
         for column in self._open:
             proposed = _variable(column, skipped)
             guess = weighed.get(column, proposed)
@@ -259,7 +260,7 @@ def _mixture(members: Sequence[Column], total: float) -> Iterator[Guess]:
         yield Guess(name, False, f"it is the balance to {total:g}")
 
 
-def _variable(column: Column, skipped: Sequence[np.ndarray]) -> Guess:
+def _variable(column: Column, skipped: Sequence[Bools]) -> Guess:
     """Propose the variable that holds a column's values."""
     name, values = column.name, column.values
     variable: Variable
@@ -270,7 +271,7 @@ def _variable(column: Column, skipped: Sequence[np.ndarray]) -> Guess:
         variable = Choice(name, list(map(tidy, np.unique(values).tolist())))
         remark = "These numbers are taken for codes. If they are amounts, make this a range."
     # An annealing time of 0 goes with an annealing temperature of 0.
-    elif any(np.array_equal(column.numbers == 0, rows) for rows in skipped):
+    elif any(np.array_equal(column.zeros, rows) for rows in skipped):
         variable = propose_number(name, values[values != 0])
         remark = (
             f'0, in {count(int((values == 0).sum()), "row")}, is taken for "step skipped". '

@@ -1,5 +1,6 @@
 """`distopt campaign`: plan real experiments from a spreadsheet."""
 
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -47,7 +48,10 @@ def _keys(context: typer.Context) -> Any:
 
 
 def _say(line: str) -> None:
-    print(printable(line, keep="\n"), flush=True)
+    encoding = sys.stdout.encoding or "utf-8"  # A redirected terminal may have no code for σ.
+    print(
+        printable(line, keep="\n").encode(encoding, "backslashreplace").decode(encoding), flush=True
+    )
 
 
 @contextmanager

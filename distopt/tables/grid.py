@@ -5,7 +5,7 @@ import io
 import re
 import zipfile
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -164,9 +164,10 @@ def _shown(sheet: CalamineSheet, formats: Formats) -> list[Row]:
     """Return the sheet's values as its formats show them."""
     top, left = sheet.start or (0, 0)
     margin: list[Cell] = [""] * left
+    values: Sequence[Sequence[object]] = sheet.to_python(preserve_errors=True)
     rows = {
         number: margin + [_cell(value, formats) for value in row]
-        for number, row in enumerate(sheet.to_python(preserve_errors=True), top)
+        for number, row in enumerate(values, top)
         if row.count("") < len(row)
     }
     for i, j in formats.percents:

@@ -5,14 +5,27 @@ from collections import Counter
 from collections.abc import Sequence
 from itertools import zip_longest
 
-from distopt.tables.cells import Cell, as_text, fold, is_blank, readings, unit_of
+from distopt.tables.cells import (
+    FAILED,
+    NOT_DETECTED,
+    Cell,
+    as_text,
+    fold,
+    is_blank,
+    readings,
+    unit_of,
+)
 from distopt.tables.grid import Row
 from distopt.tables.table import Heading
 
 HEADER_WITHIN = 100
 """How many rows of titles and notes may stand above the header."""
 
-_NOT_A_NAME = re.compile(r"(?:[\W\d]|(?:mean|average|avg|sd|std|error|value|min|max)\b).*", re.I)
+_RESULTS = (FAILED | NOT_DETECTED) - {"nd", "nr"}
+"""Words that only a sample's row holds. Nd is an element, and Nr a number."""
+_NOT_A_NAME = re.compile(
+    r"(?:[\W\d]|(?:mean|average|avg|sd|std|error|value|min|max|[MG]Pa|HV)\b).*", re.I
+)
 """Matches what says nothing without the group above it, such as "mean" or "°C"."""
 
 
@@ -49,7 +62,7 @@ def find_header(rows: list[Row], wanted: set[str]) -> slice | None:
     start, stop = main, main + 1
     while stop < min(main + 3, len(rows) - 1) and _continues(rows[start:stop], rows[stop:]):
         stop += 1
-    while start > max(main - 2, 0) and _completes(rows[start - 1], rows[start:stop]):
+    while start > max(main - 2, 0) and _completes(rows[start - 1], rows[start:stop], wanted):
         start -= 1
     return slice(start, stop)
 
@@ -85,19 +98,20 @@ def _lacking(names: Sequence[str]) -> set[int]:
 
 
 def _continues(header: list[Row], rest: list[Row]) -> bool:
-    """Say whether the next row is units or further names: words, where numbers follow."""
+    """Say whether the next row is units, above numbers, or names for columns that lack one."""
     cells, names = rest[0][1], [heading.name for heading in headings(header)]
-    if has_number(cells):
+    if has_number(cells) or any(as_text(c).casefold() in _RESULTS for c in cells):
         return False
     words = {j for j, cell in enumerate(cells) if not is_blank(cell)}
     words -= {j for j, name in enumerate(names) if cells[j : j + 1] == [name]}  # merged downwards
     below = [row for _, row in rest[1:HEADER_WITHIN]]
     numeric = {j for j in words if any(j < len(row) and readings(row[j]) for row in below)}
     fills = any(j >= len(names) for j in words) or bool(words & _lacking(names))
-    return bool(numeric) and (fills or numeric == words)
+    recurs = any(row[j : j + 1] == [cells[j]] for row in below for j in words)
+    return (fills and not recurs) or (bool(numeric) and numeric == words)
 
 
-def _completes(row: Row, header: list[Row]) -> bool:
+def _completes(row: Row, header: list[Row], wanted: set[str]) -> bool:
     """Say whether the row just above the header names columns that the header does not."""
     number, cells = row
     names = [heading.name for heading in headings(header)]
@@ -106,7 +120,8 @@ def _completes(row: Row, header: list[Row]) -> bool:
     names += [""] * (len(cells) - len(names))
     given = {j for j, cell in enumerate(cells) if cell != ""}
     repeats = any(names[j] for j in _lacking(names))
-    return given != {0} and (repeats or bool(given & _lacking(names)))
+    missing = matches(cells, wanted - set(map(fold, names)))
+    return given != {0} and (repeats or bool(missing or given & _lacking(names)))
 
 
 def _joined(upper: list[Heading], texts: list[str]) -> list[Heading]:

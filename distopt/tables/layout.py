@@ -75,6 +75,7 @@ def read_table(
     named += [Heading("")] * (width - len(named))
     cells = [[row[j] if j < len(row) else "" for _, row in body] for j in range(width)]
     kept = [j for j in range(width) if named[j].name or cells[j].count("") < len(body)]
+    titled = [number for number, _ in rows[header]]
     others = [repr(each.sheet) for each in grids if each is not grid and each.rows]
     table = Table(
         path,
@@ -86,6 +87,7 @@ def read_table(
             *grid.notes,
             *([f"Sheets not read: {listing(others)}."] if others else []),
             *skipped(rows[: header.start], "above the table"),
+            *([f"Rows {listing(titled)} are read as the header."] if len(titled) > 1 else []),
             *skipped(remarks, "of remarks or column names"),
         ),
         separator=grid.separator,

@@ -25,8 +25,9 @@ def _spreads(values: Floats) -> list[float]:
 _MEANS = "means?|averages?|avg|mittelwert|moyenne|media|média|平均值?"
 _TOTALS = "totals?|subtotal|sum|summe|gesamt|somme|suma|合计|合計|总计"
 _SPREADS = (
-    r"sd|s\.d|std?[. _]*dev(?:\.[sp])?|std|standard (?:deviation|error)|std[. ]*err(?:or)?|sem?|σ"
-    "|variance|var|cv|rsd|stabw|standardabweichung|écart[ -]type|标准差|標準偏差"
+    r"sd|s\.d|std?[. _]*dev(?:iation|\.[sp])?|std|standard (?:deviation|error)"
+    "|std[. ]*err(?:or)?|sem?|σ|variance|var|cv|rsd"
+    "|stabw|standardabweichung|écart[ -]type|标准差|標準偏差"
 )
 _STATISTICS: dict[str, Statistic] = {
     _MEANS: lambda v: [v.mean()],
@@ -40,7 +41,7 @@ _STATISTICS: dict[str, Statistic] = {
 }
 _LABEL = re.compile(
     rf"(?:grand |overall )?(?:{'|'.join(f'({words})' for words in _STATISTICS)})"
-    r"(?: values?| ?(?:±|\+/-).*| ?\(.*\))?[.:]?",
+    r"(?: values?| ?%| of \D+| ?(?:±|\+/-).*| ?\(.*\))?[.:]?",
     re.IGNORECASE,
 )
 STALE = 0.1
@@ -105,17 +106,21 @@ class _Finder:
 
     def _by_label(self) -> Iterator[int]:
         for rows in self._groups.values():
-            agree = [self._share(i) == 1 or self._lacks_cells(i) for i in rows[:CHECKED]]
             last = rows[-1]
+            if len(rows) == 1 and not self._starts_with_label(last) and self._is_inner(last):
+                continue  # A level among samples, whose numbers could agree only by chance.
+            agree = [self._share(i) == 1 or self._lacks_cells(i) for i in rows[:CHECKED]]
             if 2 * sum(agree) > len(agree):
                 yield from rows
             elif (self._is_apart(last) or self._is_unique(last - 1)) and self._share(last) == 1:
                 yield last  # below samples of the same name
 
     def _by_numbers_alone(self) -> Iterator[int]:
-        """Yield the last rows, set apart and with any label or none, that are exact summaries."""
+        """Yield the last rows that are exact summaries, if set apart or named much like one."""
         size, first = len(self._table), self._table.columns[:1]
-        start = next((i for i in range(size - 1, max(size - 8, 3), -1) if self._is_apart(i)), size)
+        last = range(max(size - 8, 3), size)
+        named = [i for i in last if _LABEL.fullmatch(as_text(first[0][i]).partition(" ")[0])]
+        start = min([*[i for i in last if self._is_apart(i)][-1:], *named], default=size)
         for i in range(start, size):
             label = as_text(first[0][i])
             unlike_a_sample = not re.search(r"\d", label) and label not in first[0][:start]
@@ -128,13 +133,12 @@ class _Finder:
         """Return the note on a closing row that is kept, or raise if there is no telling."""
         table, (j, text) = self._table, self._labels[i]
         quoted = json.dumps(text, ensure_ascii=False)
-        skip = f"summaries = [{quoted}] (or --summaries {quoted})"
+        skip = f"summaries = [{quoted}] (with init, --summaries {quoted})"
         is_choice = 2 * len(set(table.columns[j])) <= len(table)
         if (self._share(i) > 0.5 or self._share(i, 5 * STALE) == 1) and not is_choice:
             raise InputError(
                 f"{table.place(i, table.names[j])}: {text!r} could be a sample or a summary of "
-                f"the rows above it. Skip it with {skip}, or keep it with summaries = [] (or "
-                '--summaries "").'
+                f"the rows above it. Skip it with {skip}, or keep it with summaries = []."
             )
         return f"Row {table.rows[i]} ({text!r}) is read as a sample. If it is none, set {skip}."
 
@@ -159,14 +163,18 @@ class _Finder:
             if np.isfinite(value) and len(values := column[np.isfinite(column)]) > 1:
                 last_digit = 10.0 ** int(Decimal(as_text(value)).as_tuple().exponent)
                 tolerance = max(0.51 * last_digit, (slack + 1e-9) * values.std())
-                agree.append(any(abs(value - v) <= tolerance for v in _STATISTICS[kind](values)))
-        return sum(agree) / len(agree) if agree else 0.0
+                agree.append([abs(value - each) <= tolerance for each in _STATISTICS[kind](values)])
+        # Of the kinds of spread, one must hold for all columns.
+        return float(np.mean(agree, axis=0).max()) if agree else 0.0
 
     def _is_off(self, i: int) -> bool:
         """Say whether most of a row's numbers lie outside those of the rows above."""
         row, above = self._numbers[i], self._numbers[:i]
         inside = (above <= row).any(0) & (above >= row).any(0)
         return bool(2 * inside.sum() < np.isfinite(row).sum())
+
+    def _is_inner(self, i: int) -> bool:
+        return i + 1 < len(self._table) and i + 1 not in self._labels
 
     def _is_unique(self, i: int) -> bool:
         return i in self._labels and len(self._groups[self._labels[i]]) == 1

@@ -43,7 +43,7 @@ def locate(path: Path, sheet: str | None) -> str:
 
 def key(name: str, value: str) -> str:
     """Spell a setting for a message, as the key of a campaign or job file and as a flag."""
-    return f'{name} = "{value}" (or --{name} {value})'
+    return f'{name} = "{value}" (with init, --{name} {value})'
 
 
 def meaning(text: str, value: object) -> str:
@@ -51,7 +51,7 @@ def meaning(text: str, value: object) -> str:
     typed, meant, flag = (
         json.dumps(v, ensure_ascii=False) for v in (text, value, f"{text}={value}")
     )
-    return f"means = {{ {typed} = {meant} }} (or --means {flag})"
+    return f"means = {{ {typed} = {meant} }} (with init, --means {flag})"
 
 
 def listing(items: Iterable[object]) -> str:
