@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from distopt.study import Study as Study
     from distopt.study import optimize as optimize
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 _HOMES = {
     "Choice": "space",

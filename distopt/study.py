@@ -1,5 +1,6 @@
 """A study: asks a method for designs, and keeps the log of what became of them."""
 
+import copy
 import os
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -298,7 +299,7 @@ class Study:
     @_locked
     def experiments(self) -> list[Experiment]:
         """Every experiment as it stands now, in the order begun."""
-        return list(self.log.experiments.values())
+        return copy.deepcopy(list(self.log.experiments.values()))
 
     @property
     def spent(self) -> int:

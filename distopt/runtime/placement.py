@@ -70,7 +70,9 @@ def width(method: MethodRecord, room: int, sharing: int) -> int:
 
 def slots(wanted: Resources, nodes: list[Resources]) -> int:
     """Count how many times the nodes can supply `wanted` at once."""
-    return sum(
-        math.floor(min(node.get(name, 0) / each for name, each in wanted.items()) + 1e-9)
-        for node in nodes
-    )
+    held = {"memory": 2 * _WAITING["memory"]}  # by the trials that wait for those evaluations
+
+    def room(node: Resources) -> float:
+        return min((node.get(name, 0) - held.get(name, 0)) / each for name, each in wanted.items())
+
+    return sum(max(math.floor(room(node) + 1e-9), 0) for node in nodes)
