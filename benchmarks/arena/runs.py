@@ -32,6 +32,7 @@ _LIBRARIES = {
     "cma-es": ("optuna", "cmaes"),
     "cobyqa": (),
     "lq-cma-es": ("cma",),
+    "baybe": ("baybe", "botorch", "torch"),
 }
 
 
@@ -80,7 +81,7 @@ def play(
         study = distopt.Study(problem.space, method, seed=seed, **_first_designs(case, pace))
         exact = stop_early and problem.noise_free is None and problem.optimum is not None
         for _ in study.rounds(lambda some: [*map(objective, some)], case.budget, pace.batch):
-            if exact and min(values) - (problem.optimum or 0) <= case.enough:
+            if exact and min(values) - sign(problem.direction) * problem.optimum <= case.enough:
                 break
     cpu_s = time.process_time() - began
 
