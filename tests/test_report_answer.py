@@ -60,6 +60,7 @@ def test_the_best_meets_the_limits_and_comes_with_its_outputs_and_files(tmp_path
     ("runs", "words"),
     [
         ([at(1, modulus=1, density=9), at(2, modulus=0, density=8.5)], "No design meets every"),
+        ([at(1, modulus=1)], "not known to meet the limits"),
         ([at(1), at(2)], "No design has a result yet"),
         ([at(1, density=7)], "No best design yet"),
     ],

@@ -8,7 +8,7 @@ import numpy as np
 
 from distopt.arrays import Ints
 from distopt.report.answer import Answer, Experiments, Sample
-from distopt.report.effects import Effect, effects, importance
+from distopt.report.effects import MOST_EFFECTS, Effect, effects, importance
 from distopt.report.subset import MODELLED, SCREENED, Subset, by_priority
 from distopt.report.trust import ENOUGH, FOLDS, Trust, can_cross_validate, cross_validate
 from distopt.words import count
@@ -29,7 +29,7 @@ class Explanation:
     def leading(self) -> str:
         """Name the variables that matter most, with their shares."""
         shares = list(self.importance.items())[:_LISTED]
-        return ", ".join(f"{name} {share:.0%}" for name, share in shares if share >= _NEGLIGIBLE)
+        return ", ".join(f"{name} ({share:.0%})" for name, share in shares if share >= _NEGLIGIBLE)
 
 
 @dataclass(frozen=True)
@@ -68,11 +68,14 @@ class Analysis:
         if not can_cross_validate(subset):
             return []
         shares = importance(subset, rng)
-        lines = effects(subset, self.anchor.design) if self.anchor else {}
+        leading = {goal: list(each)[:MOST_EFFECTS] for goal, each in shares.items()}
+        wanted = {name for names in leading.values() for name in names}
+        found = effects(subset, self.anchor.design, wanted) if self.anchor else {}
         explanations = []
         for trust in cross_validate(subset, rng):
-            own, drawn = shares[trust.goal], lines.get(trust.goal, {})
-            explanations.append(Explanation(trust, own, [drawn[n] for n in own if n in drawn]))
+            own = found.get(trust.goal, {})
+            ordered = [own[name] for name in leading[trust.goal] if name in own]
+            explanations.append(Explanation(trust, shares[trust.goal], ordered))
         return explanations
 
     @property

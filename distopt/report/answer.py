@@ -88,23 +88,17 @@ class Experiments:
 
 @dataclass(frozen=True)
 class Sample:
-    """A design, with the mean of its replicates. `rows` index the experiments."""
+    """A design, with the mean of its replicates."""
 
-    rows: list[int]
     label: str
     design: Design
     outcomes: list[float]
     meets_limits: bool
     suspect: bool
+    remarks: str
+    """What a reader must know beside the outcomes, in brackets, or nothing."""
     details: list[str]
     """Lines on the extra outputs and the files of the first replicate that has either."""
-
-    @property
-    def remarks(self) -> str:
-        """What a reader must know beside the outcomes, in brackets, or nothing."""
-        remarks = {"does not meet the limits": not self.meets_limits, "suspect": self.suspect}
-        text = "; ".join(remark for remark, applies in remarks.items() if applies)
-        return f" ({text})" if text else ""
 
 
 @dataclass(frozen=True)
@@ -156,14 +150,25 @@ class Answer:
         rows = standings.rows[index]
         details = next(filter(any, map(experiments.details, rows)), Details())
         return Sample(
-            rows,
             experiments.label(rows),
             experiments.designs[rows[0]],
             standings.y[index].tolist(),
             bool(standings.meets_limits[index]),
             self.is_suspect(index),
+            self._remarks(index),
             list(details.lines()),
         )
+
+    def _remarks(self, index: int) -> str:
+        goals, standings = self.experiments.goals, self.experiments.standings
+        remarks = []
+        if not standings.meets_limits[index]:
+            results = zip(goals, standings.y[index], strict=True)
+            missed = any(y < goal.limits[0] or y > goal.limits[1] for goal, y in results)
+            remarks.append(f"{'does not' if missed else 'not known to'} meet the limits")
+        if self.is_suspect(index):
+            remarks.append("suspect")
+        return f" ({'; '.join(remarks)})" if remarks else ""
 
     @property
     def heading(self) -> str:

@@ -24,14 +24,13 @@ from distopt.report.canvas import (
     short,
     spans_decades,
 )
-from distopt.report.effects import Effect
+from distopt.report.effects import MOST_EFFECTS, Effect
 from distopt.report.text import thinned
 from distopt.report.trust import FOLDS, LEVEL
 from distopt.space import Choice, Mixture, Range
 from distopt.words import show
 
 MOST_BARS = 12
-MOST_PANELS = 24
 MOST_LEVELS = 12
 MOST_INTERVALS = 300
 """Past this many results, intervals would hide the points."""
@@ -202,7 +201,7 @@ def _importance(analysis: Analysis) -> Picture | None:
     for panel, each in zip(canvas.panels, explanations, strict=True):
         names = list(each.importance)[:bars]
         panel.barh(range(bars), [each.importance[name] for name in names], color=BLUE)
-        panel.set_yticks(range(bars), [short(name, 24) for name in names])
+        panel.set_yticks(range(bars), [abridged(name, 14) for name in names])
         panel.invert_yaxis()
         panel.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
         panel.set_xlabel("Share of the change in predictions")
@@ -217,10 +216,9 @@ def _importance(analysis: Analysis) -> Picture | None:
 
 def _effects(analysis: Analysis, j: int) -> Picture | None:
     subset, anchor, goal = analysis.subset, analysis.anchor, analysis.subset.goals[j]
-    every = analysis.explanations[j].effects
-    if anchor is None or not every:
+    shown, variables = analysis.explanations[j].effects, len(subset.space.names)
+    if anchor is None or not shown:
         return None
-    shown = every[:MOST_PANELS]
     rows = np.isfinite(subset.y[:, j]) & ~subset.is_suspect[:, j]
     designs, y = subset.select(rows), subset.y[rows, j]
     canvas = Canvas([""] * len(shown), 4 if len(shown) > 9 else None, height=1.9, shared=True)
@@ -243,8 +241,8 @@ def _effects(analysis: Analysis, j: int) -> Picture | None:
     )
     if any(isinstance(each.variable, Mixture) for each in shown):
         caption += " In a mixture, the other components make room in proportion."
-    if len(shown) < len(every):
-        caption += f" These are the {len(shown)} variables that matter most, of {len(every)}."
+    if variables > MOST_EFFECTS:
+        caption += f" These are the variables that matter most, of {variables}."
     if any(isinstance(e.variable, Choice) and len(e.values) > MOST_LEVELS for e in shown):
         caption += " A long choice shows some of its levels, from highest to lowest."
     title = f"Each variable's effect on {goal.name}"

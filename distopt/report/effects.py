@@ -1,7 +1,7 @@
 """What the model makes of each variable: how much it matters, and its effect near one design."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,8 +12,9 @@ from distopt.report.subset import Subset, apart
 from distopt.report.trust import LEVEL, median, root_mean_square
 from distopt.space import Choice, Design, Mixture, Range, Variable
 
-SHUFFLED, _FEWEST, _IN_ALL = 500, 100, 10_000
+SHUFFLED, _FEWEST, _IN_ALL = 500, 20, 10_000
 """How many predictions measure what one variable matters; fewer where there are many variables."""
+MOST_EFFECTS = 24
 POINTS = 41
 """On the line of a number's effect."""
 
@@ -60,11 +61,11 @@ def _shares(moved: dict[str, float]) -> dict[str, float]:
     return {name: (moved[name] / whole) ** 2 for name in order} if whole else {}
 
 
-def effects(subset: Subset, anchor: Design) -> dict[str, dict[str, Effect]]:
-    """Return, by goal and name, the effect of each variable that can vary, through `anchor`."""
+def effects(subset: Subset, anchor: Design, names: Container[str]) -> dict[str, dict[str, Effect]]:
+    """Return, by goal and name, the effect of each of `names` that can vary, through `anchor`."""
     found: dict[str, dict[str, Effect]] = {goal: {} for goal in subset.goals.names}
     for variable in subset.space.variables:
-        for name in variable.names:
+        for name in (each for each in variable.names if each in names):
             values, tried = _values(variable, name, anchor, [d[name] for d in subset.designs])
             if len(values) < 2:
                 continue
