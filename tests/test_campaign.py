@@ -71,7 +71,7 @@ def test_suggestions_stay_within_reach_yet_try_a_new_level(tmp_path):
         name = "quench"
         levels = ["air", "water", "oil"]
     """
-    rows = [{"T": t, "quench": "air", "YS": t + t % 7} for t in range(10, 110, 10)]
+    rows = [{"T": t, "quench": "air", "YS": t % 7} for t in range(10, 110, 10)]
     careful, bold = (
         Lab(tmp_path / flag, rows, variables, head=f"cautious = {flag}").suggest(6)
         for flag in ("true", "false")
