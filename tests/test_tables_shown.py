@@ -184,6 +184,7 @@ def test_another_code_page_is_noted_and_can_be_named(text):
     [
         "Mean,820,2.4,459\nSD,130,1.5,43\n",
         "Average:,,,459\n",
+        "Mean,750,2,430\nSD,110,1.2,30\n",
         "Mean strength,820,2.4,459\n",
         "Min,700,1,410\nMax,1000,4,520\nn,5,5,5\n",
         "Mean ± SD,820 ± 130,2.4 ± 1.5,459 ± 43\nCV,16,63,9\n",
@@ -210,6 +211,7 @@ def test_summaries_between_samples_are_skipped(text):
         "SD,950,2,500\n",
         "Mean,1000,4,600\nA7,700,2,400\n",
         "Total,900,2,470\n",
+        "Mean,1000,4,600\nSD,800,4,515\n",
         "N,900,2,470\nSe,800,4,515\n",
         "SD,950,2,500\nFD,700,2,400\nSD,800,1,440\nSD,900,1,\n",
     ],

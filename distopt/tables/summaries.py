@@ -46,6 +46,10 @@ _LABEL = re.compile(
 )
 STALE = 0.1
 """How far a summary may be from today's value, in standard deviations of its column."""
+LOOSE = 0.5
+"""The same, for a row that is at least like a summary."""
+MOST_LABELS = 100
+"""A column with more such texts holds names or notes."""
 CHECKED = 20
 """The most rows of one label whose numbers are compared with those above them."""
 
@@ -65,7 +69,8 @@ def _labelled(table: Table, is_label: Callable[[str], object]) -> dict[int, tupl
     """Return the column and text of the first label in each row that has one."""
     found: dict[int, tuple[int, str]] = {}
     for j, cells in enumerate(table.columns):
-        if texts := {cell for cell in set(cells) if isinstance(cell, str) and is_label(cell)}:
+        texts = {cell for cell in set(cells) if isinstance(cell, str) and is_label(cell)}
+        if 0 < len(texts) <= MOST_LABELS:
             for i, cell in enumerate(cells):
                 if isinstance(cell, str) and cell in texts:
                     found.setdefault(i, (j, cell))
@@ -96,13 +101,24 @@ class _Finder:
             if i not in found and not (self._is_unique(i) and self._starts_with_label(i)):
                 break
             closing.insert(0, i)
-        # A summary that was pasted as values goes stale, but a closing block still shows itself.
         for i in closing:
-            kind = _kind(self._labels[i][1]) if i in self._labels else None
-            set_off = i != closing[-1] or self._is_apart(i) or (kind == _TOTALS and self._is_off(i))
-            if i in found or (kind in (_MEANS, _TOTALS) and set_off):
+            if i in found or self._opens_a_block(i):
                 found.update(range(i, len(self._table)))
+                break
         return sorted(found), [self._doubt(i) for i in closing if i not in found]
+
+    def _opens_a_block(self, i: int) -> bool:
+        """Say whether a mean or total starts the closing rows, though its numbers are stale."""
+        rest = range(i, len(self._table))
+        kinds = {k: _kind(self._labels[k][1]) for k in rest if k in self._labels}
+        if kinds[i] not in (_MEANS, _TOTALS) or any(map(self._is_apart, rest[1:])):
+            return False
+        # Without an empty row above, one of them must be nothing like a sample.
+        return self._is_apart(i) or any(
+            self._is_off(k) if kind == _TOTALS else self._share(k, LOOSE) > 0.5
+            for k, kind in kinds.items()
+            if kind in (_TOTALS, _SPREADS)
+        )
 
     def _by_label(self) -> Iterator[int]:
         for rows in self._groups.values():
@@ -135,7 +151,7 @@ class _Finder:
         quoted = json.dumps(text, ensure_ascii=False)
         skip = f"summaries = [{quoted}] (with init, --summaries {quoted})"
         is_choice = 2 * len(set(table.columns[j])) <= len(table)
-        if (self._share(i) > 0.5 or self._share(i, 5 * STALE) == 1) and not is_choice:
+        if (self._share(i) > 0.5 or self._share(i, LOOSE) == 1) and not is_choice:
             raise InputError(
                 f"{table.place(i, table.names[j])}: {text!r} could be a sample or a summary of "
                 f"the rows above it. Skip it with {skip}, or keep it with summaries = []."
