@@ -153,4 +153,5 @@ def test_random_search_looks_at_few_designs_however_long_the_history(monkeypatch
 def test_the_default_size_is_small_and_grows_with_the_space():
     sizes = [default_size(Space(box(width))) for width in (1, 5, 10, 200)]
     assert sizes == [5, 5, 7, 12]
-    assert default_size(LIGANDS["mixed"]) == 8
+    assert [default_size(Space(labels(n, 3))) for n in (2, 11, 40)] == [8, 11, 8]
+    assert default_size(Space.from_candidates([{"x": i} for i in range(50)])) == 8

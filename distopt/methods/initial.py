@@ -23,8 +23,7 @@ from distopt.space import Space
 from distopt.space.coding import Labels, Scale
 from distopt.space.pool import MAX_CANDIDATES
 
-_FEWEST, _MOST = 5, 12
-_COVERED_LEVELS = 8
+_FEWEST, _FEWEST_DISCRETE, _MOST = 5, 8, 12
 _SAMPLE = 4096
 _OPTIONS = 512
 """Values that one variable chooses from, and the most designs that are spread."""
@@ -51,13 +50,13 @@ Singles = NDArray[np.float32]
 def default_size(space: Space) -> int:
     """Return how many designs to measure before a model chooses: from 5 to 12.
 
-    A model chooses better than any fixed design almost at once. The first designs only need to
-    grow slowly with the variables, and to try every level of a small choice.
+    Over ranges a model chooses better than any fixed design almost at once. Choices and lists of
+    candidates repay a few more first designs, and one for each level of a choice that is not large.
     """
     varying = int((space.lattice.high > space.lattice.low).sum())
     choices = [each.count for each in space.coding.columns if isinstance(each, Labels)]
-    covered = [count for count in choices if count <= _COVERED_LEVELS]
-    return min(max(_FEWEST, 2 + varying // 2, *covered), _MOST)
+    fewest = _FEWEST_DISCRETE if choices or space.candidates_only else _FEWEST
+    return min(max(fewest, 2 + varying // 2, *(n for n in choices if n <= _MOST)), _MOST)
 
 
 class SpaceFilling:
