@@ -2,13 +2,10 @@
 
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from scipy.spatial.distance import pdist
 
 import distopt
 from distopt import Choice, Constraint, InputError, Mixture, Range, Space, SpaceExhausted, Study
-from distopt.acquisition.cloud import cloud
 from distopt.methods import METHODS, resolve
 from distopt.team import InlineTeam
 
@@ -222,22 +219,6 @@ def test_resolved_settings_resolve_to_themselves(name):
 def test_bad_settings_are_refused(spec, message):
     with pytest.raises(InputError, match=message):
         resolve(spec)
-
-
-@given(st.sampled_from(list(SPACES)), st.integers(1, 5000))
-def test_a_cloud_holds_only_feasible_designs(kind, told):
-    space, rng = SPACES[kind], np.random.default_rng(told)
-    drawn = cloud(space.lattice, space.sample(rng, 1)[0], told, rng)
-    assert space.contains(space.values(drawn)).all()
-
-
-def test_a_cloud_moves_many_variables_at_once_and_shrinks():
-    lattice = Space([Range(f"x{i}", 0, 100, step=1) for i in range(10)]).lattice
-    early, late = (
-        cloud(lattice, np.full(10, 50), told, np.random.default_rng(0)) - 50 for told in (50, 200)
-    )
-    assert (late != 0).sum(1).mean() > 7
-    assert early.std() / late.std() == pytest.approx(4, rel=0.1)
 
 
 def test_the_default_finds_the_bottom_of_a_bowl_before_a_quadratic_is_determined():

@@ -10,8 +10,9 @@ from distopt import Choice, Constraint, Goal, Mixture, Range, Space, Study
 from distopt.acquisition.allotment import Allotment
 from distopt.acquisition.local_model import LocalModel
 from distopt.acquisition.trust_region import Chart, minimise_quadratic
+from distopt.surrogate.belief import Belief
 
-GLOBAL = {"name": "auto", "turns": ["exploit", "near", "far"]}
+GLOBAL = {"name": "auto", "turns": ["exploit", "far"]}
 LOCAL = {"name": "auto", "turns": ["local"]}
 seeds = st.integers(0, 2**32)
 
@@ -149,3 +150,11 @@ def test_the_share_follows_the_gains_in_whatever_order_they_arrive():
     assert share([9, 11, 12, np.inf]) == share([9, 11, 12, np.inf], slice(None, None, -1)) > 0.7
     assert 0 < share([11, 9, 12, 8]) < share([9, 9, 9, 9]) < share([9, 11, 9, 11]) < 1
     assert sum(Allotment.is_due(number, 0.3) for number in range(100)) in (29, 30, 31)
+
+
+def test_a_small_space_is_searched_whole_for_its_greatest_expected_improvement(monkeypatch):
+    scored, log_ei = [], Belief.log_ei
+    monkeypatch.setattr(Belief, "log_ei", lambda s, x: scored.append(len(x)) or log_ei(s, x))
+    space = Space([Choice(name, ["a", "bb", "ccc", "dddd"]) for name in "xyz"])
+    distopt.optimize(distance, space, 10, initial=8)
+    assert scored.count(4**3) == 2

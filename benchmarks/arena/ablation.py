@@ -16,14 +16,13 @@ from benchmarks.arena.cases import case
 from benchmarks.arena.runs import Run, play
 from benchmarks.arena.standings import log_regrets
 from distopt.arrays import Floats
-from distopt.methods.settings import AutoSettings
+from distopt.methods.auto import TURNS
 
-_TURNS = AutoSettings(name="auto").turns
 _SHARES = np.linspace(0.5, 1, 11).tolist()
 
 PARTS: dict[str, dict[str, Any] | tuple[str, Any]] = {
     "nothing": {},
-    **{f"`{turn}` turn": {"turns": [each for each in _TURNS if each != turn]} for turn in _TURNS},
+    **{f"`{turn}` turn": {"turns": [each for each in TURNS if each != turn]} for turn in TURNS},
     "allotment by gains": ("allotment.Allotment.share", lambda *_: 0.5),
     "local metric": ("local_model._FORGETTING", 1.0),
     "local optimism": ("trust_region._OPTIMISM", 1.0),

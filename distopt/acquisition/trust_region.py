@@ -16,7 +16,7 @@ _RADIUS = 0.5
 """The region's radius, as a share of the distance within which the local model has enough results.
 It so shrinks as poor steps gather near the centre, and grows along a trail of good ones."""
 _SCATTER = 0.8
-_CANDIDATES, _ELITE = 64, 8
+_CANDIDATES = 128
 _OPTIMISM = 10.0
 """Multiplies the model's standard deviation. Steps that are only greedy fall into a line, and teach
 the model nothing about the other directions."""
@@ -24,7 +24,6 @@ _WARINESS = 1.5
 """A design lies this many times farther from any failure than from the nearest success."""
 _WIDENINGS = 4
 _COLD_STEPS, _WARM_STEPS = 16, 3
-_GENERATIONS = 1
 _LADDER = np.logspace(-9, 0, 64)
 
 
@@ -97,7 +96,7 @@ class TrustRegion:
         return False
 
     def _search(self, rng: np.random.Generator) -> Ints:
-        """Rank designs scattered about the model's steps, and combinations of the best of them."""
+        """Rank designs scattered about the model's steps of several lengths."""
         radii = self._radius * np.array([0.25, 0.5, 1])
         steps = self._steps(radii)
         d = steps.shape[1]
@@ -107,11 +106,6 @@ class TrustRegion:
         features[:, self._chart.moving] += np.vstack([steps, scattered]) @ self._fits[0].unwhiten
         found = self._space.nearest(self._space.coding.invert(features.clip(0, 1)))
         scores = self._score(found)
-        for _ in range(_GENERATIONS):
-            elite = found[np.argsort(-scores, kind="stable")[:_ELITE]]
-            a, b, c = elite[rng.integers(_ELITE, size=(3, _CANDIDATES))]
-            children = self._space.lattice.shift(a, b - c)
-            found, scores = np.vstack([found, children]), np.append(scores, self._score(children))
         ranked: Ints = found[np.argsort(-scores, kind="stable")[: np.isfinite(scores).sum()]]
         return ranked
 

@@ -7,16 +7,12 @@ from typing import Protocol
 import numpy as np
 
 from distopt.acquisition.batch import Batch
-from distopt.acquisition.cloud import cloud
 from distopt.acquisition.evolution import evolve
 from distopt.acquisition.trust_region import Chart, TrustRegion
 from distopt.arrays import Floats, Ints
 from distopt.history import History
-from distopt.space import Space
 
 _LEADERS = 16
-_PATIENCE = 6
-"""Results without a better design after which `Near` draws from a cloud."""
 _MOST_DIMENSIONS = 64
 _START = 3
 """The local search waits for this many results for each dimension."""
@@ -72,35 +68,28 @@ class Evolution:
         )
 
 
-class Near:
-    """Seeks the greatest expected improvement within a few moves of the best design.
+@dataclass(frozen=True)
+class Exhaustive:
+    """Takes the greatest expected improvement among all of a few designs."""
 
-    Where the model misleads, as in a rotated valley, its own best moves stop paying. It may then
-    choose only among random steps, which shrink as the data grows.
-    """
+    designs: Ints
 
     def add(self, situation: Situation, rng: np.random.Generator) -> bool:
-        history, batch = situation.history, situation.batch
-        if len(history.x) - batch.prior.ranking[0] <= _PATIENCE:
-            return Evolution(generations=1).add(situation, rng)
-        return batch.add_best(cloud(history.space.lattice, situation.leaders[0], len(history), rng))
+        return situation.batch.add_best(self.designs)
 
 
 class Local:
-    """Refines the best measured design in a trust region.
+    """Refines the best measured design in a trust region. It passes while results are too few."""
 
-    It passes on a list of candidates, which has no small steps, and while the results are too few.
-    """
-
-    def __init__(self, space: Space) -> None:
-        self._chart = None if space.candidates_only else Chart(space)
+    def __init__(self, chart: Chart) -> None:
+        self._chart = chart
         self._region: TrustRegion | None = None
         self._situation: Situation | None = None
         self._ready = False
 
     def add(self, situation: Situation, rng: np.random.Generator) -> bool:
         history, chart = situation.history, self._chart
-        if chart is None or not 0 < chart.size <= min(_MOST_DIMENSIONS, len(history.x) / _START):
+        if not 0 < chart.size <= min(_MOST_DIMENSIONS, len(history.x) / _START):
             return False
         region = self._region = self._region or TrustRegion(chart, history)
         try:

@@ -4,7 +4,8 @@ import numpy as np
 
 from distopt.acquisition.allotment import Allotment
 from distopt.acquisition.batch import Batch
-from distopt.acquisition.turns import Evolution, Local, Near, Situation, Turn
+from distopt.acquisition.trust_region import Chart
+from distopt.acquisition.turns import Evolution, Exhaustive, Local, Situation, Turn
 from distopt.history import Diagnostics, History
 from distopt.methods.base import Context
 from distopt.methods.modelled import Modelled
@@ -13,10 +14,13 @@ from distopt.randomness import Role, stream
 from distopt.team import InlineTeam
 
 _TURNS: dict[str, Turn] = {
-    "exploit": Evolution(generations=6, greedy=True),
-    "near": Near(),
+    "exploit": Evolution(generations=3, greedy=True),
+    "near": Evolution(generations=1),
     "far": Evolution(generations=4, draws=200),
 }
+TURNS = ("exploit", "far", "local")
+"""The default, wherever a space has small steps to take."""
+_FEW = 4096
 _FRONT = Evolution(generations=12, draws=600)
 """A Pareto front spans several basins, which searches from the best design would miss."""
 
@@ -30,10 +34,17 @@ class Auto(Modelled):
 
     def __init__(self, settings: AutoSettings, context: Context) -> None:
         super().__init__(settings.name, settings, context, InlineTeam())
-        pareto, named = context.goals.pareto, settings.turns
+        space, pareto = context.space, context.goals.pareto
         self._widest = _FRONT if pareto else _TURNS["far"]
-        self._rotation = [_TURNS[name] for name in named if name != "local" and not pareto]
-        self._local = Local(context.space) if "local" in named and not pareto else None
+        named = () if pareto else settings.turns
+        if not named and (every := space.lattice.listing(_FEW)) is not None:
+            self._widest, named = Exhaustive(every), ()
+        # Listed candidates have no small steps between them, and neither have labels.
+        chart = None if space.candidates_only or named == () else Chart(space)
+        if named is None:
+            named = TURNS if chart and chart.size else ()
+        self._rotation = [_TURNS[name] for name in named if name != "local"]
+        self._local = Local(chart) if chart and "local" in named else None
         self._allotment = Allotment()
         self._rotated = 0
 

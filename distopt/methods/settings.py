@@ -1,12 +1,14 @@
 """Every built-in method's settings and defaults. The code behind each loads when it is built."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
 from pydantic import Field, PositiveInt
 
 from distopt.methods.base import Context, Method, MethodSettings
 from distopt.rl.options import AgentOptions, Share, Updates
 from distopt.surrogate.options import KernelName, SurrogateOptions
+
+TurnName = Literal["exploit", "near", "far", "local"]
 
 
 class ModelledSettings(MethodSettings, SurrogateOptions):
@@ -17,10 +19,8 @@ class ModelledSettings(MethodSettings, SurrogateOptions):
 
 class AutoSettings(ModelledSettings):
     name: Literal["auto"]
-    turns: tuple[Literal["exploit", "near", "far", "local"], ...] = Field(
-        ("exploit", "near", "far", "local"), min_length=1
-    )
-    """The kinds of search that successive designs take in turn."""
+    turns: Annotated[tuple[TurnName, ...], Field(min_length=1)] | None = None
+    """The searches that share the designs. None chooses them by the kind of space."""
 
     def build(self, context: Context) -> Method:
         from distopt.methods.auto import Auto
