@@ -15,7 +15,8 @@ class Percent(float):
 FAILED = frozenset({"failed", "fail", "nan"})
 """Words for an experiment that was made and gave no value."""
 
-NOT_MEASURED = FAILED | {"", "n/a", "#n/a", "na", "n.a.", "-", "\u2013", "\u2014"}
+DASHES = "-\u2013\u2014"
+NOT_MEASURED = FAILED | {"", "n/a", "#n/a", "na", "n.a.", *DASHES}
 
 NOT_DETECTED = frozenset({"n.d.", "n.d", "n. d.", "nd", "n/d", "not detected", "n.r.", "nr", "bdl"})
 """Words that some use for a result of nothing, and others for a result that nobody took."""

@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import unicodedata
 import zipfile
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -86,6 +87,7 @@ def _delimited(path: Path, encoding: str | None) -> Grid:
     guessed = encoding is None and "1252" in found
     notes = [f"Read as Windows-1252. If letters look wrong, {remedy}."] if guessed else []
 
+    text = _composed(text)
     hint = re.match(r"sep=(.)\n", text)
     separator = hint[1] if hint else max("\t;,", key=lambda s: _regular_rows(text, s))
     rows: list[Row] = []
@@ -100,6 +102,11 @@ def _delimited(path: Path, encoding: str | None) -> Grid:
             f"{path}, row {number + 1}: {error}. Look there for a quotation mark without its pair."
         ) from error
     return Grid(rows, separator=separator, notes=tuple(notes))
+
+
+def _composed(text: str) -> str:
+    """Drop what does not show, and join accents to their letters, which macOS stores apart."""
+    return unicodedata.normalize("NFC", text.replace("\0", "").replace("\u200b", ""))
 
 
 def _encoding_of(data: bytes) -> str:
@@ -193,4 +200,4 @@ def _cell(value: object, formats: Formats) -> Cell:
         return value.value
     if isinstance(value, int) and not isinstance(value, bool):
         return float(value)
-    return formats.raised.get(text := str(value).strip(), text)
+    return formats.raised.get(text := _composed(str(value)).strip(), text)

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Literal
 
 from distopt.errors import InputError
-from distopt.tables.cells import Cell, as_text, column_letter, fold
+from distopt.tables.cells import DASHES, Cell, as_text, column_letter, fold
 from distopt.tables.grid import Grid, Row, read_grids
 from distopt.tables.header import (
     HEADER_WITHIN,
@@ -157,7 +157,7 @@ def _given_names(
 
 
 def _split(rows: list[Row], header: list[Row], width: int) -> tuple[list[Row], list[Row]]:
-    """Part the samples from comments, lone texts and headers that were pasted along with rows."""
+    """Part the samples from comments, lone texts, dashes and headers that were pasted along with rows."""
     names = {as_text(cell) for _, cells in header for cell in filled(cells)}
     body: list[Row] = []
     remarks: list[Row] = []
@@ -166,7 +166,10 @@ def _split(rows: list[Row], header: list[Row], width: int) -> tuple[list[Row], l
         first, size = cells[0], len(cells) - cells.count("")
         comment = isinstance(first, str) and first.startswith(("# ", "```"))
         repeated = len(names.intersection(cells)) > max(size / 2, 1)
-        is_remark = repeated or ((comment or (size == 1 and width > 2)) and not has_number(cells))
+        ruled = all(isinstance(cell, str) and not cell.strip(DASHES) for cell in cells)
+        is_remark = (
+            repeated or ruled or ((comment or (size == 1 and width > 2)) and not has_number(cells))
+        )
         (remarks if is_remark else body).append(row)
     return body, remarks
 
