@@ -228,10 +228,12 @@ def test_the_default_finds_the_bottom_of_a_bowl_before_a_quadratic_is_determined
         return sum((value - 3 * i - 9) ** 2 for i, value in enumerate(design.values()))
 
     def regrets(method):
-        runs = (distopt.optimize(distance, space, 24, method, seed=seed) for seed in range(5))
+        runs = (distopt.optimize(distance, space, 32, method, seed=seed) for seed in range(3))
         return [study.best.value for study in runs]
 
-    assert 5 * np.median(regrets("auto")) < np.median(regrets({"name": "auto", "kernel": "matern"}))
+    assert 10 * np.median(regrets("auto")) < np.median(
+        regrets({"name": "auto", "kernel": "matern"})
+    )
 
 
 def test_gradients_stay_finite_where_a_component_is_absent():
