@@ -237,6 +237,8 @@ def test_a_row_that_could_be_either_needs_the_key(text):
         ("id,Anneal,,y\n,T,t,\n,°C,h,MPa", ["id", "T", "t", "y"]),
         ("id,T,t,y\n-,[°C],[h],[MPa]", ["id", "T", "t", "y"]),
         ("Run,Settings,,Result\nid,T,t,y", ["id", "T", "t", "y"]),
+        ("id,T,t,y\n,-,-,-", ["id", "T", "t", "y"]),
+        ("id,T,dure\u0301e,y\0", ["id", "T", "dur\xe9e", "y"]),
         ("id,T,,y", ["id", "T", "column C", "y"]),
     ],
 )

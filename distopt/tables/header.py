@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from itertools import zip_longest
 
 from distopt.tables.cells import (
+    DASHES,
     FAILED,
     NOT_DETECTED,
     Cell,
@@ -72,7 +73,7 @@ def headings(header: Sequence[Row]) -> list[Heading]:
     top, *lower = ([as_text(cell) for cell in cells] for _, cells in header)
     found = [Heading(text) for text in top]
     for texts in lower:
-        found = _joined(found, [text if text.strip("-\u2013\u2014") else "" for text in texts])
+        found = _joined(found, [text if text.strip(DASHES) else "" for text in texts])
     return found
 
 

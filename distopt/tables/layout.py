@@ -157,7 +157,7 @@ def _given_names(
 
 
 def _split(rows: list[Row], header: list[Row], width: int) -> tuple[list[Row], list[Row]]:
-    """Part the samples from comments, lone texts, dashes and headers that were pasted along with rows."""
+    """Part the samples from comments, lone texts, dashes and repeats of the header."""
     names = {as_text(cell) for _, cells in header for cell in filled(cells)}
     body: list[Row] = []
     remarks: list[Row] = []
