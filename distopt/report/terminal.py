@@ -21,7 +21,7 @@ def print_summary(cases: Sequence[Case | Summary], console: Console | None = Non
     """Print how each case's trials compare, if there are several, and end with its best design."""
     console = console or Console()
     for summary in _introduced(cases, console):
-        if summary.compares:
+        if summary.compares and any(len(trial.y) for trial in summary.case.trials):
             _print_comparison(summary, console)
         _print_answer(
             summary, _LEADERS if summary.case.problem.is_own else 1, _ALONG_FRONT, console
