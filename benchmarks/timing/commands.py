@@ -114,9 +114,8 @@ def refusals(scratch: Path) -> str:
         "A mixture of a billion steps": lambda: own(
             'variables = [{ type = "mixture", step = 1e-9, components = {a = [0, 1], b = [0, 1]} }]'
         ),
-        "A budget of 50,000 for `auto`": lambda: job(f"budget = 50_000\n{PROBLEM}"),
+        "A budget of 5 million": lambda: job(f"budget = 5_000_000\n{PROBLEM}"),
         "A billion seeds": lambda: job(f"budget = 9\nseeds = {10**9}\n{PROBLEM}"),
-        "A campaign of 50,000 rows": lambda: campaign(50_000),
         "A campaign of 10 million rows, 150 MiB": lambda: campaign(10_000_000),
         "A table of 300 MiB": lambda: campaign(20_000_000),
     }

@@ -26,10 +26,12 @@ def in_python(job: Path) -> Callable[[], object]:
     def work() -> None:
         for key in plan:
             case, contender = plan.cases[key[:2]], plan.contenders[key.method]
-            problem = case.build(key.seed)
-            objective = bowl if case.user_objective else problem.objective
-            run = partial(optimize, objective, problem.space, contender.record.budget)
-            run(contender.settings, BATCH, key.seed, problem.direction)
+            if case.user_space:
+                run = partial(optimize, bowl, case.user_space)
+            else:
+                problem = case.build(key.seed)
+                run = partial(optimize, problem.objective, problem.space)
+            run(BUDGET, contender.settings, BATCH, key.seed, case.record.direction)
 
     return work
 
