@@ -48,7 +48,7 @@ class Round:
 class _Running:
     """A round that has experiments still out."""
 
-    index: int
+    index: int | None
     diagnostics: Diagnostics
     forecasts: dict[int, float]
     """What the model expected of the first goal, for each experiment still out."""
@@ -67,6 +67,7 @@ def drive(
     target: float | None = None,
     halt: Callable[[], bool] = lambda: False,
     first_round: int = 0,
+    running: Sequence[Experiment] = (),
 ) -> Iterator[Round]:
     """Spend `budget` evaluations, and yield each round once all of it has been told.
 
@@ -74,14 +75,15 @@ def drive(
     gives the same designs however long each takes. With `slots`, that many are kept running.
 
     Nothing new starts once `target` is reached, `halt` says so or no design is left. What is
-    running then is waited for.
+    running then is waited for. So is what was already `running`, which belongs to no round.
     """
-    running: dict[int, _Running] = {}
+    study.finish(running)
+    out = {each.id: _Running(None, Diagnostics(), {each.id: np.nan}) for each in running}
     index, stopping = first_round, study.has_reached(target)
     while True:
         stopping = stopping or halt()
-        free = _free(slots(), len(running)) if slots else 0 if running else study.round_size(batch)
-        n = 0 if stopping else min(free, budget - study.spent - len(running))
+        free = _free(slots(), len(out)) if slots else 0 if out else study.round_size(batch)
+        n = 0 if stopping else min(free, budget - study.spent - len(out))
         if n > 0:
             try:
                 started = study.start(n)
@@ -90,22 +92,22 @@ def drive(
                 continue
             ids = [each.id for each in started]
             forecasts = dict(zip(ids, study.last_forecast.tolist(), strict=False))
-            running.update(dict.fromkeys(ids, _Running(index, study.diagnostics, forecasts)))
+            out.update(dict.fromkeys(ids, _Running(index, study.diagnostics, forecasts)))
             evaluator.start(started, index)
             index += 1
-        if not running:
+        if not out:
             return
         ended: list[Experiment] = []
         told = len(study.history.x)
         try:
-            with next(iter(running.values())).diagnostics.timing("evaluate_s"):
+            with next(iter(out.values())).diagnostics.timing("evaluate_s"):
                 ended += evaluator.wait()
-                while not slots and len(ended) < len(running):
+                while not slots and len(ended) < len(out):
                     ended += evaluator.wait()
         finally:  # An error in one evaluation does not lose the others.
             study.finish(ended := sorted(ended, key=lambda each: each.id))
         stopping = stopping or study.has_reached(target, since=told)
-        yield from _close(study, running, ended, told)
+        yield from _close(study, out, ended, told)
 
 
 def _free(slots: int, running: int) -> int:
@@ -125,7 +127,7 @@ def _close(
             own.rows.append(row)
             own.errors.append(history.y[row, 0] - forecast)
             row += 1
-        if own.forecasts or not own.rows:
+        if own.forecasts or not own.rows or own.index is None:
             continue
         if errors := [each for each in own.errors if np.isfinite(each)]:
             own.diagnostics.gp_error = float(np.hypot.reduce(errors) / len(errors) ** 0.5)

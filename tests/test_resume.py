@@ -3,6 +3,7 @@
 import random
 import time
 from dataclasses import replace
+from functools import partial
 
 import pyarrow.dataset
 import pytest
@@ -78,11 +79,7 @@ def play(folder, space, goals, evaluator, allowance, method="random", seed=0):
         store.save_manifest(Manifest(problems=[problem]))
         store.reopen({KEY})
 
-        def send(report):
-            store.add_evaluations(report.evaluations)
-            store.add_rounds(report.rounds)
-
-        recorder = Recorder(KEY, problem, store.recall(KEY), send)
+        recorder = Recorder.of(KEY, problem, store.recall(KEY))
         try:
             row = run_study(
                 lambda: Study(space, method, seed=seed, initial=6, goals=goals),
@@ -91,7 +88,8 @@ def play(folder, space, goals, evaluator, allowance, method="random", seed=0):
                 allowance,
             )
         finally:
-            send(recorder.close())
+            store.add_evaluations(recorder.report.evaluations)
+            store.add_rounds(recorder.report.rounds)
             store.flush()
         store.add_trial({**KEY._asdict(), "status": "ok", **row, **recorder.totals()})
         store.flush()
@@ -139,6 +137,22 @@ def test_rounds_and_refills_go_on_from_each_other(tmp_path_factory, stops, last,
         values = [each["value"] for each in rows[:n] if each["status"] == "ok"]
         assert row["best"] == max(values, default=None)
         assert (row["error"] is None) == bool(row["x"][0] % 3)
+
+
+@pytest.mark.parametrize("allowance", [ROUNDS, REFILLS])
+def test_a_new_attempt_takes_over_what_the_last_left_running(allowance):
+    problem = ProblemRecord(name="p", dim=1, direction="maximize", variables=[Column(name="t")])
+    recorder, paid_for = Recorder(KEY, problem, [], 0), []
+    evaluator = Shuffled(recorder, VALUE, paid_for, 7, 0, lambda t: {"value": t})
+    new_study = partial(Study, SPACE, "random", "maximize", initial=6)
+    with pytest.raises(Killed):
+        run_study(new_study, evaluator, recorder, allowance)
+    evaluator.stop_after, running = None, [each for each, _ in evaluator.running]
+    run_study(new_study, evaluator, recorder, allowance, running)
+    assert len(running) >= 3
+    assert all(recorder.known[each.id].design == each.design for each in running)
+    assert (sorted(recorder.known), len(set(paid_for)), len(paid_for)) == ([*range(1, 15)], 14, 14)
+    assert max(evaluator.sizes) == 4
 
 
 @pytest.mark.parametrize("name", METHODS)

@@ -18,9 +18,9 @@ from distopt import Experiment, Study
 from distopt.job import Job, Plan
 from distopt.job.admission import admit
 from distopt.loop import drive
-from distopt.runtime.recorder import Recorder, Report
+from distopt.runtime.recorder import Recorder
 from distopt.store import Folder, read_table
-from distopt.store.writer import Stored, writing
+from distopt.store.writer import writing
 
 
 def main() -> None:
@@ -40,17 +40,15 @@ def main() -> None:
     with TemporaryDirectory() as out, writing(Folder(out)) as writer:
         admit(plan, writer)
 
-        def send(report: Report) -> None:
+        def store(ended: list[Experiment]) -> None:
+            for each in ended:
+                recorder.add(each, 0)
+            report = recorder.take()
             writer.add_evaluations(report.evaluations)
             writer.add_rounds(report.rounds)
             writer.flush()
 
-        def store(ended: list[Experiment]) -> None:
-            for each in ended:
-                recorder.add(each, 0)
-            recorder.catch_up()
-
-        recorder = Recorder(key, case.record, Stored(), send)
+        recorder = Recorder(key, case.record, [], 0)
         cluster = VirtualCluster(
             lambda each: each.ended(study.goals, problem.objective(each.design)),
             seconds.__getitem__,
@@ -60,7 +58,7 @@ def main() -> None:
         for each in drive(study, cluster, options.budget, slots=lambda: options.slots):
             recorder.add_round(each)
             rounds += 1
-        send(recorder.close())
+        store([])
         stored = read_table(out, "evaluations", ["evaluation"]).num_rows
 
     finished, started = np.array([(s.finished, s.started) for s in cluster.spans]).T

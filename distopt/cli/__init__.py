@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import io
 import sys
 
 import typer
@@ -36,6 +37,9 @@ def main(args: list[str] | None = None) -> None:
     usual = gc.get_threshold()
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)
+    for stream in (sys.stdout, sys.stderr):  # A name such as σ must not end a command.
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
     try:
         app(args, prog_name="distopt")
     except DistoptError as error:

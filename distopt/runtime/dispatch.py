@@ -3,13 +3,12 @@
 import math
 import time
 from collections import Counter, deque
-from dataclasses import replace
 from typing import Protocol
 
 from distopt.errors import DistoptError
 from distopt.job import Case, Plan
 from distopt.runtime.metrics import Metrics
-from distopt.runtime.placement import Placement, Resources, fit_the_head, needs, place, slots, width
+from distopt.runtime.placement import Placement, Resources, needs, place, slots, width
 from distopt.runtime.progress import Progress, Watcher
 from distopt.runtime.recorder import Report
 from distopt.runtime.trial import Attempt
@@ -19,6 +18,7 @@ from distopt.store.writer import Writer
 
 MAX_STALLS = 4
 """A trial fails once it has been lost this many times in a row with no new evaluation."""
+_COLLECT_SECONDS = 0.05
 _FLUSH_SECONDS = 2.0
 _STORE_SECONDS = 30.0
 # Once a sweep is under way, lost nodes get at least this long to be replaced.
@@ -33,6 +33,11 @@ class Cluster(Protocol):
 
     def ask_for(self, wanted: Resources) -> None:
         """Let an autoscaler see that a node with this much is wanted."""
+
+    def collect(
+        self, closing: TrialKey | None
+    ) -> tuple[dict[TrialKey, Report], dict[TrialKey, int]]:
+        """Return the user's evaluations that have ended, and how many each trial has out."""
 
 
 class Dispatcher:
@@ -55,7 +60,7 @@ class Dispatcher:
         self._losses: Counter[TrialKey] = Counter()
         self._stalls: Counter[TrialKey] = Counter()
         self._bests: dict[tuple[str, int, str], float] = {}
-        self._flushed = self._ticked = self._fitted = time.monotonic()
+        self._collected = self._flushed = self._ticked = self._fitted = time.monotonic()
         self._deadline = None if plan.job.time_limit else math.inf
         self._store_failed: float | None = None
         self._told = False
@@ -71,7 +76,6 @@ class Dispatcher:
             time.sleep(0.5)
             self._nodes = self._cluster.nodes()
         plan, writer = self._plan, self._writer
-        self._few_fit_the_head = fit_the_head(len(self._missing), self._nodes)
         ended = read_table(writer.folder, "trials", [*KEYS, "best"]).to_pylist()
         writer.reopen(set(self._missing))
         # Trials that hold the same resources go together, as only they can reuse a process.
@@ -142,15 +146,23 @@ class Dispatcher:
         taken = sum(n * self._width(k) / max(self._room(k), 1) for k, n in alike.items())
         return not self.active or taken * room < room + self._cluster.may_grow - 1e-9
 
+    def collect(self, closing: TrialKey | None = None) -> None:
+        """Store the user's evaluations that have ended."""
+        reports, self._running = self._cluster.collect(closing)
+        self._collected = time.monotonic()
+        for key, report in reports.items():
+            self.receive(key, report)
+        if reports:
+            self._flush(evaluations_only=True)
+
     def receive(self, key: TrialKey, report: Report) -> None:
         writer, progress, case = self._writer, self.progress, self._case(key)
+        if report.trial and case.user_objective:
+            self.collect(closing=key)
         self._deadline = self._deadline or report.deadline
         writer.add_files(report.files)
         writer.add_evaluations(report.evaluations)
         writer.add_rounds(report.rounds)
-        if case.user_objective:
-            self._flush(evaluations_only=True)
-            self._running[key] = report.running
         progress.evaluated += len(report.evaluations)
         progress.failed_evaluations += sum(row["status"] != "ok" for row in report.evaluations)
         best = None
@@ -170,7 +182,6 @@ class Dispatcher:
             progress.finished += 1
         writer.add_trial(report.trial)
         del self.active[key], self._losses[key], self._stalls[key]
-        self._running.pop(key, None)
         if report.trial["status"] == "failed":
             progress.failed += 1
             self.failed[key] = report.trial["error"]
@@ -180,8 +191,8 @@ class Dispatcher:
         """Queue a trial again whose process, team or node has gone."""
         if key not in self.active:
             return
+        self.collect()
         count = self._writer.count(key)
-        self._running.pop(key, None)
         self._losses[key] += 1
         self._stalls[key] = 1 + (self._stalls[key] if count == self.active[key] else 0)
         if self._stalls[key] < MAX_STALLS:
@@ -196,6 +207,8 @@ class Dispatcher:
     def tick(self) -> None:
         """Do what is due by the clock. Call it often."""
         now = time.monotonic()
+        if now - self._collected >= _COLLECT_SECONDS:
+            self.collect()
         if now - self._flushed >= _FLUSH_SECONDS:
             self._flush()
             self._flushed = time.monotonic()
@@ -273,9 +286,7 @@ class Dispatcher:
 
     def _place(self, key: TrialKey) -> Placement:
         contender = self._plan.contenders[key.method]
-        trials = len(self._missing)
-        placement = place(self._plan.job, self._case(key), contender, self.cpus, trials)
-        return replace(placement, on_head=self._few_fit_the_head and placement.cpus == 0)
+        return place(self._plan.job, self._case(key), contender, self.cpus, len(self._missing))
 
     def _improve(self, key: TrialKey, value: float) -> None:
         name, overall, record = (key.problem, key.dim), self.progress.best, self._case(key).record

@@ -15,8 +15,6 @@ MIN_DIM_FOR_ACTORS = 160
 # A trial that waits for the user's objective holds no CPU, which the objective needs. Ray wants
 # it to hold something.
 _WAITING = {"memory": float(512 << 20)}
-_HEAD = "node:__internal_head__"
-_MOST_ON_HEAD = 4
 
 
 @dataclass(frozen=True, order=True)
@@ -25,21 +23,10 @@ class Placement:
     """Held for the whole trial, each on whichever node has one."""
     rollout_workers: int
     """0 runs the method inline."""
-    on_head: bool = False
 
     @property
     def bundles(self) -> list[Resources]:
-        waiting = _WAITING | ({_HEAD: 0.001} if self.on_head else {})
-        return [{"CPU": 1.0} for _ in range(self.cpus)] or [waiting]
-
-
-def fit_the_head(trials: int, nodes: list[Resources]) -> bool:
-    """Say whether the trials are so few that those which hold no CPU may run on the head.
-
-    A trial's running evaluations end with it. On the head, losing a worker costs only its own.
-    """
-    memory = sum(node.get("memory", 0) for node in nodes if _HEAD in node)
-    return trials <= _MOST_ON_HEAD and 4 * trials * _WAITING["memory"] <= memory
+        return [{"CPU": 1.0} for _ in range(self.cpus)] or [dict(_WAITING)]
 
 
 def place(job: Job, case: Case, contender: Contender, cpus: float, trials: int) -> Placement:

@@ -32,13 +32,19 @@ class Allowance:
 
 
 def run_study(
-    new_study: Callable[[], Study], evaluator: Evaluator, recorder: Recorder, allowance: Allowance
+    new_study: Callable[[], Study],
+    evaluator: Evaluator,
+    recorder: Recorder,
+    allowance: Allowance,
+    running: Sequence[Experiment] = (),
 ) -> Row:
     """Spend the allowance, and return why the trial stopped and whether it diverged.
 
     Rounds are replayed, with their results taken from the store, so that an interruption changes
     no design. Where a replayed ask differs, the stored designs stand. Refills depend on the order
     in which evaluations happened to end, so there the stored results are simply told.
+
+    `running` is what an earlier attempt started, and the evaluator has still to return.
     """
 
     def lacking() -> list[str]:
@@ -57,12 +63,15 @@ def run_study(
             target=allowance.target,
             halt=lambda: time.time() >= allowance.deadline or hopeless(),
             first_round=first_round,
+            running=running,
         ):
             recorder.add_round(each)
-            recorder.check()
 
-    study, diverged = new_study(), False
+    study, diverged, ended = new_study(), False, set[int]()
     if allowance.slots is None:
+        while any(each.id not in ended for each in running):
+            ended.update(each.id for each in evaluator.wait())
+        running = ()
         try:
             play(_Replay(recorder.known, evaluator), 0)
         except _Diverged:
@@ -122,15 +131,15 @@ class InTrial(InTurn):
         objective: Callable[[Design], float],
         goals: Goals,
         recorder: Recorder,
-        before_start: Callable[[], None] = lambda: None,
+        meanwhile: Callable[[Recorder], None] = lambda recorder: None,
     ) -> None:
         super().__init__(self._call)
-        self._before_start = before_start
+        self._meanwhile = meanwhile
         self._objective, self._goals, self._recorder = objective, goals, recorder
         self._rounds: dict[int, int] = {}
 
     def start(self, experiments: Sequence[Experiment], round_: int) -> None:
-        self._before_start()
+        self._meanwhile(self._recorder)
         self._rounds.update((each.id, round_) for each in experiments)
         super().start(experiments, round_)
 

@@ -7,7 +7,6 @@ import signal
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +16,10 @@ from ray.tune.experiment import Trial
 from ray.tune.search import Searcher
 from ray.tune.trainable import wrap_function
 
-from distopt.job import Case, Plan
+from distopt.errors import DistoptError
+from distopt.evaluation import UserObjective
+from distopt.job import Plan
+from distopt.runtime.broker import start_broker
 from distopt.runtime.dispatch import Dispatcher
 from distopt.runtime.placement import Resources
 from distopt.runtime.progress import Watcher
@@ -49,20 +51,36 @@ class _Stopped(Exception):
 
 
 class _Cluster:
-    """Asks for a kind of node with an empty task that needs it.
+    """The dispatcher's view of Ray."""
 
-    Such a task holds nothing while it waits, and ends with the driver. A placement group would
-    not do: one that is removed before it is ready can keep its CPUs for good.
-    """
-
-    def __init__(self, may_grow: bool) -> None:
-        self.may_grow = may_grow
+    def __init__(self, plan: Plan, session: Session) -> None:
+        self.may_grow = not session.target.embedded
+        own = {
+            name: (case.record, _frozen(case.user_objective, session))
+            for name, case in plan.cases.items()
+            if case.user_objective
+        }
+        name = f"distopt/{session.scratch.name}/broker"
+        self.broker = start_broker(own, session.folder, name) if own else None
         self._requests: dict[tuple[float, ...], Any] = {}
 
     def nodes(self) -> list[Resources]:
         return live_nodes()
 
+    def collect(self, closing: TrialKey | None) -> Any:
+        try:
+            return ray.get(self.broker.collect.remote(closing)) if self.broker else ({}, {})
+        except ray.exceptions.RayActorError:
+            raise DistoptError(
+                "the process that runs the evaluations, beside the driver, was lost. "
+                "What had ended is stored: run the same command to go on."
+            ) from None
+
     def ask_for(self, wanted: Resources) -> None:
+        """Ask with an empty task, which holds nothing while it waits and ends with the driver.
+
+        A placement group that is removed before it is ready can keep its CPUs for good.
+        """
         cpus, gpus, memory = kind = tuple(wanted.get(name, 0) for name in ("CPU", "GPU", "memory"))
         if self.may_grow and kind not in self._requests:
             task = ray.remote(num_cpus=cpus, num_gpus=gpus, memory=memory)(lambda: None)
@@ -71,6 +89,8 @@ class _Cluster:
     def close(self) -> None:
         for request in self._requests.values():
             ray.cancel(request)
+        if self.broker:
+            ray.kill(self.broker)
 
 
 class _Wave(Searcher):
@@ -114,15 +134,22 @@ class _Relay(tune.Callback):
         report = result.pop("report")
         if report.trial:
             self._running.discard(trial.trial_id)
-        try:
+        with self._deferring():
             self._dispatcher.receive(trial.config["attempt"].key, report)
-        except StoreError as error:  # raised from here, Tune would bury it in a traceback
-            self._error = error
-            self._stop.set()
 
     def on_trial_error(self, iteration: int, trials: Any, trial: Trial, **info: Any) -> None:
         self._running.discard(trial.trial_id)
-        self._dispatcher.lost(trial.config["attempt"].key, _reason(trial))
+        with self._deferring():
+            self._dispatcher.lost(trial.config["attempt"].key, _reason(trial))
+
+    @contextmanager
+    def _deferring(self) -> Iterator[None]:
+        """Keep an error for the step's end. Raised at once, Tune would bury it in a traceback."""
+        try:
+            yield
+        except DistoptError as error:
+            self._error = error
+            self._stop.set()
 
     def on_step_end(self, iteration: int, trials: Any, **info: Any) -> None:
         if self._stop.is_set():
@@ -143,26 +170,27 @@ def sweep(
     watcher: Watcher,
 ) -> Dispatcher:
     """Run the missing trials, and return the dispatcher, which knows how they ended."""
-    cluster = _Cluster(may_grow=not session.target.embedded)
-    dispatcher = Dispatcher(plan, missing, writer, cluster, watcher)
-    watcher.started(session.dashboard, dispatcher.cpus)
+    cluster = _Cluster(plan, session)
     with closing(cluster):
+        dispatcher = Dispatcher(plan, missing, writer, cluster, watcher)
+        watcher.started(session.dashboard, dispatcher.cpus)
         dispatcher.start(wait if cluster.may_grow else 0)
-        _run_waves(plan, dispatcher, writer, session)
+        _run_waves(plan, dispatcher, writer, session, cluster)
     dispatcher.progress.running = 0
     dispatcher.show_progress()
     return dispatcher
 
 
-def _frozen(case: Case, session: Session) -> Case:
+def _frozen(objective: UserObjective, session: Session) -> UserObjective:
     """Keep edits during the run from its evaluations. Shipped files are copies already."""
-    if not (case.user_objective and session.folder.is_absolute()):
-        return case
-    return replace(case, user_objective=case.user_objective.frozen(session.folder, session.scratch))
+    local = session.folder.is_absolute()
+    return objective.frozen(session.folder, session.scratch) if local else objective
 
 
-def _run_waves(plan: Plan, dispatcher: Dispatcher, writer: Writer, session: Session) -> None:
-    cases = {name: ray.put(_frozen(case, session)) for name, case in plan.cases.items()}
+def _run_waves(
+    plan: Plan, dispatcher: Dispatcher, writer: Writer, session: Session, cluster: _Cluster
+) -> None:
+    cases = {name: ray.put(case) for name, case in plan.cases.items()}
     bulk_seconds = max(2.0, dispatcher.cpus / 20)  # at most 20 such reports a second in all
     setup = Setup(
         cases,
@@ -171,7 +199,8 @@ def _run_waves(plan: Plan, dispatcher: Dispatcher, writer: Writer, session: Sess
         plan.job.give_up_after,
         plan.job.time_limit or math.inf,
         bulk_seconds,
-        may_grow=not session.target.embedded,
+        cluster.may_grow,
+        cluster.broker,
     )
     function = tune.with_resources(
         tune.with_parameters(run_trial, setup=setup),
@@ -186,6 +215,8 @@ def _run_waves(plan: Plan, dispatcher: Dispatcher, writer: Writer, session: Sess
                 _run_wave(trainable, dispatcher, _Relay(dispatcher, stop, error), session)
                 gc.collect()
         except BaseException as fault:
+            with suppress(DistoptError):
+                dispatcher.collect()
             with suppress(StoreError):
                 writer.flush()
             if isinstance(fault, _Stopped):

@@ -5,11 +5,11 @@ import os
 import time
 import traceback
 from collections.abc import Callable
-from contextlib import ExitStack
 from dataclasses import dataclass, field
 from functools import cache
 from importlib import import_module
 from pathlib import Path
+from typing import Any
 
 import ray
 from ray import tune
@@ -21,7 +21,7 @@ from distopt.job.plan import inside
 from distopt.loop import Evaluator
 from distopt.runtime import shipping
 from distopt.runtime.actors import RayTeam, is_loss
-from distopt.runtime.evaluator import OnCluster
+from distopt.runtime.broker import Brokered
 from distopt.runtime.placement import Placement, Resources, needs, slots, width
 from distopt.runtime.recorder import Recorder, Report
 from distopt.runtime.resume import Allowance, InTrial, run_study
@@ -31,6 +31,8 @@ from distopt.store.schema import Row
 from distopt.store.writer import Stored
 from distopt.study import Study
 
+_OWN_SECONDS = 1.0
+"""How often a trial of the user's objective sends on the figures of its rounds."""
 _NODES_SECONDS = 5.0
 """How long a trial goes by its last count of the cluster's slots."""
 
@@ -61,6 +63,8 @@ class Setup:
     bulk_seconds: float
     """How often rows that cost next to nothing are sent on."""
     may_grow: bool
+    broker: Any
+    """The actor that runs the user's evaluations, if the job has any."""
 
 
 def run_trial(config: dict[str, Attempt], setup: Setup) -> None:
@@ -84,38 +88,72 @@ def run_trial(config: dict[str, Attempt], setup: Setup) -> None:
     if attempt.deadline is None:
         attempt.deadline = time.time() + setup.time_limit
         send(Report(deadline=attempt.deadline))
-    row: Row = {**key._asdict(), "status": "ok", "attempts": attempt.number, "node": node()}
     os.chdir(shipping.root())
-    interval = 0.0 if case.user_objective else setup.bulk_seconds
-    recorder = Recorder(key, case.record, attempt.stored, send, interval)
     began, cpu = time.monotonic(), time.process_time()
+    sent, interval = began, _OWN_SECONDS if case.user_objective else setup.bulk_seconds
+
+    def meanwhile(recorder: Recorder) -> None:
+        nonlocal sent
+        if team and team.loss:
+            raise team.loss
+        report = recorder.report
+        if (report.evaluations or report.rounds) and time.monotonic() - sent > interval:
+            send(recorder.take())
+            sent = time.monotonic()
+
+    row: Row = {**key._asdict(), "status": "ok", "attempts": attempt.number, "node": node()}
+    brokered = None
+    if case.user_objective:
+        brokered = Brokered(
+            setup.broker,
+            key,
+            attempt.number,
+            case.record,
+            attempt.stored,
+            attempt.deadline,
+            meanwhile,
+        )
+    recorder = brokered.recorder if brokered else Recorder.of(key, case.record, attempt.stored)
     try:
         with inside(shipping.root() / setup.folder):
-            _play(attempt, setup, case, team, recorder, row)
+            goals = Goals(case.record.goals)
+            evaluator: Evaluator
+            if brokered:
+                space, evaluator = case.user_space, brokered
+            else:
+                problem = case.build(key.seed)
+                space, row["optimum"] = problem.space, problem.optimum
+                evaluator = InTrial(problem.objective, goals, recorder, meanwhile)
+
+            def new_study() -> Study:
+                study = Study.from_spec(contender.spec(goals, key.seed), space, team)
+                study.finish(experiment for _, experiment in case.earlier)
+                return study
+
+            running = list(brokered.running.values()) if brokered else []
+            allowance = _allowance(attempt, setup, case)
+            row |= run_study(new_study, evaluator, recorder, allowance, running)
     except Exception as error:
         if loss := error if is_loss(error) else team.loss if team else None:
-            send(recorder.close())
+            send(recorder.take())
             raise loss from None
         traceback.print_exc()
         row |= {"status": "failed", "error": describe(error)}
-    report = recorder.close()
-    report.trial = {
+        if brokered:  # What is running is paid for.
+            brokered.drain()
+    recorder.report.trial = {
         **row,
         **recorder.totals(),
         "actors": len(team.roles) if team else 0,
         "cpu_seconds": time.process_time() - cpu + (team.cpu_seconds if team else 0.0),
         "wall_seconds": time.monotonic() - began,
     }
-    send(report)
+    send(recorder.take())
 
 
-def _play(
-    attempt: Attempt, setup: Setup, case: Case, team: RayTeam | None, recorder: Recorder, row: Row
-) -> None:
-    """Run the study, and add what becomes known of the trial to its `row`."""
-    key, contender = attempt.key, setup.contenders[attempt.key.method]
-    method, goals = contender.record, Goals(case.record.goals)
-    allowance = Allowance(
+def _allowance(attempt: Attempt, setup: Setup, case: Case) -> Allowance:
+    method = setup.contenders[attempt.key.method].record
+    return Allowance(
         method.budget,
         method.batch,
         _slots(attempt, setup, case) if method.parallel else None,
@@ -123,31 +161,6 @@ def _play(
         attempt.deadline or math.inf,
         setup.give_up_after,
     )
-
-    def new_study() -> Study:
-        study = Study.from_spec(contender.spec(goals, key.seed), space, team)
-        study.finish(experiment for _, experiment in case.earlier)
-        return study
-
-    def before_start() -> None:
-        if case.user_objective:  # Refills must not run far ahead of the store, nor rounds at all.
-            recorder.catch_up(allowance.slots() if allowance.slots else 0)
-        if team and team.loss:
-            raise team.loss
-
-    with ExitStack() as stack:
-        evaluator: Evaluator
-        if user := case.user_objective:
-            evaluator = OnCluster(
-                user, setup.folder, key, goals, recorder, allowance.deadline, before_start
-            )
-            stack.callback(evaluator.drain)
-            space = case.user_space
-        else:
-            problem = case.build(key.seed)
-            space, row["optimum"] = problem.space, problem.optimum
-            evaluator = InTrial(problem.objective, goals, recorder, before_start)
-        row |= run_study(new_study, evaluator, recorder, allowance)
 
 
 def _slots(attempt: Attempt, setup: Setup, case: Case) -> Callable[[], int]:
