@@ -39,6 +39,9 @@ class Cluster(Protocol):
     ) -> tuple[dict[TrialKey, Report], dict[TrialKey, int]]:
         """Return the user's evaluations that have ended, and how many each trial has out."""
 
+    def close(self) -> None:
+        """Stop the evaluations that are running."""
+
 
 class Dispatcher:
     def __init__(
@@ -146,10 +149,12 @@ class Dispatcher:
         taken = sum(n * self._width(k) / max(self._room(k), 1) for k, n in alike.items())
         return not self.active or taken * room < room + self._cluster.may_grow - 1e-9
 
-    def collect(self, closing: TrialKey | None = None) -> None:
-        """Store the user's evaluations that have ended."""
+    def collect(self, closing: TrialKey | None = None, last: bool = False) -> None:
+        """Store the user's evaluations that have ended. The `last` time, stop the others."""
         reports, self._running = self._cluster.collect(closing)
         self._collected = time.monotonic()
+        if last:  # Before the write, which may be slow: what ended during it would be lost.
+            self._cluster.close()
         for key, report in reports.items():
             self.receive(key, report)
         if reports:

@@ -91,6 +91,7 @@ class _Cluster:
             ray.cancel(request)
         if self.broker:
             ray.kill(self.broker)
+        self._requests, self.broker = {}, None
 
 
 class _Wave(Searcher):
@@ -216,7 +217,7 @@ def _run_waves(
                 gc.collect()
         except BaseException as fault:
             with suppress(DistoptError):
-                dispatcher.collect()
+                dispatcher.collect(last=True)
             with suppress(StoreError):
                 writer.flush()
             if isinstance(fault, _Stopped):
