@@ -76,6 +76,15 @@ def test_a_replicate_or_a_neighbour_confirms_a_surprise(distance):
     assert named(study) == []
 
 
+def test_an_exact_repeat_in_a_running_study_confirms_a_surprise():
+    x, y = BOWL.draw(np.random.default_rng(0), 30, 0.05)
+    y[4] *= 10
+    study = BOWL.study(x, y)
+    study.withdraw(study.ask(1))
+    study.tell(BOWL.space.decode(x[[4]]), [y[4]])
+    assert np.linalg.norm(BOWL.space.encode(study.ask(3)) - x[4], axis=1).min() < 0.1
+
+
 def test_a_replicate_that_disagrees_leaves_the_typo_named():
     x, y = BOWL.draw(np.random.default_rng(0), 30, 0.05)
     assert named(BOWL.study(np.vstack([x, x[4]]), np.append(y, 10 * y[4]))) == [30]

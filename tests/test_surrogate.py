@@ -128,7 +128,7 @@ def test_the_likelihood_and_its_gradient_are_exact(name):
 def test_samples_of_the_hyperparameters_follow_their_posterior():
     case, rng = Case("isotropic", n=8), np.random.default_rng(0)
     evidence = Evidence(case.at(case.x), case.z, Warp.of(case.z))
-    drawn = evidence.sample(np.zeros(4), 400, 2, rng)[:, :3]
+    drawn = evidence.sample(np.zeros(4), 400, 2, rng)
     from_prior = rng.standard_normal((3000, 3))
     weights = np.exp([evidence.with_gradient(np.append(each, 0))[0] for each in from_prior])
     mean = np.average(from_prior, 0, weights)

@@ -119,7 +119,7 @@ class Belief:
         if self._pareto:  # Chebyshev's form reaches the hollow parts of a front, too.
             ideal = self._losses(self._known).min(0)
             loss = ((losses - ideal) * self._weights).max(1) + _AUGMENTATION * loss
-        return loss + _PENALTY * self._shortfall(means)
+        return np.asarray(loss + _PENALTY * self._shortfall(means))
 
     def _means(self, features: Floats) -> Floats:
         return np.column_stack([fit.mean(features) for fit in self._fits])

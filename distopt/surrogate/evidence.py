@@ -17,7 +17,7 @@ _POWER_SD = 0.5
 _KERNEL_BOUND, _POWER_BOUND = 6.0, 3.0
 """How far a fit may go from the prior's median, in its standard deviations."""
 _NUDGE = 1e-5
-OPT = {"block": 1.0}
+_NARROWEST_ANGLE = 1e-3
 
 
 def factorise(matrix: Floats, noise: float, scale: float | None = None) -> Floats:
@@ -31,10 +31,9 @@ def factorise(matrix: Floats, noise: float, scale: float | None = None) -> Float
         noisy.flat[:: len(noisy) + 1] += (
             noise + jitter * (scale or matrix.max()) if jitter else noise
         )
-        factor: Floats
         factor, failed = lapack.dpotrf(noisy.T, lower=True, overwrite_a=True)
         if not failed and math.isfinite(factor[-1, -1]):
-            return factor
+            return np.asarray(factor)
     raise FloatingPointError("the covariance matrix is not positive definite")
 
 
@@ -61,15 +60,14 @@ class Evidence:
             units = np.eye(len(ROUGH_LENGTHS))
             self._rough = np.stack([knots.look_up(knots.table(unit)).ravel() for unit in units])
 
-    def _kernel(self, theta: Floats) -> Kernel:
-        return Kernel(self._prior, theta[:-1], self._directions)
-
     def _standardised(self, power: float) -> tuple[Floats, float]:
         """The warped values, and the logarithm of the warp's Jacobian."""
         bent, n = boxcox(self._ratios, power), len(self._ratios)
         bent -= bent.sum() / n
         sd = math.sqrt(bent @ bent / n)
-        return bent / sd, (power - 1) * self._log_ratios - n * math.log(sd * self._unit)
+        return np.asarray(bent / sd, float), (power - 1) * self._log_ratios - n * math.log(
+            sd * self._unit
+        )
 
     def _density(self, kernel: Kernel, matrix: Floats, z: Floats) -> tuple[float, Floats, Floats]:
         """Log N(z; 0, K) up to a constant, the factor of K, and K⁻¹ z."""
@@ -81,7 +79,7 @@ class Evidence:
 
     def with_gradient(self, theta: Floats) -> tuple[float, Floats]:
         """Return the log likelihood and its gradient (Rasmussen and Williams 2006, eq. 5.9)."""
-        kernel, power = self._kernel(theta), power_at(theta)
+        kernel, power = Kernel(self._prior, theta[:-1], self._directions), power_at(theta)
         points, (z, jacobian) = kernel.points(self._inputs), self._standardised(power)
         correlation, slope = matern(points.scaled, points.scaled)
         density, factor, alpha = self._density(
@@ -125,19 +123,21 @@ class Evidence:
         return found.x, -float(found.fun) * scale - units
 
     def sample(self, start: Floats, count: int, steps: int, rng: np.random.Generator) -> Floats:
-        """Draw `count` rows of hyperparameters, `steps` apart, that share the warp of `start`."""
+        """Draw `count` rows of the kernel's hyperparameters, `steps` apart, from `start` on.
+
+        They all keep its warp, so that their predictions share a scale.
+        """
         z = self._standardised(power_at(start))[0]
 
         def log_likelihood(theta: Floats) -> float:
-            kernel = self._kernel(theta)
+            kernel = Kernel(self._prior, theta, self._directions)
             points = kernel.points(self._inputs)
             return self._density(kernel, kernel.covariance(points, points), z)[0]
 
-        theta, height, drawn = start, log_likelihood(start), []
+        theta, height, drawn = start[:-1], log_likelihood(start[:-1]), []
         for _ in range(count):
             for _ in range(steps):
-                moving = np.append(rng.random(self._prior.size) < OPT["block"], False)
-                theta, height = _slice_step(log_likelihood, theta, height, moving, rng)
+                theta, height = _slice_step(log_likelihood, theta, height, rng)
             drawn.append(theta)
         return np.array(drawn)
 
@@ -146,15 +146,14 @@ def _slice_step(
     log_likelihood: Callable[[Floats], float],
     theta: Floats,
     height: float,
-    moving: Floats,
     rng: np.random.Generator,
 ) -> tuple[Floats, float]:
-    """One step of elliptical slice sampling (Murray et al. 2010) in the `moving` entries."""
+    """One step of elliptical slice sampling (Murray et al. 2010), under a standard normal."""
     other, level = rng.standard_normal(len(theta)), height - rng.exponential()
     high = 2 * math.pi * rng.random()
     low, angle = high - 2 * math.pi, high
-    while high - low > 1e-3:
-        proposal = np.where(moving, theta * math.cos(angle) + other * math.sin(angle), theta)
+    while high - low > _NARROWEST_ANGLE:
+        proposal = theta * math.cos(angle) + other * math.sin(angle)
         if (found := log_likelihood(proposal)) > level:
             return proposal, found
         low, high = (angle, high) if angle < 0 else (low, angle)

@@ -26,7 +26,7 @@ def log_ei(gap: Floats, sd: Floats) -> Floats:
     u = gap / width
     near = np.maximum(u, _HOPELESS)
     ratio = (math.pi / 2) ** 0.5 * erfcx(near * -(0.5**0.5))
-    return np.log(width * (1 + near * ratio)) - 0.5 * (u * u + math.log(2 * math.pi))
+    return np.asarray(np.log(width * (1 + near * ratio)) - 0.5 * (u * u + math.log(2 * math.pi)))
 
 
 def log_chance(mean: Floats, sd: Floats, low: float, high: float) -> Floats:
@@ -65,11 +65,11 @@ class Hypervolume:
         """(m, objectives) twice -> (m,). Where the gain underflows, lower losses rank higher."""
         parts = [slice(start, start + self._rows) for start in range(0, len(mean), self._rows)]
         gain = np.concatenate([self._gain(mean[part], np.sqrt(variance[part])) for part in parts])
-        return np.logaddexp(np.log(np.maximum(gain, 1e-300)), _UNDERFLOW - mean.sum(1))
+        return np.asarray(np.logaddexp(np.log(np.maximum(gain, 1e-300)), _UNDERFLOW - mean.sum(1)))
 
     def _gain(self, mean: Floats, sd: Floats) -> Floats:
         volumes = np.ones((1, 1))
         for j, (edges, (upper, lower)) in enumerate(self._edges):
             ei = np.exp(log_ei(edges - mean[:, j, None], sd[:, j, None]))
             volumes = volumes * (ei[:, upper] - ei[:, lower])
-        return volumes.sum(1)
+        return np.asarray(volumes.sum(1))

@@ -90,23 +90,23 @@ class Knots:
 
     def look_up(self, table: Floats) -> Floats:
         """Interpolate a table, or its product with a vector, and sum over the variables."""
-        return self._interpolation @ table
+        return np.asarray(self._interpolation @ table)
 
     def gradient(self, table: Floats, weights: Floats) -> Floats:
         """Return the gradient of each row of `weights * look_up(table)`, summed: (m, d)."""
         at_knots, designs = weights @ table.T, np.arange(len(weights))[:, None]
         above = self._rows + self._rows.shape[1]
-        return (_KNOTS - 1) * (at_knots[designs, above] - at_knots[designs, self._rows])
+        return np.asarray((_KNOTS - 1) * (at_knots[designs, above] - at_knots[designs, self._rows]))
 
     def variance(self, weights: Floats) -> Floats:
         """Return the terms between each design and itself, which sag between the knots."""
         same, adjacent = weights @ _rough_profiles()[:, :2]
         sags = np.vecdot(self._share, 1 - self._share)
-        return same * self._share.shape[1] - 2 * (same - adjacent) * sags
+        return np.asarray(same * self._share.shape[1] - 2 * (same - adjacent) * sags)
 
     def variance_gradient(self, weights: Floats) -> Floats:
         same, adjacent = weights @ _rough_profiles()[:, :2]
-        return 2 * (same - adjacent) * (_KNOTS - 1) * (2 * self._share - 1)
+        return np.asarray(2 * (same - adjacent) * (_KNOTS - 1) * (2 * self._share - 1))
 
 
 class Inputs:
@@ -171,12 +171,12 @@ class Kernel:
             matrix += a.trend @ b.trend.T
             products = a.pairs @ b.pairs.T
             matrix += np.square(products, out=products)
-        return matrix
+        return np.asarray(matrix)
 
     def variance(self, a: Points) -> Floats:
         """Return the diagonal of `covariance(a, a)`."""
         trend, pairs = np.vecdot(a.trend, a.trend), np.vecdot(a.pairs, a.pairs)
-        return self.scales.variance[0] + _OFFSET_VARIANCE + trend + pairs**2
+        return np.asarray(self.scales.variance[0] + _OFFSET_VARIANCE + trend + pairs**2)
 
     def pull(self, a: Points, b: Points, weights: Floats, slope: Floats | None = None) -> Points:
         """Return the derivatives of `(weights * covariance(a, b)).sum()` by the parts of `a`."""

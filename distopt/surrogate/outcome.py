@@ -19,7 +19,10 @@ _CLEARLY = 0.25
 """What logarithms must gain in log density, per measurement. Where they gain less, they predict
 the highest values worse, by overshooting, and those are usually the ones that matter."""
 _COMPARED_ON = 150
-OPT = {"most": 4, "budget": 240}
+_SAMPLES, _SAMPLED_ROWS = 4, 240
+"""The most samples of the hyperparameters, and the most that samples × results may come to."""
+_FEWEST_SAMPLES = 3
+"""Fewer would add more chance than they average out."""
 
 
 @dataclass(frozen=True)
@@ -40,6 +43,15 @@ class Model:
     def in_units(self, z: Floats) -> Floats:
         values = self.sign * self.fit.warp.inverse(z)
         return np.exp(np.minimum(values, np.log(LARGEST))) if self.log else values
+
+
+def _keys(features: Floats, values: Floats) -> list[bytes]:
+    """Name each result by its contents. One that repeats another exactly is still a new result."""
+    keys: dict[bytes, None] = {}
+    for row in np.column_stack([features, values]):
+        key = row.tobytes()
+        keys[key if key not in keys else key + str(len(keys)).encode()] = None
+    return list(keys)
 
 
 def _signed(values: Floats, sign: float, log: bool) -> Floats:
@@ -75,14 +87,15 @@ class Outcome:
         self._keys: set[bytes] = set()
         self._seen = 0
         self._suspects: dict[bytes, Verdict] = {}
-        self._log, self._last = False, None
+        self._log = False
+        self._last: Model | None = None
         self._tune_at = self._review_at = 0.0
         """How many results must have been seen before the next refit, and the next screening."""
 
     def fit(self, features: Floats, values: Floats) -> Model:
         """Model `values`. A numerical failure is survived, and reported as the model's fallback."""
         values = values.clip(-LARGEST, LARGEST)
-        keys = [row.tobytes() for row in np.column_stack([features, values])]
+        keys = _keys(features, values)
         new = np.array([key not in self._keys for key in keys])
         self._keys, self._seen = set(keys), self._seen + int(new.sum())
         fallback = None
@@ -124,26 +137,23 @@ class Outcome:
         """Decide anew which results to trust, and whether to take logarithms."""
         self._review_at = self._seen + (len(keys) if len(keys) >= FEWEST else 0)
         self._tune_at = 0
+        before = self._log, set(self._suspects)
         if self._screens:
             verdicts = screen(self._judging_prior, features, values)
             self._suspects = {keys[verdict.row]: verdict for verdict in verdicts}
         trusted = self._trusted(keys, features, values)[0]
-        was_log, self._log = self._log, False
-        if self._may_log:
-            self._log = _prefers_logs(self._judging_prior, features[trusted], values[trusted])
-        if self._log != was_log:
+        self._log = self._may_log and _prefers_logs(
+            self._judging_prior, features[trusted], values[trusted]
+        )
+        if (self._log, set(self._suspects)) != before:
             self._regression.reset()
 
     def _tune(self, features: Floats, values: Floats) -> None:
-        n, seen = len(values), self._seen
-        self._tune_at = seen + self._options.refit_growth * n
-        samples = (
-            min(OPT["most"] * self._effort, OPT["budget"] * self._effort // n)
-            if self._prior.structured
-            else 1
-        )
-        rng = stream(self._seed, Role.SURROGATE, seen)
-        self._regression.tune(features, values, samples if samples > 2 else 1, rng)
+        self._tune_at = self._seen + self._options.refit_growth * len(values)
+        samples = min(_SAMPLES * self._effort, _SAMPLED_ROWS * self._effort // len(values))
+        samples_pay = self._prior.structured and samples >= _FEWEST_SAMPLES
+        rng = stream(self._seed, Role.SURROGATE, self._seen)
+        self._regression.tune(features, values, (samples, rng) if samples_pay else None)
 
 
 def _prefers_logs(prior: Prior, features: Floats, values: Floats) -> bool:

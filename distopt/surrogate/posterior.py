@@ -116,7 +116,7 @@ class Posterior:
         slopes = self.gradient(inputs, ones, 0 * ones) * inputs.frame.extent
         slopes /= np.maximum(np.linalg.norm(slopes, axis=1, keepdims=True), 1e-12)
         _, sizes, axes = np.linalg.svd(slopes, full_matrices=False)
-        return (axes.T * sizes / max(sizes[0], 1e-12))[:, :_DIRECTIONS]
+        return np.asarray((axes.T * sizes / max(sizes[0], 1e-12))[:, :_DIRECTIONS])
 
     def held_out(self, groups: Ints) -> Floats:
         """Predict each row from the other groups: the errors, and the variances with noise.
@@ -133,4 +133,6 @@ class Posterior:
 
 
 def _inverse_factor(matrix: Floats, noise: float, scale: float | None = None) -> Floats:
-    return lapack.dtrtri(factorise(matrix, noise, scale), lower=True, overwrite_c=True)[0]
+    return np.asarray(
+        lapack.dtrtri(factorise(matrix, noise, scale), lower=True, overwrite_c=True)[0]
+    )

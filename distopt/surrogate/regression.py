@@ -18,11 +18,11 @@ TUNED_ON = 400
 """Hyperparameters are fitted on at most this many designs; predictions use all of them."""
 _WARM_STEPS, _COLD_STEPS = 12, 30
 _RESTART_GROWTH = 1.5
+_SAMPLES_APART = 5
 _BETTER_SHARE, _MOST_SLOPES = 0.6, 100
 """The best designs, at which the directions are measured."""
 _CELLS, _FEWEST_ROWS = 2**15, 128
 """Entries of a cross-covariance made at once: few enough to stay in the processor's cache."""
-OPT = {"steps": 6}
 
 
 @dataclass(frozen=True)
@@ -47,19 +47,21 @@ class Fit:
     @property
     def fitted(self) -> Floats:
         """The mean at the designs that were fitted."""
-        return np.array([member.fitted for member in self.members]).mean(0)
+        return np.asarray(np.array([member.fitted for member in self.members]).mean(0))
 
     def mean(self, features: Floats) -> Floats:
-        return self._of_each(Posterior.mean, features).mean(0)
+        return np.asarray(self._of_each(Posterior.mean, features).mean(0))
 
     def moments(self, features: Floats) -> Floats:
         """Return the members' average mean and variance, without noise: (m, d) -> (2, m)."""
-        return self._of_each(Posterior.moments, features).mean(0)
+        return np.asarray(self._of_each(Posterior.moments, features).mean(0))
 
     def gradient(self, features: Floats, by_mean: Floats, by_variance: Floats) -> Floats:
         """Return the gradient of by_mean × mean + by_variance × variance at each design."""
         inputs = self.inputs(features)
-        return np.mean([each.gradient(inputs, by_mean, by_variance) for each in self.members], 0)
+        return np.asarray(
+            np.mean([each.gradient(inputs, by_mean, by_variance) for each in self.members], 0)
+        )
 
     def with_pending(self, features: Floats) -> "Fit":
         inputs = self.inputs(features)
@@ -85,7 +87,7 @@ def _mixed(moments: Floats) -> Floats:
 def spread_evenly(values: Floats, most: int) -> Ints:
     """Return up to `most` rows at even steps through the values' order, the least first."""
     places = np.linspace(0, len(values) - 1, min(len(values), most)).round().astype(int)
-    return np.argsort(values, kind="stable")[places]
+    return np.asarray(np.argsort(values, kind="stable")[places])
 
 
 class Regression:
@@ -98,7 +100,7 @@ class Regression:
     def reset(self) -> None:
         """Return to the prior's medians."""
         self._theta = np.zeros(self._prior.size + 1)
-        self._samples = self._theta[None]
+        self._samples = self._theta[None, :-1]
         self._directions: Floats | None = None
         self._last: Fit | None = None
         self._known: Floats | None = None
@@ -109,10 +111,11 @@ class Regression:
         self,
         features: Floats,
         values: Floats,
-        samples: int = 1,
-        rng: np.random.Generator | None = None,
+        sampling: tuple[int, np.random.Generator] | None = None,
     ) -> float:
         """Fit the hyperparameters; return their log posterior density, for each design.
+
+        With `sampling`, a count and a generator, later fits average over samples of them.
 
         Raises:
             FloatingPointError: The fit failed, and the hyperparameters are unchanged.
@@ -125,25 +128,19 @@ class Regression:
             directions = self._last.members[0].directions(
                 self._last.inputs(features[better[:_MOST_SLOPES]])
             )
-        frame, warp = (
-            Frame.around(features, self._prior.is_amount),
-            Warp.of(values, self._from_zero),
-        )
-        evidence = Evidence(
-            Inputs(self._prior, frame, features[rows]), values[rows], warp, directions
-        )
+        frame = Frame.around(features, self._prior.is_amount)
+        inputs, warp = Inputs(self._prior, frame, features[rows]), Warp.of(values, self._from_zero)
+        evidence = Evidence(inputs, values[rows], warp, directions)
         starts = [(self._theta, _WARM_STEPS)] if self._restarted_at else []
         if len(values) > _RESTART_GROWTH * self._restarted_at:
             starts.append((np.zeros_like(self._theta), _COLD_STEPS))
             self._restarted_at = len(values)
         found = [evidence.maximise(start, steps, self._warps) for start, steps in starts]
         theta, density = max(found, key=lambda each: each[1])
-        drawn = (
-            evidence.sample(theta, samples, OPT["steps"], rng)
-            if rng and samples > 1
-            else theta[None]
-        )
-        self._theta, self._samples, self._directions = theta, drawn, directions
+        self._samples = theta[None, :-1]
+        if sampling:
+            self._samples = evidence.sample(theta, sampling[0], _SAMPLES_APART, sampling[1])
+        self._theta, self._directions = theta, directions
         self._known = None
         return density / len(rows)
 
@@ -165,7 +162,7 @@ class Regression:
         else:
             frame = Frame.around(features, self._prior.is_amount)
             inputs = Inputs(self._prior, frame, features)
-            kernels = (Kernel(self._prior, each[:-1], self._directions) for each in self._samples)
+            kernels = (Kernel(self._prior, each, self._directions) for each in self._samples)
             members = [Posterior(kernel, inputs, z) for kernel in kernels]
         self._last, self._known = Fit(tuple(members), frame, warp), features
         return self._last

@@ -56,13 +56,13 @@ class Surrogate:
         trusted = np.where(suspect, np.nan, y)
         weights = self._weights(models, trusted)
         aims = list(map(_aim, self._goals, models, weights))
-        failed = ~measured.any(1)
+        failed = np.asarray(~measured.any(1))
         if failed.any():
             aim, risks = self._risk(features, failed)
             aims, told = [*aims, aim], np.column_stack([told, risks])
         reach = Reach.of(features[~failed]) if self._cautious else None
         belief = Belief(aims, self._goals.pareto, told, reach)
-        belief.suspect = suspect.any(1)
+        belief.suspect = np.asarray(suspect.any(1))
         belief.flat = _is_flat(self._goals, trusted)
         belief.only_noise = all(_is_noise(model, features.shape[1]) for model in models)
         belief.unconfirmed = _unconfirmed(belief, models, y, told)

@@ -51,15 +51,14 @@ class Warp:
     def __call__(self, values: Floats) -> Floats:
         below = np.minimum((values - self.origin) / self.unit - self.least, 0)
         bent = boxcox(self.ratios(values), self.power) + below * self.least ** (self.power - 1)
-        return (bent - self.mean) / self.sd
+        return np.asarray((bent - self.mean) / self.sd)
 
     def inverse(self, z: Floats) -> Floats:
         bent, lowest = z * self.sd + self.mean, boxcox(self.least, self.power)
         below = np.minimum(bent - lowest, 0) / self.least ** (self.power - 1)
         highest = boxcox(np.exp(_LARGEST_EXPONENT / max(self.power, 1)), self.power) * (1 - 1e-9)
-        return self.origin + self.unit * (
-            inv_boxcox(bent.clip(lowest, highest), self.power) + below
-        )
+        ratios: Floats = inv_boxcox(bent.clip(lowest, highest), self.power) + below
+        return self.origin + self.unit * ratios
 
     @property
     def spread(self) -> float:
