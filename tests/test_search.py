@@ -9,7 +9,7 @@ import distopt
 from distopt import Choice, Constraint, Goal, Mixture, Range, Space, Study
 from distopt.acquisition.allotment import Allotment
 from distopt.acquisition.local_model import LocalModel
-from distopt.acquisition.trust_region import Chart, minimise_quadratic
+from distopt.acquisition.trust_region import Directions, minimise_quadratic
 from distopt.surrogate.belief import Belief
 
 GLOBAL = {"name": "auto", "turns": ["exploit", "far"]}
@@ -77,12 +77,12 @@ def test_a_pending_design_narrows_the_doubt_and_keeps_the_mean():
     assert (grown.predict(probes)[1][:2] < 0.8 * sd[:2]).all()
 
 
-def test_the_chart_leaves_out_labels_totals_and_fixed_variables():
+def test_the_free_directions_leave_out_labels_totals_and_fixed_variables():
     mixture = Mixture({"a": (0, 1), "b": (0, 1), "c": (0, 0.2)})
     others = [Range("t", 1, 2), Range("p", 3, 3), Choice("gas", ["Ar", "N2", "air"])]
-    chart = Chart(Space([mixture, *others]))
-    assert chart.size == 3
-    np.testing.assert_allclose([1, 1, 0.2, 0] @ chart.basis, 0, atol=1e-9)
+    free = Directions(Space([mixture, *others]))
+    assert free.size == 3
+    np.testing.assert_allclose([1, 1, 0.2, 0] @ free.basis, 0, atol=1e-9)
 
 
 def test_the_default_descends_a_narrow_valley_where_the_global_searches_stall():

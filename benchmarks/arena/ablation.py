@@ -48,7 +48,7 @@ def scores(part: str, names: list[str], seeds: range, processes: int) -> Floats:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    harness.add_problems(parser, ["bbob", "steps", "choices"])
+    harness.add_problems(parser, ["bbob", "choices"])
     parser.add_argument("--seeds", type=int, default=1)
     parser.add_argument("--processes", type=int, default=2)
     arguments = parser.parse_args()

@@ -28,17 +28,19 @@ _OFFSET_VARIANCE = 10.0
 _LENGTH = 1.8
 """The Matérn's length, in radii."""
 _LARGEST = 1e8
+"""A greater rise, such as a penalty, counts as this."""
 _PSEUDO_COUNT, _PULL = 0.1, 0.05
 """How strongly a variance resists a change, and how strongly it returns to its prior."""
 _LIKELIHOOD_RATE, _LONGEST_STEP = 0.01, 0.2
 """The step along the likelihood's gradient in the logarithm of the metric, and its bound."""
-_CURVATURE_RATE = 0.04
-_FORGETTING = 0.015
+_CURVATURE_RATE, _FORGETTING = 0.04, 0.015
+"""The power of the Hessian that each step multiplies the metric by, and the share that it loses."""
 _THINNEST = 1e-4
 """The least ratio of the metric's axes."""
 _ROWS = (7, 40, 200)
 """The results that are modelled: so many for each dimension, and at least and at most so many."""
 _NEIGHBOURS = 2
+"""Results for each dimension within the unit radius."""
 
 
 class LocalFit:

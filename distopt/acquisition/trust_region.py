@@ -15,19 +15,22 @@ from distopt.surrogate.improvement import log_chance, log_ei
 _RADIUS = 0.5
 """The region's radius, as a share of the distance within which the local model has enough results.
 It so shrinks as poor steps gather near the centre, and grows along a trail of good ones."""
-_SCATTER = 0.8
+_SCATTER, _OVERREACH = 0.8, 1.6
+"""How far candidates lie from the model's steps, and at most from the centre, in radii."""
 _CANDIDATES = 128
 _OPTIMISM = 10.0
 """Multiplies the model's standard deviation. Steps that are only greedy fall into a line, and teach
 the model nothing about the other directions."""
 _WARINESS = 1.5
 """A design lies this many times farther from any failure than from the nearest success."""
-_WIDENINGS = 4
+_WIDENINGS, _BOUND_PASSES = 4, 4
 _COLD_STEPS, _WARM_STEPS = 16, 3
+"""Steps of the hyperparameters at the first fit; later, one for each new design up to this."""
 _LADDER = np.logspace(-9, 0, 64)
+"""Trial values of λ, as shares of one that is sure to be enough."""
 
 
-class Chart:
+class Directions:
     """The numbers that vary in a space, and the directions in which they can move together."""
 
     def __init__(self, space: Space) -> None:
@@ -46,10 +49,10 @@ class Chart:
 class TrustRegion:
     """Proposes designs near a centre, with its labels. The models' metrics carry over."""
 
-    def __init__(self, chart: Chart, history: History) -> None:
-        self._chart, self._space, self._goals = chart, history.space, history.goals
+    def __init__(self, free: Directions, history: History) -> None:
+        self._free, self._space, self._goals = free, history.space, history.goals
         self._limited = [j for j, goal in enumerate(self._goals) if goal.is_limited]
-        self._models = [LocalModel(chart.basis) for _ in range(1 + len(self._limited))]
+        self._models = [LocalModel(free.basis) for _ in range(1 + len(self._limited))]
         self._fitted_at = 0
 
     def fit(self, history: History, losses: Floats, row: int) -> bool:
@@ -66,7 +69,7 @@ class TrustRegion:
         self._fits: list[LocalFit] = []
         for model, values in zip(self._models, columns, strict=True):
             rows = usable & ~np.isnan(values)
-            if (offsets[rows] @ self._chart.basis).any(1).sum() <= self._chart.size:
+            if (offsets[rows] @ self._free.basis).any(1).sum() <= self._free.size:
                 return False
             self._fits.append(model.fit(offsets[rows], values[rows], steps))
         self._fitted_at, self._assumed, self._radius = len(history), 0, _RADIUS
@@ -78,7 +81,7 @@ class TrustRegion:
     def _offsets(self, features: Floats) -> tuple[Floats, Bools]:
         """Return the designs' offsets from the centre, and whether they have its labels."""
         offsets = features - self._centre
-        return offsets[:, self._chart.moving], ~offsets[:, self._chart.labels].any(1)
+        return offsets[:, self._free.moving], ~offsets[:, self._free.labels].any(1)
 
     def _assume(self, features: Floats) -> None:
         offsets, alike = self._offsets(features)
@@ -103,7 +106,7 @@ class TrustRegion:
         sizes = _SCATTER * self._radius / d**0.5 * rng.random((_CANDIDATES, 1))
         scattered = rng.choice(steps, _CANDIDATES) + sizes * rng.normal(size=(_CANDIDATES, d))
         features = np.tile(self._centre, (len(steps) + _CANDIDATES, 1))
-        features[:, self._chart.moving] += np.vstack([steps, scattered]) @ self._fits[0].unwhiten
+        features[:, self._free.moving] += np.vstack([steps, scattered]) @ self._fits[0].unwhiten
         found = self._space.nearest(self._space.coding.invert(features.clip(0, 1)))
         scores = self._score(found)
         ranked: Ints = found[np.argsort(-scores, kind="stable")[: np.isfinite(scores).sum()]]
@@ -112,20 +115,20 @@ class TrustRegion:
     def _steps(self, radii: Floats) -> Floats:
         """Minimise the quadratic within each radius, holding features at the bounds they pass."""
         gradient, hessian = self._expansion
-        unwhiten, centre = self._fits[0].unwhiten, self._centre[self._chart.moving]
-        start, free = np.zeros(len(gradient)), np.eye(len(gradient))
+        unwhiten, centre = self._fits[0].unwhiten, self._centre[self._free.moving]
+        start, unheld = np.zeros(len(gradient)), np.eye(len(gradient))
         held, bounds = np.zeros(len(centre), bool), np.zeros(len(centre))
-        for _ in range(4):
+        for _ in range(_BOUND_PASSES):
             room = np.sqrt(np.maximum(radii**2 - start @ start, 0.01 * radii**2))
-            slope, bend = free.T @ (gradient + hessian @ start), free.T @ hessian @ free
-            steps: Floats = start + minimise_quadratic(slope, bend, room) @ free.T
+            slope, bend = unheld.T @ (gradient + hessian @ start), unheld.T @ hessian @ unheld
+            steps: Floats = start + minimise_quadratic(slope, bend, room) @ unheld.T
             end = centre + steps[-1] @ unwhiten
             passed = ((end < 0) | (end > 1)) & ~held
             if not passed.any():
                 break
             held, bounds = held | passed, np.where(passed, end.clip(0, 1), bounds)
             start = np.linalg.lstsq(unwhiten.T[held], (bounds - centre)[held])[0]
-            if (free := null_space(unwhiten.T[held])).size == 0:
+            if (unheld := null_space(unwhiten.T[held])).size == 0:
                 return np.vstack([steps[:-1], start])
         return steps
 
@@ -138,7 +141,7 @@ class TrustRegion:
         for j, fit in zip(self._limited, limited, strict=True):
             scores += log_chance(*fit.predict(offsets), *self._goals[j].limits)
         u = offsets @ model.whiten
-        allowed = alike & (np.linalg.norm(u, axis=1) <= 1.6 * self._radius)
+        allowed = alike & (np.linalg.norm(u, axis=1) <= _OVERREACH * self._radius)
         if self._failed.any():
             gaps = cdist(u, self._told @ model.whiten)
             allowed &= gaps[:, self._failed].min(1) > _WARINESS * gaps[:, ~self._failed].min(1)

@@ -8,12 +8,13 @@ import numpy as np
 
 from distopt.acquisition.batch import Batch
 from distopt.acquisition.evolution import evolve
-from distopt.acquisition.trust_region import Chart, TrustRegion
+from distopt.acquisition.trust_region import Directions, TrustRegion
 from distopt.arrays import Floats, Ints
 from distopt.history import History
 
 _LEADERS = 16
 _MOST_DIMENSIONS = 64
+"""Beyond this, the local model would hold too few results for each dimension."""
 _START = 3
 """The local search waits for this many results for each dimension."""
 
@@ -81,17 +82,17 @@ class Exhaustive:
 class Local:
     """Refines the best measured design in a trust region. It passes while results are too few."""
 
-    def __init__(self, chart: Chart) -> None:
-        self._chart = chart
+    def __init__(self, free: Directions) -> None:
+        self._free = free
         self._region: TrustRegion | None = None
         self._situation: Situation | None = None
         self._ready = False
 
     def add(self, situation: Situation, rng: np.random.Generator) -> bool:
-        history, chart = situation.history, self._chart
-        if not 0 < chart.size <= min(_MOST_DIMENSIONS, len(history.x) / _START):
+        history, free = situation.history, self._free
+        if not 0 < free.size <= min(_MOST_DIMENSIONS, len(history.x) / _START):
             return False
-        region = self._region = self._region or TrustRegion(chart, history)
+        region = self._region = self._region or TrustRegion(free, history)
         try:
             if situation is not self._situation:
                 self._situation, best = situation, int(situation.merits.argmin())

@@ -1,10 +1,12 @@
 """The default method: a GP of the whole space finds a basin, and a local one descends it."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from distopt.acquisition.allotment import Allotment
 from distopt.acquisition.batch import Batch
-from distopt.acquisition.trust_region import Chart
+from distopt.acquisition.trust_region import Directions
 from distopt.acquisition.turns import Evolution, Exhaustive, Local, Situation, Turn
 from distopt.history import Diagnostics, History
 from distopt.methods.base import Context
@@ -21,8 +23,26 @@ _TURNS: dict[str, Turn] = {
 TURNS = ("exploit", "far", "local")
 """The default, wherever a space has small steps to take."""
 _FEW = 4096
+"""A space of at most this many designs is searched whole."""
 _FRONT = Evolution(generations=12, draws=600)
 """A Pareto front spans several basins, which searches from the best design would miss."""
+
+
+def _searches(
+    turns: Sequence[str] | None, context: Context
+) -> tuple[Turn, list[Turn], Local | None]:
+    """Return the widest search, the global ones that rotate, and the local one."""
+    space, pareto = context.space, context.goals.pareto
+    if (pareto or not turns) and (every := space.lattice.listing(_FEW)) is not None:
+        return Exhaustive(every), [], None
+    if pareto:
+        return _FRONT, [], None
+    # Listed candidates have no small steps between them, and neither have labels.
+    free = None if space.candidates_only else Directions(space)
+    local = Local(free) if free and free.size else None
+    turns = turns or (TURNS if local else ())
+    rotation = [_TURNS[name] for name in turns if name != "local"]
+    return _TURNS["far"], rotation, local if "local" in turns else None
 
 
 class Auto(Modelled):
@@ -34,24 +54,15 @@ class Auto(Modelled):
 
     def __init__(self, settings: AutoSettings, context: Context) -> None:
         super().__init__(settings.name, settings, context, InlineTeam())
-        space, pareto = context.space, context.goals.pareto
-        self._widest = _FRONT if pareto else _TURNS["far"]
-        named = () if pareto else settings.turns
-        if not named and (every := space.lattice.listing(_FEW)) is not None:
-            self._widest, named = Exhaustive(every), ()
-        # Listed candidates have no small steps between them, and neither have labels.
-        chart = None if space.candidates_only or named == () else Chart(space)
-        if named is None:
-            named = TURNS if chart and chart.size else ()
-        self._rotation = [_TURNS[name] for name in named if name != "local"]
-        self._local = Local(chart) if chart and "local" in named else None
+        self._widest, self._rotation, self._local = _searches(settings.turns, context)
         self._allotment = Allotment()
         self._rotated = 0
 
     def _fill(self, batch: Batch, history: History, n: int, diagnostics: Diagnostics) -> None:
         with diagnostics.timing("search_s"):
             situation = Situation(history, batch)
-            share = self._allotment.share(history.levels, situation.merits) if self._rotation else 1
+            merits = situation.merits
+            share = self._allotment.share(history.levels, merits) if self._rotation else 1
             self._rotated = self._rotated or len(history)  # A study may be built anew each round.
             for number in range(len(history), len(history) + n):
                 rng = stream(self._seed, Role.SEARCH, number)
@@ -59,7 +70,7 @@ class Auto(Modelled):
                 local = due is not None and due.add(situation, rng)
                 if not (local or self._rotate(situation, rng)):
                     return
-                self._allotment.record(batch.levels[-1], local, situation.merits.min())
+                self._allotment.record(batch.levels[-1], local, merits.min())
 
     def _rotate(self, situation: Situation, rng: np.random.Generator) -> bool:
         turns = self._rotation or [self._widest]
