@@ -29,7 +29,7 @@ from distopt.surrogate.surrogate import Surrogate
 from distopt.surrogate.warp import Warp
 
 pytestmark = pytest.mark.filterwarnings("ignore::botorch.exceptions.InputDataWarning")
-every_kernel = pytest.mark.parametrize("name", ["isotropic", "matern", "structured", "adaptive"])
+every_kernel = pytest.mark.parametrize("name", ["isotropic", "matern", "structured"])
 ALLOY = Mixture({"B": (0, 0.5), "Fe": (0.5, 1)})
 SPACE = Space([Choice("gas", ["Ar", "N2", "air"]), ALLOY, Range("K", 0, 900)])
 CUBE = Space([Range(name, 0, 1) for name in "abcd"])
@@ -45,8 +45,7 @@ class Case:
         self.prior = Prior(name, SPACE.coding)
         self.frame = Frame.around(self.x, self.prior.is_amount)
         self.theta = np.append(rng.normal(0, 0.5, self.prior.size), 0)
-        self.directions = rng.normal(size=(self.x.shape[1], 2)) if self.prior.adaptive else None
-        self.kernel = Kernel(self.prior, self.theta[:-1], self.directions)
+        self.kernel = Kernel(self.prior, self.theta[:-1])
         self.posterior = Posterior(self.kernel, self.at(self.x), self.z)
 
     def at(self, features):
@@ -116,7 +115,7 @@ def test_predictions_are_the_textbook_ones_with_and_without_pending_designs(name
 @every_kernel
 def test_the_likelihood_and_its_gradient_are_exact(name):
     case = Case(name)
-    evidence = Evidence(case.at(case.x), case.z, Warp.of(case.z), case.directions)
+    evidence = Evidence(case.at(case.x), case.z, Warp.of(case.z))
     n, centre = len(case.z), np.full(len(case.z), case.z.mean())
     exact = stats.multivariate_normal(centre, case.z.var() * case.noisy()).logpdf(case.z)
     assert evidence.with_gradient(case.theta)[0] == pytest.approx(exact + n / 2 * np.log(2 * np.pi))
@@ -160,14 +159,6 @@ def test_the_gradient_of_log_ei_is_right_and_a_belief_can_travel(kernel, goals):
     step = 1e-6 * np.random.default_rng(0).standard_normal(gradient.shape)
     change = belief.log_ei(case.new[2:] + step) - belief.log_ei(case.new[2:] - step)
     np.testing.assert_allclose(2 * (gradient * step).sum(1), change, rtol=1e-2)
-
-
-def test_the_first_direction_crosses_a_rotated_valley():
-    x, across = np.random.default_rng(0).random((80, 4)), np.array([0.5, -0.5, 0.5, -0.5])
-    fit = Regression(Prior("structured", CUBE.coding), False).condition(x, (x @ across) ** 2)
-    directions = fit.members[0].directions(fit.inputs(x))
-    assert abs(directions[:, 0] @ across) > 0.95
-    assert np.linalg.norm(directions[:, 1:], axis=0).max() < 0.5
 
 
 def test_held_out_errors_equal_a_refit_without_those_rows():

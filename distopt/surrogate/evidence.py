@@ -49,10 +49,8 @@ class Evidence:
     are standard normal a priori.
     """
 
-    def __init__(
-        self, inputs: Inputs, values: Floats, warp: Warp, directions: Floats | None = None
-    ) -> None:
-        self._inputs, self._prior, self._directions = inputs, inputs.prior, directions
+    def __init__(self, inputs: Inputs, values: Floats, warp: Warp) -> None:
+        self._inputs, self._prior = inputs, inputs.prior
         self._ratios, self._unit = warp.ratios(values), warp.unit
         self._log_ratios = float(np.log(self._ratios).sum())
         self._rough = None
@@ -79,7 +77,7 @@ class Evidence:
 
     def with_gradient(self, theta: Floats) -> tuple[float, Floats]:
         """Return the log likelihood and its gradient (Rasmussen and Williams 2006, eq. 5.9)."""
-        kernel, power = Kernel(self._prior, theta[:-1], self._directions), power_at(theta)
+        kernel, power = Kernel(self._prior, theta[:-1]), power_at(theta)
         points, (z, jacobian) = kernel.points(self._inputs), self._standardised(power)
         correlation, slope = matern(points.scaled, points.scaled)
         density, factor, alpha = self._density(
@@ -130,7 +128,7 @@ class Evidence:
         z = self._standardised(power_at(start))[0]
 
         def log_likelihood(theta: Floats) -> float:
-            kernel = Kernel(self._prior, theta, self._directions)
+            kernel = Kernel(self._prior, theta)
             points = kernel.points(self._inputs)
             return self._density(kernel, kernel.covariance(points, points), z)[0]
 

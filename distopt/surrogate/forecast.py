@@ -10,7 +10,7 @@ from scipy.special import ndtr, ndtri, stdtrit
 
 from distopt.arrays import Floats, Ints
 from distopt.errors import DistoptError
-from distopt.history import History
+from distopt.history import MAX_MODELLED, History
 from distopt.space.coding import Coding
 from distopt.surrogate.options import SurrogateOptions
 from distopt.surrogate.outcome import Model, Outcome
@@ -19,8 +19,6 @@ from distopt.surrogate.regression import spread_evenly
 from distopt.surrogate.screening import Verdict, screen
 from distopt.threads import single_threaded
 
-MOST_MODELLED = 5_000
-"""A GP takes n² memory and n³ time, so it sees at most this many results of a goal."""
 _EFFORT = 2
 _LEVEL = 0.9
 """The coverage at which intervals are calibrated."""
@@ -145,11 +143,11 @@ class _GoalForecaster:
         if len(self.values) < 2:
             raise DistoptError(f"predicting {self._name!r} takes at least two measurements of it")
         trusted = np.delete(np.arange(len(self.values)), [each.row for each in self.verdicts])
-        return trusted[spread_evenly(self.values[trusted], MOST_MODELLED)]
+        return trusted[spread_evenly(self.values[trusted], MAX_MODELLED)]
 
     @cached_property
     def _model(self) -> Model:
-        options = SurrogateOptions(kernel="structured", warp=False)
+        options = SurrogateOptions(warp=False)
         outcome = Outcome(options, self._coding, 0, may_log=True, screens=False, effort=_EFFORT)
         return outcome.fit(self._features[self._modelled], self.values[self._modelled])
 

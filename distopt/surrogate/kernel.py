@@ -141,25 +141,20 @@ class Kernel:
     The one-variable terms are left to `Knots`, since their tables are worth keeping.
     """
 
-    def __init__(
-        self, prior: Prior, hyperparameters: Floats, directions: Floats | None = None
-    ) -> None:
-        """Distance counts for more along the columns of `directions`."""
+    def __init__(self, prior: Prior, hyperparameters: Floats) -> None:
         self.prior, self.scales = prior, prior.scales(hyperparameters)
         self.noise = float(self.scales.noise[0]) + prior.least_noise
         self._power = float(self.scales.power[0]) if prior.structured else 1.0
-        self._directions = None if directions is None else directions * self.scales.turn
         self._trend = np.concatenate([self.scales.linear, self.scales.square, self.scales.bowl])
 
     def points(self, inputs: Inputs) -> Points:
         if not self.prior.structured:
             return Points(inputs.x * self.scales.distance, inputs.x[:, :0], inputs.x[:, :0])
         stretched, trend = inputs.bases(self._power)
-        scaled = stretched * self.scales.distance
-        if self._directions is not None:
-            scaled = np.concatenate([scaled, stretched @ self._directions], 1)
         centred = trend[:, : stretched.shape[1]]
-        return Points(scaled, trend * self._trend, centred * self.scales.pairs)
+        return Points(
+            stretched * self.scales.distance, trend * self._trend, centred * self.scales.pairs
+        )
 
     def covariance(self, a: Points, b: Points, correlation: Floats | None = None) -> Floats:
         """Return all but the one-variable terms: (m, n). The Matérn's part may be passed in."""
@@ -202,7 +197,7 @@ class Kernel:
         scaled, trend, pairs = (
             np.einsum("ij,ij->j", *each) for each in zip(points, pull, strict=True)
         )
-        by.distance[:], by.turn[:], by.pairs[:] = scaled[:d], scaled[d:].sum(), pairs
+        by.distance[:], by.pairs[:] = scaled, pairs.sum()
         by.linear[:], by.square[:], by.bowl[:] = trend[:d], trend[d:-1], trend[-1:]
         if len(inputs.frame.amounts):
             slopes = inputs.frame.slopes(inputs.x, self._power)[1]
@@ -211,11 +206,9 @@ class Kernel:
 
     def _by_stretched(self, inputs: Inputs, pull: Points) -> Floats:
         scales, numeric, d = self.scales, self.prior.numeric, inputs.x.shape[1]
-        gradient = pull.scaled[:, :d] * scales.distance
+        gradient = pull.scaled * scales.distance
         if not self.prior.structured:
             return gradient
-        if self._directions is not None:
-            gradient += pull.scaled[:, d:] @ self._directions.T
         by_trend = pull.trend * self._trend
         by_centred = by_trend[:, :d] + pull.pairs * scales.pairs
         centred = inputs.bases(self._power)[1][:, numeric]

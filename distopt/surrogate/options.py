@@ -12,8 +12,9 @@ KernelName = Literal["isotropic", "matern", "structured", "adaptive"]
 class SurrogateOptions(Settings):
     kernel: KernelName = "adaptive"
     """Matérn 5/2 with one length scale, or with one a variable. "structured" adds one-variable
-    effects and a quadratic trend, and "adaptive" also learns the directions that matter."""
+    effects and a quadratic trend. "adaptive" also averages over its hyperparameters while the
+    results are few."""
     warp: bool = True
-    """Learn a power transform of the objective along with the kernel."""
+    """Learn the scale of the results: a power of the objective, or logarithms."""
     refit_growth: float = Field(0.15, ge=0)
-    """Refit the hyperparameters once the data has grown by this share; 0: every round."""
+    """Refit the hyperparameters once this share of the results is new; 0: every round."""

@@ -151,7 +151,7 @@ class Outcome:
     def _tune(self, features: Floats, values: Floats) -> None:
         self._tune_at = self._seen + self._options.refit_growth * len(values)
         samples = min(_SAMPLES * self._effort, _SAMPLED_ROWS * self._effort // len(values))
-        samples_pay = self._prior.structured and samples >= _FEWEST_SAMPLES
+        samples_pay = self._options.kernel == "adaptive" and samples >= _FEWEST_SAMPLES
         rng = stream(self._seed, Role.SURROGATE, self._seen)
         self._regression.tune(features, values, (samples, rng) if samples_pay else None)
 

@@ -11,7 +11,6 @@ from distopt.surrogate.kernel import Inputs, Kernel, Points
 
 _EXACT = 1e-6
 _LEAST_VARIANCE = 1e-12
-_DIRECTIONS = 10
 
 
 class Posterior:
@@ -105,18 +104,6 @@ class Posterior:
         grown._whitener[:n, :n], grown._whitener[n:, n:] = self._whitener, corner
         grown._whitener[n:, :n] = -corner @ left @ self._whitener
         return grown
-
-    def directions(self, inputs: Inputs) -> Floats:
-        """Return the principal directions of the mean's gradient, the strongest of length 1.
-
-        They come from the average gradient outer product, which is large across a rotated valley
-        and small along it.
-        """
-        ones = np.ones(len(inputs))
-        slopes = self.gradient(inputs, ones, 0 * ones) * inputs.frame.extent
-        slopes /= np.maximum(np.linalg.norm(slopes, axis=1, keepdims=True), 1e-12)
-        _, sizes, axes = np.linalg.svd(slopes, full_matrices=False)
-        return np.asarray((axes.T * sizes / max(sizes[0], 1e-12))[:, :_DIRECTIONS])
 
     def held_out(self, groups: Ints) -> Floats:
         """Predict each row from the other groups: the errors, and the variances with noise.

@@ -12,24 +12,20 @@ from distopt.surrogate.options import KernelName
 
 ROUGH_LENGTHS = (0.03, 0.08, 0.25)
 PRIORS = {
-    "noise": (5e-3, 2.5),
-    "variance": (0.2, 1.5),  # of the Matérn
-    "length": (0.3, 1.0),  # of the Matérn, over the root of the number of variables
-    "relevance": (1.0, 0.5),  # each variable's own factor on its distances
+    "noise": (0.02, 2.5),
+    "variance": (0.5, 1.4),  # of the Matérn
+    "length": (0.18, 0.7),  # of the Matérn, over the root of the number of variables
+    "relevance": (1.0, 0.6),  # each variable's factor on its distances and its levels' effects
     **{f"rough {length}": (0.02, 2.0) for length in ROUGH_LENGTHS},
-    "linear": (0.6, 2.0),
-    "levels": (1.5, 1.0),  # the effect of each level of a choice
+    "linear": (1.5, 1.6),
+    "levels": (4.0, 1.0),  # the effect of each level of a choice
     "square": (0.1, 2.0),  # each variable's own curvature
-    "bowl": (1.0, 1.5),  # the curvature that all share, which a few designs can show
+    "bowl": (0.3, 2.0),  # the curvature that all share, which a few designs can show
     "pairs": (0.3, 2.5),
-    "turn": (0.5, 1.5),  # the weight of the learned directions
     "power": (0.85, 0.25),  # to which the amounts in a mixture are raised
 }
 """The structured kernels' log-normal priors: a median, and the sd of the logarithm. Variances are
 in those of the standardised values."""
-_LEVELS_APART = 0.475
-"""Puts two levels of a choice two thirds as far apart as the ends of a range."""
-TIE = {"linear": 0.0, "square": 0.0, "pairs": 0.0, "levels": 0.0, "apart": 0.475}
 
 
 class Scales(NamedTuple):
@@ -39,7 +35,6 @@ class Scales(NamedTuple):
     variance: Floats
     distance: Floats
     """Each feature's inverse length scale."""
-    turn: Floats
     power: Floats
     rough: Floats
     linear: Floats
@@ -47,7 +42,7 @@ class Scales(NamedTuple):
     square: Floats
     bowl: Floats
     pairs: Floats
-    """Each feature's factor within the products of two features."""
+    """The factor on each feature within the products of two."""
 
 
 class Prior:
@@ -58,13 +53,13 @@ class Prior:
 
     def __init__(self, name: KernelName, coding: Coding) -> None:
         widths = np.diff(coding.edges)
-        self.structured, self.adaptive = name in ("structured", "adaptive"), name == "adaptive"
+        self.structured = name in ("structured", "adaptive")
         self.is_level: Bools = np.repeat(widths > 1, widths)
         self.is_amount: Bools = coding.amounts & self.structured
         self.numeric = np.flatnonzero(~self.is_level)
         self.least_noise = 1e-6 if self.structured else 1e-4
         features, numeric = len(self.is_level), len(self.numeric)
-        extra = [1, 1, len(ROUGH_LENGTHS), features, numeric, 1, features]
+        extra = [1, len(ROUGH_LENGTHS), features, numeric, 1, 1]
         edges = np.cumsum([0, 1, 1, features, *(extra if self.structured else [0] * len(extra))])
         self._slices = [slice(*pair) for pair in pairwise(edges)]
         self._centre = np.zeros(edges[-1])
@@ -119,25 +114,19 @@ class Prior:
         for feature in range(d):
             self._declare(length, distance=-1.0 * (np.arange(d) == feature))
 
-    def _declare_structured(self, variable_of: Floats) -> None:
+    def _declare_structured(self, variable_of: Ints) -> None:
         d, is_level = variable_of[-1] + 1, self.is_level
         # The terms are sums over the variables, so each variable takes a share of their variance.
         fixed = self._split(self._centre)
-        fixed.distance[:] = np.log(np.where(is_level, TIE["apart"], 1) / d**0.5)
         fixed.rough[:] = -math.log(d)
-        for sds in (fixed.linear, fixed.square, fixed.bowl, fixed.pairs):
-            sds[:] = -math.log(d) / 2
+        for factors in (fixed.distance, fixed.linear, fixed.square, fixed.bowl, fixed.pairs):
+            factors[:] = -math.log(d) / 2
         self._declare(PRIORS["noise"], noise=1)
         self._declare(PRIORS["variance"], variance=1)
         self._declare(PRIORS["length"], distance=-1)
-        for own in 1.0 * (variable_of == np.arange(d)[:, None]):
-            self._declare(
-                PRIORS["relevance"],
-                distance=own,
-                linear=own * np.where(is_level, TIE["levels"], TIE["linear"]),
-                square=own[self.numeric] * TIE["square"],
-                pairs=own * TIE["pairs"],
-            )
+        for variable in range(d):
+            own = 1.0 * (variable_of == variable)
+            self._declare(PRIORS["relevance"], distance=own, linear=own * is_level)
         if len(self.numeric):
             for length, own in zip(ROUGH_LENGTHS, np.eye(len(ROUGH_LENGTHS)), strict=True):
                 self._declare(PRIORS[f"rough {length}"], rough=own)
@@ -146,5 +135,4 @@ class Prior:
         self._declare(PRIORS["levels"], linear=is_level / 2)
         self._declare(PRIORS["square"], square=1 / 2)
         self._declare(PRIORS["pairs"], pairs=1 / 4)
-        self._declare(PRIORS["turn"], turn=float(self.adaptive))
         self._declare(PRIORS["power"], power=float(self.is_amount.any()))

@@ -19,8 +19,6 @@ TUNED_ON = 400
 _WARM_STEPS, _COLD_STEPS = 12, 30
 _RESTART_GROWTH = 1.5
 _SAMPLES_APART = 5
-_BETTER_SHARE, _MOST_SLOPES = 0.6, 100
-"""The best designs, at which the directions are measured."""
 _CELLS, _FEWEST_ROWS = 2**15, 128
 """Entries of a cross-covariance made at once: few enough to stay in the processor's cache."""
 
@@ -101,10 +99,8 @@ class Regression:
         """Return to the prior's medians."""
         self._theta = np.zeros(self._prior.size + 1)
         self._samples = self._theta[None, :-1]
-        self._directions: Floats | None = None
-        self._last: Fit | None = None
-        self._known: Floats | None = None
-        """The designs of the last fit, while its hyperparameters are the present ones."""
+        self._last: tuple[Floats, Fit] | None = None
+        """The last fit under the present hyperparameters, and its designs."""
         self._restarted_at = 0
 
     def tune(
@@ -122,15 +118,10 @@ class Regression:
         """
         if np.ptp(values) == 0:
             return math.inf
-        rows, directions = spread_evenly(values, TUNED_ON), None
-        if self._prior.adaptive and self._last:
-            better = rows[: math.ceil(_BETTER_SHARE * len(rows))]
-            directions = self._last.members[0].directions(
-                self._last.inputs(features[better[:_MOST_SLOPES]])
-            )
+        rows = spread_evenly(values, TUNED_ON)
         frame = Frame.around(features, self._prior.is_amount)
         inputs, warp = Inputs(self._prior, frame, features[rows]), Warp.of(values, self._from_zero)
-        evidence = Evidence(inputs, values[rows], warp, directions)
+        evidence = Evidence(inputs, values[rows], warp)
         starts = [(self._theta, _WARM_STEPS)] if self._restarted_at else []
         if len(values) > _RESTART_GROWTH * self._restarted_at:
             starts.append((np.zeros_like(self._theta), _COLD_STEPS))
@@ -140,8 +131,7 @@ class Regression:
         self._samples = theta[None, :-1]
         if sampling:
             self._samples = evidence.sample(theta, sampling[0], _SAMPLES_APART, sampling[1])
-        self._theta, self._directions = theta, directions
-        self._known = None
+        self._theta, self._last = theta, None
         return density / len(rows)
 
     def condition(self, features: Floats, values: Floats) -> Fit:
@@ -150,19 +140,13 @@ class Regression:
         If designs were only appended since the last time, its factors are extended.
         """
         warp = Warp.of(values, self._from_zero).bent(values, power_at(self._theta))
-        z, last, known = warp(values), self._last, self._known
-        if (
-            last
-            and known is not None
-            and len(known) < len(z)
-            and np.array_equal(known, features[: len(known)])
-        ):
+        z, (known, last) = warp(values), self._last or (features, None)
+        if last and len(known) < len(z) and np.array_equal(known, features[: len(known)]):
             frame, inputs = last.frame, last.inputs(features[len(known) :])
             members = [each.with_results(inputs, z) for each in last.members]
         else:
             frame = Frame.around(features, self._prior.is_amount)
             inputs = Inputs(self._prior, frame, features)
-            kernels = (Kernel(self._prior, each, self._directions) for each in self._samples)
-            members = [Posterior(kernel, inputs, z) for kernel in kernels]
-        self._last, self._known = Fit(tuple(members), frame, warp), features
-        return self._last
+            members = [Posterior(Kernel(self._prior, each), inputs, z) for each in self._samples]
+        self._last = features, Fit(tuple(members), frame, warp)
+        return self._last[1]
