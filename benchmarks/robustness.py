@@ -148,8 +148,8 @@ def _studies(kind: str, n: int, seeds: range) -> Iterator[tuple[Study, list[dict
             study.tell([designs[row] for row in told], y[told])
             yield study, [designs[row] for row in new], y[new]
         return
-    for function, seed in product(FUNCTIONS.values(), seeds):
-        rng = np.random.default_rng([seed, n])
+    for (number, function), seed in product(enumerate(FUNCTIONS.values()), seeds):
+        rng = np.random.default_rng([seed, n, number])
         x, y = function.draw(
             rng, n + 100, {"Exact": 0, "Noisy": NOISES[1 + seed % 2]}.get(kind, 0.1)
         )

@@ -26,9 +26,12 @@ _CALIBRATED_ON = 500
 _BY_CHANCE = 1.5
 """Over the root of their number: how far held-out errors may be off, in logarithms, by chance."""
 _NARROWEST = 0.2
+_FEWEST_DEGREES = 2.5
 _NEAR_ZERO = 0.01
 """Results that come within this share of their greatest to 0, and never pass it, cannot."""
-_HEADROOM = math.log(100)
+_HEADROOM, _UPPER_TAIL = math.log(100), math.log(10)
+"""In logarithms: the least that a prediction may pass the results by, and the most that its upper
+tail may pass both them and its own median by."""
 _NODES = ndtri((np.arange(32) + 0.5) / 32)
 _NODES /= _NODES.std()
 """Equally likely normal deviates. Exact log-normal moments would be ruled by the farthest tail."""
@@ -38,16 +41,17 @@ _NODES /= _NODES.std()
 class Prediction:
     """What measuring each of some designs may give: a normal or, if `log`, a log-normal.
 
-    What would fall outside `bounds`, which are on the scale of `centre`, lies on them.
+    What would fall beyond `floor` or `ceiling`, which are on the scale of `centre`, lies on them.
     """
 
     centre: Floats
     width: Floats
     log: bool
-    bounds: tuple[float, float] = (-math.inf, math.inf)
+    floor: float = -math.inf
+    ceiling: Floats | float = math.inf
 
     def _at(self, deviate: float) -> Floats:
-        value = np.clip(self.centre + deviate * self.width, *self.bounds)
+        value = np.clip(self.centre + deviate * self.width, self.floor, self.ceiling)
         return np.exp(value) if self.log else value
 
     @cached_property
@@ -73,12 +77,9 @@ class Prediction:
             [-np.inf if at_least is None else at_least, np.inf if at_most is None else at_most]
         )
         low, high = np.log(np.maximum(edges, 1e-300)) if self.log else edges
-        floor, ceiling = self.bounds
-        if high < floor or low > ceiling:
-            return np.zeros_like(self.centre)
-        low, high = -np.inf if low <= floor else low, np.inf if high >= ceiling else high
-        upper, lower = (ndtr((edge - self.centre) / self.width) for edge in (high, low))
-        return np.asarray(upper - lower)
+        upper = np.where(high >= self.ceiling, 1, ndtr((high - self.centre) / self.width))
+        lower = np.where(low <= self.floor, 0, ndtr((low - self.centre) / self.width))
+        return np.where((high < self.floor) | (low > self.ceiling), 0, upper - lower)
 
 
 @dataclass(frozen=True)
@@ -166,7 +167,7 @@ class _GoalForecaster:
         since a tight cluster says nothing about new designs.
         """
         n, quantile = len(self._modelled), 0.5 + _LEVEL / 2
-        student = stdtrit(max(n - 1, 2), quantile) / ndtri(quantile)
+        student = stdtrit(max(n - 1, _FEWEST_DEGREES), quantile) / ndtri(quantile)
         features, rows = self._features[self._modelled], slice(None, None, 1 + n // _CALIBRATED_ON)
         distances = cdist(features[rows], features)
         gaps = distances.min(1, where=distances > 0, initial=np.inf)
@@ -192,11 +193,12 @@ class _GoalForecaster:
 
     def _in_units(self, mean: Floats, variance: Floats) -> Prediction:
         warp, log, values = self._model.fit.warp, self._model.log, self.values[self._modelled]
-        low, high, bounds = float(values.min()), float(values.max()), (-math.inf, math.inf)
-        if log:
-            headroom = max(math.log(high / low) / 2, _HEADROOM)
-            bounds = math.log(low) - headroom, math.log(high) + headroom
-        elif 0 <= low < _NEAR_ZERO * high:
-            bounds = _NEAR_ZERO * low, math.inf
-        width = self._widening * warp.spread * np.sqrt(variance)
-        return Prediction(warp.inverse(mean), width, log, bounds)
+        low, high = float(values.min()), float(values.max())
+        centre, width = warp.inverse(mean), self._widening * warp.spread * np.sqrt(variance)
+        if not log:
+            floor = _NEAR_ZERO * low if 0 <= low < _NEAR_ZERO * high else -math.inf
+            return Prediction(centre, width, False, floor)
+        low, high = math.log(low), math.log(high)
+        headroom = max((high - low) / 2, _HEADROOM)
+        ceiling = np.minimum(np.maximum(centre, high) + _UPPER_TAIL, high + headroom)
+        return Prediction(centre, width, True, low - headroom, ceiling)

@@ -37,9 +37,10 @@ def matern(a: Floats, b: Floats) -> tuple[Floats, Floats]:
     With r = √5 |a − b| they are (1 + r + r²/3) exp(−r) and (1 + r) exp(−r). The gradient of the
     correlation by a is −5/3 × slope × (a − b).
     """
-    squares = a @ (-10 * b.T)
-    squares += 5 * np.vecdot(a, a)[:, None]
-    squares += 5 * np.vecdot(b, b)
+    left, right = np.ones((len(a), a.shape[1] + 2)), np.full((len(b), b.shape[1] + 2), 5.0)
+    left[:, 2:], left[:, 0] = a, np.vecdot(a, a)
+    right[:, 2:], right[:, 1] = -10 * b, 5 * np.vecdot(b, b)
+    squares = left @ right.T  # 5 (|a|² + |b|² − 2 a · b), in one pass
     np.abs(squares, out=squares)  # Rounding may leave one just below 0.
     slope = np.sqrt(squares)
     decay = np.minimum(slope, _FARTHEST)
@@ -90,7 +91,10 @@ class Knots:
 
     def look_up(self, table: Floats) -> Floats:
         """Interpolate a table, or its product with a vector, and sum over the variables."""
-        return np.asarray(self._interpolation @ table)
+        if table.ndim == 2:
+            return np.asarray(self._interpolation @ table)
+        below, above = table.take(self._rows), table.take(self._rows + self._rows.shape[1])
+        return np.asarray(below.sum(1) + np.vecdot(above - below, self._share))
 
     def gradient(self, table: Floats, weights: Floats) -> Floats:
         """Return the gradient of each row of `weights * look_up(table)`, summed: (m, d)."""

@@ -19,7 +19,7 @@ _CLEARLY = 0.25
 """What logarithms must gain in log density, per measurement. Where they gain less, they predict
 the highest values worse, by overshooting, and those are usually the ones that matter."""
 _COMPARED_ON = 150
-_SAMPLES, _SAMPLED_ROWS = 4, 240
+_SAMPLES, _SAMPLED_ROWS = 4, 180
 """The most samples of the hyperparameters, and the most that samples × results may come to."""
 _FEWEST_SAMPLES = 3
 """Fewer would add more chance than they average out."""
@@ -129,7 +129,9 @@ class Outcome:
         """Whether the last model is badly wrong about any of these new results."""
         if self._last is None or len(values) == 0:
             return False
-        mean, variance = self._last.fit.measurement(features)
+        posterior = self._last.fit.members[0]
+        mean, variance = posterior.moments(self._last.fit.inputs(features))
+        variance += posterior.noise
         errors = np.abs(self._last.standardise(values) - mean)
         return bool((errors > np.maximum(_SURPRISING * variance**0.5, MATERIAL)).any())
 

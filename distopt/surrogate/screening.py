@@ -56,7 +56,12 @@ class _Trial:
     surprise: Floats
     """The error in standard deviations, positive for a value above what was expected."""
     material: Bools
-    slipped: Bools
+    undone: Floats
+    """The size of the surprise that is left when the most fitting slip is undone."""
+
+    @property
+    def slipped(self) -> Bools:
+        return self.undone < _UNSURPRISING
 
 
 def screen(prior: Prior, features: Floats, values: Floats) -> list[Verdict]:
@@ -81,7 +86,8 @@ def screen(prior: Prior, features: Floats, values: Floats) -> list[Verdict]:
         if (doubtful == aside).all():
             break
     rows = np.flatnonzero(doubtful).tolist()
-    return [Verdict(row, float(trial.expected[row]), bool(trial.slipped[row])) for row in rows]
+    slipped = trial.undone < 2 * _UNSURPRISING  # Once convicted, a rough match is telling enough.
+    return [Verdict(row, float(trial.expected[row]), bool(slipped[row])) for row in rows]
 
 
 def _greatest(sizes: Floats, eligible: Bools, most: int) -> Bools:
@@ -120,7 +126,7 @@ class _Judge:
             expected,
             sign * (z - mean) / sd,
             np.abs(self._values - expected) > MATERIAL * trusted.std(),
-            np.abs(undone - mean[:, None]).min(1) < _UNSURPRISING * sd,
+            np.abs(undone - mean[:, None]).min(1) / sd,
         )
 
 
