@@ -5,6 +5,7 @@ import tracemalloc
 import numpy as np
 import pytest
 from campaigning import DUCTILE, STRONGEST, Lab, design_of, read_csv, samples, write_csv
+from scipy.linalg import lapack
 
 from distopt import Choice, InputError, Mixture, Range, Space, Study, optimize
 
@@ -105,25 +106,23 @@ def test_a_near_miss_is_kept_as_measured_and_a_percentage_is_named(tmp_path):
 def test_a_strength_without_an_elongation_is_kept(tmp_path):
     rows = samples()
     odd = {"Fe": 80, "Co": 0, "Ni": 20, "T": 700, "quench": "air"}
-    lab = Lab(tmp_path, [*rows, odd | {"YS": 2000, "El": ""}], goals=STRONGEST + DUCTILE)
+    lab = Lab(tmp_path, [*rows, *[odd | {"YS": 2000, "El": ""}] * 2], goals=STRONGEST + DUCTILE)
     study = lab.record().study()
     assert study.results[-1].outcomes["YS"] == 2000
     assert study.predict([odd])["YS"].mean[0] > max(row["YS"] for row in rows)
 
 
 def test_a_failed_fit_loses_no_round_and_is_recorded(monkeypatch):
-    import torch
-
     study = Study(LINE, {"name": "auto", "refit_growth": 0}, initial=5)
-    factorise = torch.linalg.cholesky_ex
-    failures = iter(range(3))
+    factorise = lapack.dpotrf
+    failures = iter(range(5))  # one for each amount of jitter
 
     def failing(matrix, **options):
         factor, failed = factorise(matrix, **options)
         broken = len(study.results) == 29 and next(failures, None) is not None
         return factor, failed + broken
 
-    monkeypatch.setattr(torch.linalg, "cholesky_ex", failing)
+    monkeypatch.setattr(lapack, "dpotrf", failing)
     given = study.ask(27)
     study.tell(given, map(bowl, given))
     rounds = list(study.rounds(lambda designs: list(map(bowl, designs)), budget=32))

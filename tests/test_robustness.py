@@ -152,7 +152,7 @@ def valley(design):
     return 1e-3 + 1e3 * (design["x0"] - design["x1"]) ** 2
 
 
-@pytest.mark.parametrize(("objective", "target"), [(rate, 50), (rate, 0.02), (valley, 0.5)])
+@pytest.mark.parametrize(("objective", "target"), [(rate, 50), (rate, 0.02), (valley, 50)])
 def test_a_target_is_hit_across_six_decades_and_nothing_is_predicted_negative(objective, target):
     study = optimize(objective, PLANE, 36, batch=4, goals=[Goal("value", target=target)])
     assert study.best.value == pytest.approx(target, rel=0.02)

@@ -9,6 +9,8 @@ from distopt.arrays import Floats, Ints
 from distopt.surrogate.evidence import factorise
 from distopt.surrogate.kernel import Inputs, Kernel, Points
 
+_ROWS = 128
+"""Of the covariance matrix made at once, which bounds the memory of its intermediate terms."""
 _EXACT = 1e-6
 _LEAST_VARIANCE = 1e-12
 
@@ -22,7 +24,11 @@ class Posterior:
     def __init__(self, kernel: Kernel, inputs: Inputs, z: Floats) -> None:
         self.kernel, self.noise = kernel, kernel.noise
         self._points, self._table = kernel.points(inputs), self._table_of(inputs)
-        self._whitener = _inverse_factor(self._cross(inputs, self._points), self.noise)
+        matrix = inputs.knots.look_up(self._table) if inputs.knots else np.zeros((len(z), len(z)))
+        for start in range(0, len(z), _ROWS):
+            part = Points(*(each[start : start + _ROWS] for each in self._points))
+            matrix[start : start + _ROWS] += kernel.covariance(part, self._points)
+        self._whitener = _inverse_factor(matrix, self.noise)
         self._weigh(z)
 
     def _weigh(self, z: Floats) -> None:
