@@ -114,6 +114,14 @@ def test_honest_results_are_rarely_named():
     assert alarms <= 1
 
 
+def test_far_off_results_are_not_named_for_differing_from_a_tight_cluster():
+    rng = np.random.default_rng(0)
+    x = np.vstack([rng.random((15, 4)), 0.5 + 0.02 * rng.standard_normal((85, 4))])
+    u = 8 * x - 3
+    y = (100 * (u[:, 1:] - u[:, :-1] ** 2) ** 2 + (1 - u[:, :-1]) ** 2).sum(1)
+    assert named(Function(cube(4), "minimize", None).study(x, y)) == []
+
+
 def test_the_best_of_a_converged_search_is_not_named():
     assert named(optimize(lambda d: (d["x0"] - 0.3) ** 2 + abs(d["x1"] - 0.6), PLANE, 50)) == []
 

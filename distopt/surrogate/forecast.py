@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.spatial.distance import cdist
 from scipy.special import ndtr, ndtri, stdtrit
 
 from distopt.arrays import Floats, Ints
@@ -16,13 +15,12 @@ from distopt.surrogate.options import SurrogateOptions
 from distopt.surrogate.outcome import Model, Outcome
 from distopt.surrogate.prior import Prior
 from distopt.surrogate.regression import spread_evenly
-from distopt.surrogate.screening import Verdict, screen
+from distopt.surrogate.screening import Verdict, isolation, screen, weighted_quantile
 from distopt.threads import single_threaded
 
 _EFFORT = 2
 _LEVEL = 0.9
 """The coverage at which intervals are calibrated."""
-_CALIBRATED_ON = 500
 _BY_CHANCE = 1.5
 """Over the root of their number: how far held-out errors may be off, in logarithms, by chance."""
 _NARROWEST = 0.2
@@ -168,14 +166,10 @@ class _GoalForecaster:
         """
         n, quantile = len(self._modelled), 0.5 + _LEVEL / 2
         student = stdtrit(max(n - 1, _FEWEST_DEGREES), quantile) / ndtri(quantile)
-        features, rows = self._features[self._modelled], slice(None, None, 1 + n // _CALIBRATED_ON)
-        distances = cdist(features[rows], features)
-        gaps = distances.min(1, where=distances > 0, initial=np.inf)
-        if np.isinf(gaps).any() or np.ptp(self.values[self._modelled]) == 0:
+        if np.ptp(self.values[self._modelled]) == 0:
             return float(student)
-        errors, variances = self._errors[:, rows]
-        surprises = np.abs(errors) / variances**0.5
-        found = np.quantile(surprises, _LEVEL, weights=gaps, method="inverted_cdf")
+        (errors, variances), gaps = self._errors, isolation(self._features[self._modelled])
+        found = weighted_quantile(np.abs(errors) / variances**0.5, _LEVEL, gaps)
         off = math.log(max(found / ndtri(quantile), _NARROWEST))
         chance = _BY_CHANCE * np.linalg.norm(gaps) / gaps.sum()
         return float(student * math.exp(off - np.clip(off, -chance, chance)))

@@ -23,11 +23,14 @@ _SLIPS = np.array([-1, 10, 100, 1000, 1e6, 0.1, 0.01, 0.001, 1e-6])
 
 # Surprises, in standard deviations of a prediction from the other results:
 _DOUBTFUL = 2.2
-_SLIPPED = 4.5
-"""It convicts a value that would be no surprise once a slip is undone."""
+_SLIPPED, _MAYBE_SLIPPED = 4.5, 7.0
+"""They convict a value that would be no surprise once a slip is undone: the first if the
+prediction is sharp, the second if many values would fit it."""
 _WILD = 10.0
 """It convicts any value."""
 _UNSURPRISING = 3.0
+_SHARP = 9 / 11
+"""Half the width over the middle, for a range whose ends are a factor of ten apart."""
 
 MATERIAL = 0.5
 """An error smaller than this many standard deviations of the results steers nothing."""
@@ -36,6 +39,8 @@ _EXTREME = 3.0
 _NEIGHBOURS, _ECHO = 3, 0.1
 """A result is confirmed if one of its nearest neighbours shows this share of its surprise."""
 _ROUNDS = 3
+_FEW = 4.5
+"""With so many judges, a surprise counts half."""
 
 
 @dataclass(frozen=True)
@@ -55,9 +60,13 @@ class _Trial:
     expected: Floats
     surprise: Floats
     """The error in standard deviations, positive for a value above what was expected."""
+    leniency: float
+    """The factor by which those standard deviations were widened, for heavy tails or few rows."""
     material: Bools
     undone: Floats
     """The size of the surprise that is left when the most fitting slip is undone."""
+    sharp: Bools
+    """Whether the prediction fixes the sign and the power of ten, so that a slip can be told."""
 
     @property
     def slipped(self) -> Bools:
@@ -69,13 +78,18 @@ def screen(prior: Prior, features: Floats, values: Floats) -> list[Verdict]:
     if len(values) < FEWEST or np.ptp(values) == 0:
         return []
     values = values.clip(-LARGEST, LARGEST)
-    most = max(min(3, len(values) // 5), len(values) // 10)
-    judge = _Judge(prior, features, values)
-    distance = np.abs(values - np.median(values))
-    aside = _greatest(distance, distance > _EXTREME * np.quantile(distance, 0.75), most)
+    # A search leaves tight clusters of like values, which would make every other one look odd.
+    weights = isolation(features)
+    count = int(weights.sum() ** 2 / (weights**2).sum())
+    most = max(min(3, len(values) // 5), count // 10)
+    judge = _Judge(prior, features, values, weights)
+    distance = np.abs(values - weighted_quantile(values, 0.5, weights))
+    aside = _greatest(
+        distance, distance > _EXTREME * weighted_quantile(distance, 0.75, weights), most
+    )
     if (trial := judge.hear(aside)) is None:
         return []
-    size = np.abs(trial.surprise)
+    size = np.abs(trial.surprise) * trial.leniency  # The tails may be the doubtful results' own.
     doubtful = _greatest(size, trial.material & (size > _DOUBTFUL), most)
     for _ in range(_ROUNDS):
         if not doubtful.any():
@@ -90,6 +104,19 @@ def screen(prior: Prior, features: Floats, values: Floats) -> list[Verdict]:
     return [Verdict(row, float(trial.expected[row]), bool(slipped[row])) for row in rows]
 
 
+def isolation(features: Floats) -> Floats:
+    """Return a weight for each design: its distance from the nearest other, of at most 1,000."""
+    others = np.unique(features[:: 1 + len(features) // _MOST_JUDGES], axis=0)
+    if len(others) < 2:
+        return np.ones(len(features))
+    parts = (cdist(part, others) for part in np.array_split(features, 1 + len(features) // 1000))
+    return np.concatenate([each.min(1, where=each > 0, initial=np.inf) for each in parts])
+
+
+def weighted_quantile(values: Floats, share: float, weights: Floats) -> float:
+    return float(np.quantile(values, share, weights=weights, method="inverted_cdf"))
+
+
 def _greatest(sizes: Floats, eligible: Bools, most: int) -> Bools:
     chosen = np.zeros(len(sizes), bool)
     chosen[np.argsort(-sizes * eligible, kind="stable")[:most]] = True
@@ -97,8 +124,8 @@ def _greatest(sizes: Floats, eligible: Bools, most: int) -> Bools:
 
 
 class _Judge:
-    def __init__(self, prior: Prior, features: Floats, values: Floats) -> None:
-        self._features, self._values = features, values
+    def __init__(self, prior: Prior, features: Floats, values: Floats, weights: Floats) -> None:
+        self._features, self._values, self._weights = features, values, weights
         self._regressions = {sign: Regression(prior, True, from_zero=True) for sign in (1, -1)}
 
     def hear(self, aside: Bools) -> _Trial | None:
@@ -112,26 +139,35 @@ class _Judge:
         few, rows = (kept[spread_evenly(values[kept], n)] for n in (_TUNED_ON, _MOST_JUDGES))
         regression.tune(self._features[few], values[few])
         fit = regression.condition(self._features[rows], values[rows])
-        z, others = fit.warp(values), np.setdiff1d(np.arange(len(values)), rows)
+        z, others = (
+            fit.warp.with_log_tail(values, values[kept].max()),
+            np.setdiff1d(np.arange(len(values)), rows),
+        )
         mean, variance = np.empty((2, len(values)))
         errors, variance[rows] = fit.held_out(np.arange(len(rows)))
         mean[rows] = z[rows] - errors
         mean[others], variance[others] = fit.measurement(self._features[others])
         # Few results say little about their own spread, and real ones have heavy tails.
-        tail = np.quantile(np.abs(errors) / variance[rows] ** 0.5, 0.98) / 2
-        sd = variance**0.5 * max(1.0, tail) * (1 + 20 / len(rows) ** 2)
+        tail = (
+            weighted_quantile(np.abs(errors) / variance[rows] ** 0.5, 0.95, self._weights[rows]) / 2
+        )
+        leniency = max(1.0, tail) * (1 + _FEW**2 / len(rows) ** 2)
+        sd = leniency * variance**0.5
         undone = fit.warp(values[:, None] / _SLIPS)
         expected = sign * fit.warp.inverse(mean)
+        low, high = (fit.warp.inverse(mean + side * _UNSURPRISING * sd) for side in (-1, 1))
         return _Trial(
             expected,
             sign * (z - mean) / sd,
+            leniency,
             np.abs(self._values - expected) > MATERIAL * trusted.std(),
             np.abs(undone - mean[:, None]).min(1) / sd,
+            high - low < _SHARP * np.abs(high + low),
         )
 
 
 def _convicted(trial: _Trial, aside: Bools, features: Floats) -> Bools:
-    needed = np.where(trial.slipped, _SLIPPED, _WILD)
+    needed = np.where(trial.slipped, np.where(trial.sharp, _SLIPPED, _MAYBE_SLIPPED), _WILD)
     convicted = aside & trial.material & (np.abs(trial.surprise) > needed)
     for row in np.flatnonzero(convicted).tolist():
         convicted[row] = not _is_confirmed(trial, row, features)
