@@ -152,6 +152,18 @@ def test_no_prediction_is_absurd(powers, positive):
     np.testing.assert_allclose(sum(chances), 1)
 
 
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("goal", [Goal("value", "maximize"), Goal("value", target=0.5)])
+@pytest.mark.parametrize("steepness", [30, 3000])
+def test_results_over_hundreds_of_decades_overflow_nothing(goal, steepness):
+    x = np.random.default_rng(0).random((20, 2))
+    study = Study(PLANE, goals=[goal])
+    study.tell(PLANE.decode(x), 1e-200 * np.exp(-steepness * (x[:, 0] - 0.5) ** 2))
+    prediction = study.predict(study.ask(2))["value"]
+    assert study.diagnostics.fallback is None
+    assert np.isfinite([prediction.mean, prediction.sd]).all()
+
+
 def rate(design):
     return 10 ** (4 * design["x0"] + 2 * design["x1"] ** 2 - 3)
 

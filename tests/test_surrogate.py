@@ -154,7 +154,11 @@ def test_the_gradient_of_log_ei_is_right_and_a_belief_can_travel(kernel, goals):
         SurrogateOptions(kernel=kernel), Goals(GOALS[goals]), SPACE.coding, 0, True
     )
     belief = surrogate.fit(case.x, y, case.new[:2])
-    scores, gradient = pickle.loads(pickle.dumps(belief)).log_ei_gradient(case.new[2:])
+    buffers = []  # Ray hands arrays over as read-only buffers.
+    sent = pickle.dumps(belief, protocol=5, buffer_callback=buffers.append)
+    arrived = pickle.loads(sent, buffers=[bytes(each.raw()) for each in buffers])
+    scores, gradient = arrived.log_ei_gradient(case.new[2:])
+    assert arrived.with_pending(case.new[2:3]).log_ei(case.new[2:3]) < scores[0]
     np.testing.assert_allclose(scores, belief.log_ei(case.new[2:]))
     step = 1e-6 * np.random.default_rng(0).standard_normal(gradient.shape)
     change = belief.log_ei(case.new[2:] + step) - belief.log_ei(case.new[2:] - step)

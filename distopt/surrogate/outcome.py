@@ -11,7 +11,7 @@ from distopt.surrogate.options import SurrogateOptions
 from distopt.surrogate.prior import Prior
 from distopt.surrogate.regression import Fit, Regression, spread_evenly
 from distopt.surrogate.screening import FEWEST, MATERIAL, Verdict, screen
-from distopt.surrogate.warp import LARGEST
+from distopt.surrogate.warp import LARGEST, Warp
 
 _SURPRISING = 4.0
 """A new result that misses its prediction by so many standard deviations prompts a refit."""
@@ -38,7 +38,7 @@ class Model:
 
     def standardise(self, values: Floats) -> Floats:
         """Carry values in the user's units to the scale of the fit."""
-        return self.fit.warp(_signed(values, self.sign, self.log))
+        return self.fit.warp(_signed(values, self.sign, self.log)).clip(-LARGEST, LARGEST)
 
     def in_units(self, z: Floats) -> Floats:
         values = self.sign * self.fit.warp.inverse(z)
@@ -79,11 +79,8 @@ class Outcome:
         """`effort` multiplies the number of samples of the hyperparameters."""
         self._options, self._seed, self._sign = options, seed, sign
         self._may_log, self._screens, self._effort = may_log, screens, effort
-        self._prior, self._judging_prior = (
-            Prior(options.kernel, coding),
-            Prior("structured", coding),
-        )
-        self._regression = Regression(self._prior, options.warp)
+        self._judging_prior = Prior("structured", coding)
+        self._regression = Regression(Prior(options.kernel, coding), options.warp)
         self._keys: set[bytes] = set()
         self._seen = 0
         self._suspects: dict[bytes, Verdict] = {}
@@ -164,7 +161,7 @@ def _prefers_logs(prior: Prior, features: Floats, values: Floats) -> bool:
         return False
     rows = spread_evenly(values, _COMPARED_ON)
     handicap = logs[rows].mean() + _CLEARLY
-    if np.log(values[rows].std() / logs[rows].std()) <= handicap:
+    if np.log(Warp.of(values[rows]).spread / logs[rows].std()) <= handicap:
         return False  # The histogram alone must favour logarithms before two fits are paid for.
     plain, logarithmic = (
         Regression(prior, warps=False).tune(features[rows], each[rows]) for each in (values, logs)

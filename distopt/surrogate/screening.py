@@ -139,18 +139,15 @@ class _Judge:
         few, rows = (kept[spread_evenly(values[kept], n)] for n in (_TUNED_ON, _MOST_JUDGES))
         regression.tune(self._features[few], values[few])
         fit = regression.condition(self._features[rows], values[rows])
-        z, others = (
-            fit.warp.with_log_tail(values, values[kept].max()),
-            np.setdiff1d(np.arange(len(values)), rows),
-        )
+        z = fit.warp.with_log_tail(values, values[kept].max())
+        others = np.setdiff1d(np.arange(len(values)), rows)
         mean, variance = np.empty((2, len(values)))
         errors, variance[rows] = fit.held_out(np.arange(len(rows)))
         mean[rows] = z[rows] - errors
         mean[others], variance[others] = fit.measurement(self._features[others])
         # Few results say little about their own spread, and real ones have heavy tails.
-        tail = (
-            weighted_quantile(np.abs(errors) / variance[rows] ** 0.5, 0.95, self._weights[rows]) / 2
-        )
+        sizes = np.abs(errors) / variance[rows] ** 0.5
+        tail = weighted_quantile(sizes, 0.95, self._weights[rows]) / 2  # about 1 for a normal
         leniency = max(1.0, tail) * (1 + _FEW**2 / len(rows) ** 2)
         sd = leniency * variance**0.5
         undone = fit.warp(values[:, None] / _SLIPS)

@@ -10,6 +10,8 @@ from distopt.arrays import Floats
 LARGEST = 1e50
 """Larger values, which stand for "very bad", would overflow when raised to a power."""
 _OFFSET = 0.1
+_FINEST = 1e-30
+"""The least share of the values' range that is resolved, so that no power of a ratio overflows."""
 _LARGEST_EXPONENT = 200.0
 
 
@@ -35,8 +37,10 @@ class Warp:
         With `from_zero`, positive values that come closer to 0 than that have their origin there.
         """
         low = float(values.min())
-        unit = float(np.median(values - low) or np.ptp(values) or _OFFSET * abs(low) or 1.0)
-        least = min(_OFFSET, low / unit) if from_zero and low > 0 else _OFFSET
+        span = float(np.ptp(values))
+        unit = float(np.median(values - low)) or span or _OFFSET * abs(low) or 1.0
+        unit = max(unit, _FINEST * span)
+        least = min(_OFFSET, max(low / unit, _FINEST)) if from_zero and low > 0 else _OFFSET
         return cls(low - least * unit, unit, least).bent(values, 1.0)
 
     def bent(self, values: Floats, power: float) -> "Warp":
