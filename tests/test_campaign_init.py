@@ -1,6 +1,8 @@
 """Drafting a campaign file from a table."""
 
+import shlex
 import tomllib
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -59,13 +61,29 @@ def test_guesses_can_be_overruled():
 def test_columns_of_scattered_settings_are_all_kept():
     rows = [dict(zip("abcy", row, strict=True)) for row in np.random.default_rng(0).random((30, 4))]
     assert names(drafted(rows, "--minimize", "y")[0]) == ["a", "b", "c"]
+    series = [dict(zip(["x1", "x2", "x3", "y"], row.values(), strict=True)) for row in rows]
+    assert "Unsure" not in drafted(series, "--minimize", "y")[1]
 
 
-def test_a_zero_for_a_skipped_step_is_not_suggested():
-    steps = [(0, 0), (900, 1), (950, 2), (1000, 3), (1050, 1), (0, 0), (1100, 4)]
+def test_a_step_is_skipped_whole_or_made_as_in_the_table(tmp_path):
+    steps = [(0, 0), (900, 1), (950, 2), (1000, 4), (1100, 1), (0, 0), (1100, 4)]
     rows = [{"anneal": t, "hours": h, "y": t + h} for t, h in steps]
-    draft, _ = drafted(rows, "--maximize", "y")
-    assert [(each["low"], each["high"]) for each in draft["variables"]] == [(900, 1100), (1, 4)]
+    drafted(rows, "--maximize", "y")
+    file = tmp_path / "campaign.toml"
+    space = Campaign.load(file).space
+    possible = {
+        (d["anneal"], d["hours"])
+        for d in space.decode(space.values(space.sample(np.random.default_rng(0), 500)))
+    }
+    assert possible == {(0, 0), *product(range(900, 1101, 50), range(1, 5))}
+    file.write_text('candidates = "past.csv"\n' + file.read_text())
+    assert Campaign.load(file).space.dropped == {}
+
+
+def test_a_whole_grid_with_a_skipped_step_gets_levels_between():
+    rows = columns(anneal=[0, 500, 550, 600], y=noise())
+    levels = drafted(rows, "--maximize", "y")[0]["variables"][0]["levels"]
+    assert levels == [0, 500, 525, 550, 575, 600]
 
 
 def test_a_table_that_holds_a_whole_grid_gets_finer_steps():
@@ -208,6 +226,44 @@ def test_a_doubt_stands_first_with_the_flag_that_settles_it():
     assert second.endswith('--variable "d50"')
     draft, printed = drafted(rows, "--maximize", "y", "--variable", "d50")
     assert ("Unsure" in printed, names(draft)) == (False, ["T", "gas", "d50"])
+
+
+def test_of_two_equivalent_columns_the_plainer_is_the_variable():
+    made = columns(v=[600, 800, 1000], gas=["Ar", "N2"], y=noise())
+    rows = [{"q": round(np.log10(row["v"]), 3)} | row for row in made]
+    draft, printed = drafted(rows, "--maximize", "y")
+    assert (names(draft), "Unsure" in printed) == (["v", "gas"], False)
+
+
+def test_places_settle_nothing_where_the_settings_stand_apart():
+    rows = columns(
+        a=noise(seed=5), b=lambda made: 2 * made["a"], T=[1, 2, 3], y=noise(), gas=["Ar", "N2"]
+    )
+    draft, printed = drafted(rows, "--maximize", "y")
+    assert (names(draft), "Unsure of a. Taken" in printed) == (["a", "T", "gas"], True)
+    (flags,) = (line.split("flag: ")[1] for line in printed.splitlines() if "--variable" in line)
+    assert names(drafted(rows, "--maximize", "y", *shlex.split(flags))[0]) == ["b", "T", "gas"]
+
+
+@pytest.mark.parametrize(
+    ("values", "used", "start"),
+    [
+        (20240301 + np.arange(24) // 2, False, "Variable"),
+        (45300 + np.arange(24) // 4, False, "Unsure of q"),
+        (1 + np.arange(24) // 4, True, "Unsure of q"),
+        (np.where(noise() > 50, "pass", "fail"), False, "Unsure of q"),
+        (np.full(24, "#REF!"), False, "Unsure of q. Left out, as its formulas"),
+    ],
+)
+def test_days_verdicts_and_errors_are_known_by_their_values(values, used, start):
+    rows = columns(q=lambda _: values, T=[700, 800, 900], gas=["Ar", "N2"], y=lambda _: noise())
+    draft, printed = drafted(rows, "--maximize", "y")
+    assert ("q" in names(draft), printed[: len(start)]) == (used, start)
+
+
+def test_long_irregular_numbers_are_codes():
+    draft, _ = drafted(columns(q=[2024, 6061, 7075], r=[1100, 2500], y=noise()), "--maximize", "y")
+    assert [each.get("levels") for each in draft["variables"]] == [[2024, 6061, 7075], None]
 
 
 def steels(**ranges):

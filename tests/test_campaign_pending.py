@@ -182,3 +182,13 @@ def test_closeness_follows_each_components_own_range(tmp_path):
     for shift, pending in ((0.015, ["S1"]), (0.002, [])):
         lab.add(steel | {"Nb": steel["Nb"] + shift, "Fe": steel["Fe"] - shift, "YS": 2})
         assert lab.pending() == pending
+
+
+def test_a_number_near_a_level_answers_it_and_another_level_does_not(tmp_path):
+    choice = '[[variables]]\ntype = "choice"\nname = "T"\nlevels = [0, 920, 930]\n'
+    lab = Lab(tmp_path, [{"T": 0, "YS": 1}, {"T": 930, "YS": 2}], variables=choice)
+    assert lab.suggest(1)[0]["T"] == "920"
+    lab.add({"suggestion": "S1", "T": 930, "YS": 3})
+    assert lab.pending() == ["S1"]
+    lab.add({"T": 922, "YS": 3})
+    assert lab.pending() == []

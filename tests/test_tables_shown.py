@@ -174,6 +174,8 @@ def test_not_detected_needs_its_meaning(text):
 def test_another_code_page_is_noted_and_can_be_named(text):
     content = "Температура,y\n1,2\n"
     assert "--encoding" in text(content, "cp1251").notes[0]
+    with pytest.raises(InputError, match=r"no column.*--encoding"):
+        text(content, "cp1251").numbers("Температура")
     assert text(content, "cp1251", encoding="cp1251").names == ["Температура", "y"]
     with pytest.raises(InputError, match="cannot be read as latin-99"):
         text(content, encoding="latin-99")
@@ -189,6 +191,10 @@ def test_another_code_page_is_noted_and_can_be_named(text):
         "Min,700,1,410\nMax,1000,4,520\nn,5,5,5\n",
         "Mean ± SD,820 ± 130,2.4 ± 1.5,459 ± 43\nCV,16,63,9\n",
         "\nKeskiarvo,820,2.4,459\n",
+        "Gemiddelde,820,2.4,459\nLaagste,700,1,410\n",
+        "Promedio,,,459\n",
+        ",820,2.4,459\n,130.4,1.52,43.1\n",
+        "Mean ± SD,820 ± 130,2.4 ± 1.5,459 ± 43\n",
         "\n,820,2.4,459\n,130.4,1.52,43.1\n",
         "\nMean,750,2,430\nStd. dev.,50,1,20\n",
     ],
@@ -197,6 +203,56 @@ def test_summaries_are_skipped_and_named(closing, text):
     table = text(SAMPLES + closing)
     assert table.numbers("y").tolist() == YS
     assert table.notes[0].startswith(f"Skipped {len(closing.strip().splitlines())} row")
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        SAMPLES.replace("y\n", "y\nAverage,820,2.4,459\nStd,130,1.5,43\n"),
+        SAMPLES.replace("A5,700,4,430", "Snitt,850,2,466.25\nAvvik,129,1.4,46.1\nA5,700,4,430"),
+        SAMPLES.replace("A3,", "Mean of week 1,750,1.5,432.5\nA3,"),
+        re.sub(r"(?m)^\w+,", "", SAMPLES) + "\n820,2.4,459\n130.4,1.52,43.1\n",
+    ],
+)
+def test_summaries_are_found_wherever_they_stand(content, text):
+    assert text(content).numbers("y").tolist() == YS
+
+
+def test_the_centre_of_a_design_is_no_mean(text):
+    assert len(text("run,a,b,y\n1,10,1,20\n2,30,1,40\n3,10,3,30\n4,30,3,50\n5,20,2,35\n")) == 5
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "Operator,AB\nInstrument,GC,serial,4411\n\n" + SAMPLES,
+        "Goal,y,in,MPa\n" + SAMPLES,
+        "# units: none, K, h, MPa\n" + SAMPLES,
+        SAMPLES.replace("id,T,t,y", "id,T,450,y"),
+        SAMPLES.replace(",", "|"),
+    ],
+)
+def test_one_wanted_column_shows_where_the_header_is(content, text):
+    assert text(content, expect=["y"]).numbers("y").tolist() == YS
+
+
+def test_a_table_on_its_side_is_not_read_as_one(text):
+    with pytest.raises(InputError, match="no column 'y'"):
+        text("id,a,b,c\nT,700,800,900\ny,1,2,3\nz,4,5,6\n", expect=["y"]).numbers("y")
+
+
+def test_a_unit_may_stand_in_the_cells_if_most_have_it(text):
+    table = text("T,t,mould\n60 °C,30 min,3 A\n80°C,2,4 A\n90,4,13 X\n")
+    assert (table.numbers("T").tolist(), table.is_numeric("mould")) == ([60, 80, 90], False)
+    with pytest.raises(InputError, match="'30 min' is not a number"):
+        table.numbers("t")
+    with pytest.raises(InputError, match="among percentages"):
+        text("a,y\n1,31 %\n2,25 %\n3,0.28\n").numbers("y")
+
+
+def test_a_ditto_mark_is_no_level(text):
+    with pytest.raises(InputError, match=r"row 3, column 'gas'.*the cell above"):
+        text('gas,y\nAr,1\n"""",2\n').labels("gas")
 
 
 def test_summaries_between_samples_are_skipped(text):

@@ -7,12 +7,14 @@ import numpy as np
 
 from distopt.arrays import Floats
 from distopt.problems.designs import SUM_TOLERANCE
-from distopt.space import Choice, Mixture, Range
+from distopt.space import Choice, Constraint, Mixture, Range
 
 TOTALS = (100, 1)
 MOST_COMPONENTS = 100
 MOST_STEPS = 100
 """Of a range on a step of its own, where only most values lie on it. Ten times that for all."""
+MOST_ADDED = 25
+"""Of the levels that are added between the values of a step that can be skipped."""
 FEW = 100
 """Fewer samples lie on a coarse step by habit, not because they must."""
 STEPS_A_COMPONENT = 10
@@ -81,7 +83,9 @@ def propose_number(name: str, values: Floats) -> Range | Choice:
 
 def _bounds(low: float, high: float, origin: float, step: float) -> tuple[float, float]:
     """Return a range's bounds. Its steps count from the lower, so only that must lie on one."""
-    return _around(low, high, origin, step)[0], _around(low, high, origin, step / 100)[1]
+    return min(_around(low, high, origin, step)[0], tidy(low)), _around(
+        low, high, origin, step / 100
+    )[1]
 
 
 def _around(low: float, high: float, origin: float, step: float) -> tuple[float, float]:
@@ -107,6 +111,34 @@ def zero_means_skipped(values: Floats, unit: str) -> bool:
     if unit == "K" and levels[1] > 273:
         return True
     return bool(len(levels) > 3 and levels[1] > 3 * np.diff(levels[1:]).max())
+
+
+def propose_skippable(name: str, values: Floats) -> Choice:
+    """Offer 0, the values seen and the steps between them, but nothing between 0 and the least."""
+    levels = np.unique(values)
+    span = propose_number(name, values[values != 0])
+    if isinstance(span, Range) and span.step and not span.log:
+        steps = np.arange(span.low, span.high, span.step)
+        levels = np.append(levels, steps[steps > levels[1]][:: 1 + len(steps) // MOST_ADDED])
+    return Choice(name, sorted(set(map(tidy, levels.tolist()))))
+
+
+def with_midpoints(choice: Choice) -> Choice:
+    """Add a level between each two of a step that can be skipped. Whole numbers stay whole."""
+    made = np.array(choice.levels[1:])
+    between = (made[1:] + made[:-1]) / 2
+    if all(isinstance(level, int) for level in choice.levels):
+        between = between[between % 1 == 0]
+    return Choice(choice.name, sorted([*choice.levels, *map(tidy, between.tolist())]))
+
+
+def skipped_together(choices: Sequence[Choice]) -> list[Constraint]:
+    """Return constraints under which the settings of one step are all 0, or none is."""
+    return [
+        Constraint({a.name: 1, b.name: -10 * round_step(max(a.levels) / b.levels[1])}, at_most=0)
+        for other in choices[1:]
+        for a, b in ((choices[0], other), (other, choices[0]))
+    ]
 
 
 def find_mixture(

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
+import numpy as np
+
 from distopt.campaign import relations
 from distopt.campaign.columns import RESULTS, Column
 from distopt.tables import fold
@@ -14,7 +16,11 @@ class Clues:
     """Tables tend to keep their results together, at one end, and their settings at the other."""
 
     def __init__(
-        self, goals: Sequence[Column], columns: Sequence[Column], components: Sequence[Column]
+        self,
+        goals: Sequence[Column],
+        columns: Sequence[Column],
+        components: Sequence[Column],
+        labels: Sequence[Column],
     ) -> None:
         self._goals = goals
         elements = [c for c in columns if c.is_element]
@@ -32,10 +38,19 @@ class Clues:
         self._apart = not any(c in self._amounts or c.names_a_setting for c in self.beyond)
         self._near = sorted((c for c in everything if c not in self.beyond), key=self.place)
         self._chosen = sorted((c for c in chosen if c not in self.beyond), key=self.place)
+        span = [c.position for c in everything if c in chosen or c.names_a_setting] or [0]
+        foreign = [*goals, *labels, *(c for c in columns if c.says(RESULTS) and not c.is_planned)]
+        self.orderly = not any(min(span) < c.position < max(span) for c in foreign)
+        """Whether the settings stand together. If not, a column's place proves nothing."""
 
     def place(self, column: Column) -> int:
         """Return a position that rises from the settings' end of the table."""
         return self._sign * column.position
+
+    def can_settle(self, column: Column) -> bool:
+        """Say whether the clues can be trusted. Scattered values need a name or a place."""
+        named = column.says(RESULTS) or column.names_a_setting or column in self._amounts
+        return self.orderly or named or column.is_planned
 
     def about(self, column: Column) -> Iterator[tuple[int, str]]:
         """Yield each clue's weight, above 0 for a result and below for a setting, and its words."""
@@ -47,8 +62,13 @@ class Clues:
             yield 2, "it stands among the results"
         if column.numbers is None:
             yield -1 if column in self.beyond else -2, "its values repeat"
+            if any(relations.grades(column, goal) for goal in self._goals):
+                yield 3, "it grades a goal"
         elif column.is_planned:
             yield -3, "its values repeat or lie on a step"
+            if column.counts_up:
+                far = column.values[0] > 10 * np.ptp(column.values)  # as dates are from 0
+                yield 4 if far else 2, "it counts up down the table, as a day or a batch does"
         elif column not in self._amounts:
             yield from self._about_scattered(column)
 
@@ -66,12 +86,22 @@ class Clues:
         earlier = [
             c for c in (chosen if inner else self._near) if self.place(c) < self.place(column)
         ]
+        if column not in self.beyond and self._is_numbered_like_others(column):
+            yield -2, "it is numbered like the settings"
+        elif not chosen and self._near[:1] == [column]:
+            yield -2, "it stands first"
         if earlier and not column.gaps and not column.unreadable:
             depends = relations.dependence(column, relations.terms_of(earlier[-PREDICTORS:]))
             if depends:
                 yield 2, "the settings predict it"
             elif depends is not None and column not in self.beyond and not column.says(RESULTS):
                 yield -2, "it varies freely of the other settings"
+
+    def _is_numbered_like_others(self, column: Column) -> bool:
+        """Say whether it is one of a series, such as x1, x2, x3, that starts the settings."""
+        stems = {c.name.rstrip("0123456789") for c in (column, *self._near[:2])}
+        goals = {goal.name.rstrip("0123456789") for goal in self._goals}
+        return len(stems) == 1 and stems.isdisjoint(goals)
 
 
 def _is_named_like(column: Column, goal: Column) -> bool:

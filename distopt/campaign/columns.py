@@ -22,11 +22,14 @@ TAGS = _words("""id no nr num number index idx name label code key uid #""")
 BOOKKEEPING = _words("""sample specimen suggestion batch lot run trial experiment exp entry
     replicate rep repeat row order sequence iteration round seed plate well vial date timestamp day
     month year note notes remark remarks comment comments description ref reference url doi link
-    file filename operator author user analyst by who status page unnamed""")
+    file filename operator author user analyst by who status page unnamed week barcode serial
+    versuch probe datum bemerkung bemerkungen kommentar essai échantillon remarque remarques
+    commentaire muestra fecha observaciones 序号 编号 日期 备注 備考""")
 CATEGORIES = _words("""catalyst cat ligand solvent base acid additive substrate reagent precursor
     dopant support binder polymer monomer electrolyte anion cation metal element material gas
     atmosphere type kind method route mode grade supplier source electrode halide quench medium
-    oxidant salt surfactant crucible mould mold shape pattern orientation geometry""")
+    oxidant salt surfactant crucible mould mold shape pattern orientation geometry
+    katalysator lösungsmittel catalyseur solvant catalizador disolvente 催化剂 溶剂 触媒""")
 SETTINGS = _words("""t temp temperature time duration hours minutes pressure speed rate power
     anneal annealing ph dose concentration conc load voltage current flow ratio thickness amount
     input content equiv equivalents eq passes cycles layers steps count setpoint angle feed rpm""")
@@ -41,9 +44,11 @@ RESULTS = _words("""ys uts el hv strength hardness elongation ductility modulus 
     omega electronegativity melting tm tg tc curie liquidus solidus colour color appearance
     morphology observation success""")
 
+VERDICTS = _words("""yes no pass fail passed failed ok good bad true false""")
+
 _DATE = re.compile(
     r"(?:\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/. ](?:\d\d?|[A-Z][a-z]{2,8})[-/. ](?:19|20)\d\d)\b.*"
-    r"|\d{4}-\d\d-\d\dT.*"
+    r"|\d{4}-\d\d-\d\dT.*|20\d\d(?:0[1-9]|1[0-2])[0-3]\d"
 )
 MOST_LEVELS = 40
 """The most distinct numbers that still look chosen by hand."""
@@ -157,11 +162,23 @@ class Column:
 
     @property
     def is_dates(self) -> bool:
-        if self.numbers is not None:  # A spreadsheet counts days from 1900.
-            return self.says({"date", "timestamp"}) and bool((self.values > 30_000).all())
-        return 2 * sum(bool(_DATE.fullmatch(text)) for text in self.texts[:50]) > len(
-            self.texts[:50]
-        )
+        texts = self.texts[:50]
+        # A spreadsheet counts days from 1900.
+        serial = self.says({"date", "timestamp"}) and self.values.min(initial=np.inf) > 30_000
+        return bool(serial) or 2 * sum(bool(_DATE.fullmatch(text)) for text in texts) > len(texts)
+
+    @property
+    def counts_up(self) -> bool:
+        """Say whether it rises down the table in ones, as days and batches do."""
+        rises = np.diff(self.values)
+        steady = self.is_whole and self.distinct > 3 and rises.min() >= 0
+        return bool(steady and np.median(rises[rises > 0]) == 1)
+
+    @cached_property
+    def digits(self) -> float:
+        """The mean number of significant digits. A value that is computed needs more."""
+        typed = (f"{abs(value):.9e}"[:11].replace(".", "") for value in np.unique(self.values))
+        return sum(len(text.rstrip("0")) for text in typed) / max(self.distinct, 1)
 
     @cached_property
     def is_planned(self) -> bool:
@@ -184,10 +201,12 @@ class Column:
             return False
         if self.names_a_category or self.is_tagged:
             return True
-        # Amounts are customary numbers, such as 1, 2, 5, 10. Codes are counted, with some missing.
+        # Amounts are customary numbers, such as 1, 2, 5, 10. Codes are counted, with some missing,
+        # or long and irregular, as the alloys 2024, 6061 and 7075 are.
         levels = np.unique(self.values)
         dense = self.distinct > max(4, 0.6 * (np.ptp(levels) + 1))
         odd = np.isin(levels, [7, 11, 13, 17, 19]).any()
         skips = np.ptp(levels) >= self.distinct and common_step(levels) == 1
         few = self.distinct <= min(12, len(self.values) / 2.5)
-        return bool(skips and few and levels[0] >= 0 and (dense or odd))
+        grades = levels[0] > 1000 and np.mean(levels % 10 > 0) > 0.5 and np.ptp(levels) > 1000
+        return bool(few and (grades or (skips and levels[0] >= 0 and (dense or odd))))

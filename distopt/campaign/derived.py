@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import combinations
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,8 +12,14 @@ from distopt.campaign.columns import SETTINGS, Column
 SOURCES = 20
 """The most columns of numbers that are tried as the sources of another."""
 
-Finding = tuple[str, bool]
-"""Why a column is derived, and whether that is sure."""
+
+class Finding(NamedTuple):
+    """Why a column is derived."""
+
+    reason: str
+    sure: bool = True
+    rival: Column | None = None
+    """A source that, by their values, could as well be derived from this column."""
 
 
 def names(columns: Sequence[Column]) -> str:
@@ -59,27 +66,29 @@ class Sources:
                     or (renames and relations.surely_determines(other.codes, column.codes))
                     or self._fix([other], column)
                 ):
-                    return f"it follows from {other.name}", akin or not column.names_a_setting
+                    return Finding(
+                        f"it follows from {other.name}", akin or not column.names_a_setting
+                    )
         return None
 
     def _from_a_mixture(self, column: Column) -> Finding | None:
         for members in self._mixtures:
             amounts = relations.terms_of(members)
             if np.allclose(column.values, amounts.sum(1), rtol=1e-4):
-                return f"it is the sum of {names(members)}", True
+                return Finding(f"it is the sum of {names(members)}")
             # A process may be the same for each composition, but would not differ for every one.
             own = column.distinct > 0.7 * len(np.unique(amounts, axis=0))
             if relations.is_computed(column, relations.with_entropy(amounts)) or (
                 own and not column.says(SETTINGS) and self._fix(members, column)
             ):
-                return f"it is computed from {names(members)}", True
+                return Finding(f"it is computed from {names(members)}")
         return None
 
     def _from_numbers(self, column: Column) -> Finding | None:
         for other in self._numbers:
             if relations.rises_or_falls_with(column, other):
                 sure = column.shares_a_word(other) or not column.says(SETTINGS)
-                return f"it moves in step with {other.name}", sure
+                return Finding(f"it moves in step with {other.name}", sure, _rival(column, [other]))
         everything = [*self._numbers, *(c for members in self._mixtures for c in members)]
         positive = [c for c in self._numbers if c.values.min() > 0]
         for sources, log in ((everything, False), (positive, True)):
@@ -87,12 +96,23 @@ class Sources:
                 for each in list(sources):  # Name only those that it needs.
                     fewer = [c for c in sources if c is not each]
                     sources = fewer if _is_computed(column, fewer, log) else sources
-                return f"it is computed from {names(sources)}", True
+                rival = _rival(column, [c for c in sources if c in self._numbers])
+                return Finding(f"it is computed from {names(sources)}", True, rival)
         simpler = [c for c in self._numbers if c.is_planned and c.distinct < column.distinct]
         for pair in combinations([] if column.says(SETTINGS) else simpler[:10], 2):
             if self._fix(pair, column):
-                return f"it follows from {names(pair)}", True
+                return Finding(f"it follows from {names(pair)}")
         return None
+
+
+def plainness(column: Column) -> tuple[float, float]:
+    """Sort first what looks most chosen: few values, and round ones. Scattered ones all tie."""
+    return (column.distinct, round(column.digits)) if column.is_planned else (np.inf, 0)
+
+
+def _rival(column: Column, sources: Sequence[Column]) -> Column | None:
+    """Return the last of the sources that are no plainer than the column."""
+    return next((c for c in reversed(sources) if plainness(c) >= plainness(column)), None)
 
 
 def _is_computed(column: Column, sources: Sequence[Column], log: bool) -> bool:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from distopt.campaign.bounds import tidy
+from distopt.campaign.bounds import skipped_together, tidy, with_midpoints
 from distopt.campaign.file import FORMAT, Campaign, check_new, relative
 from distopt.campaign.percents import means_stored
 from distopt.campaign.record import ID_COLUMN, Record
@@ -89,7 +89,7 @@ def init(
     with replacing(out) as file:
         file.write_text(text, encoding="utf-8")
     for line in _report(guesses, record, keys):
-        say(line)
+        say(line.replace("\n", " "))  # A header may be wrapped.
     say(f"Wrote {out}. Check its variables and bounds, then run `distopt campaign suggest` on it.")
 
 
@@ -112,13 +112,13 @@ def _old_table(source: Path, wanted: Sequence[str], keys: TableKeys) -> Table:
 
 def _report(guesses: Sequence[Guess], record: Record, keys: TableKeys) -> Iterator[str]:
     """Yield what was guessed, the doubtful guesses first."""
-    doubts: dict[tuple[bool, str], list[str]] = {}
+    doubts: dict[tuple[bool, str], list[Guess]] = {}
     for guess in (each for each in guesses if not each.sure):
-        doubts.setdefault((guess.used, guess.remark), []).append(guess.name)
-    for (used, remark), names in doubts.items():
+        doubts.setdefault((guess.used, guess.remark), []).append(guess)
+    for (used, remark), alike in doubts.items():
         taken, other = ("Taken for a variable", "result") if used else ("Left out", "setting")
-        flags = " ".join(f"--{'ignore' if used else 'variable'} {_value(name)}" for name in names)
-        yield f"Unsure of {', '.join(names)}. {taken}, as {remark}."
+        flags = " ".join(map(_reversing, alike))
+        yield f"Unsure of {', '.join(guess.name for guess in alike)}. {taken}, as {remark}."
         yield f"  For a {other}, run again with --overwrite and its flag: {flags}"
     kept = [guess for guess in guesses if guess.used]
     for guess, variable in zip(kept, record.campaign.settings.variables, strict=True):
@@ -135,6 +135,12 @@ def _report(guesses: Sequence[Guess], record: Record, keys: TableKeys) -> Iterat
         yield f"A cell that shows 31 % is read as {'31' if keys.percent == 'shown' else '0.31'}."
     yield record.counts()
     yield from (f"  {note}" for note in record.table.notes)
+
+
+def _reversing(guess: Guess) -> str:
+    """Return the flags that reverse a guess. A name is found whatever its spacing."""
+    flags = [("ignore" if guess.used else "variable", guess.name), ("ignore", guess.rival)]
+    return " ".join(f"--{flag} {_value(' '.join(name.split()))}" for flag, name in flags if name)
 
 
 def _spellings(choice: Choice, record: Record) -> Iterator[str]:
@@ -161,6 +167,8 @@ def _is_used_up(record: Record) -> bool:
 
 def _with_half_step(guess: Guess) -> Guess:
     variable = guess.variable
+    if guess.skipped_in and isinstance(variable, Choice):
+        return replace(guess, variable=with_midpoints(variable))
     if not (guess.used and isinstance(variable, Mixture | Range) and variable.step):
         return guess
     if isinstance(variable, Range) and variable.whole and variable.step % 2:
@@ -182,7 +190,7 @@ def _summary(variable: Variable) -> str:
             )
         case Range():
             scale = ", on a logarithmic scale" if variable.log else ""
-            return f"{variable.name}, from {variable.low:g} to {variable.high:g}{step}{scale}"
+            return f"{variable.name}, from {variable.low:.9g} to {variable.high:.9g}{step}{scale}"
         case Choice():
             return f"{variable.name}, one of {', '.join(map(str, variable.levels))}"
 
@@ -205,6 +213,7 @@ def _document(
             yield f"# {guess.remark}"
         if guess.variable is not None:
             yield from (line if guess.used else f"# {line}" for line in _variable(guess.variable))
+    yield from _steps(guesses)
     yield ""
     yield "# A linear limit, on a sum of amounts or a cost:"
     yield "# [[constraints]]"
@@ -216,6 +225,19 @@ def _document(
     for number, goal in enumerate(goals):
         yield "\n[[goals]]" if number else "[[goals]]"
         yield from _pairs({"column": goal.name, **asdict(goal), "name": None})
+
+
+def _steps(guesses: Sequence[Guess]) -> Iterator[str]:
+    """Yield the constraints that tie the settings of each step that can be skipped."""
+    steps: dict[tuple[int, ...], list[Choice]] = {}
+    for guess in guesses:
+        if guess.skipped_in and isinstance(guess.variable, Choice):
+            steps.setdefault(guess.skipped_in, []).append(guess.variable)
+    for constraint in (each for step in steps.values() for each in skipped_together(step)):
+        first, second = map(_value, constraint.weights)
+        yield f"\n# Where {second} is 0, so is {first}."
+        yield "[[constraints]]"
+        yield from _pairs({"weights": dict(constraint.weights), "at_most": 0})
 
 
 def _variable(variable: Variable) -> Iterator[str]:

@@ -257,6 +257,10 @@ def _tolerances(variables: Sequence[Variable], x: Floats, closeness: Closeness) 
                 widths.append(share * np.log(variable.high / variable.low) * x[len(widths)])
             case Range():
                 widths.append(share * (variable.high - variable.low))
+            case Choice(ordered=True):  # Never so wide that it reaches another level.
+                gaps = np.abs(np.array(variable.every_level, float) - x[len(widths)])
+                nearest = min(gaps[gaps > 0], default=0)
+                widths.append(min(share * np.ptp(variable.levels), 0.49 * nearest))
             case Choice():
                 widths.append(0)
     return np.maximum(widths, 1e-9 * np.abs(x) + 1e-30)

@@ -7,7 +7,7 @@ from scipy.special import betainc, xlogy
 
 from distopt.arrays import Floats, Ints
 from distopt.campaign.bounds import last_digit
-from distopt.campaign.columns import Column
+from distopt.campaign.columns import VERDICTS, Column
 
 CHANCE = 1e-4
 """A pattern counts once it is less likely than this to arise among unrelated columns."""
@@ -46,6 +46,15 @@ def tracks(column: Column, other: Column) -> bool:
     first, second = column.numbers[both], other.numbers[both]
     varied = both.sum() >= 8 and np.ptp(first) > 0 and np.ptp(second) > 0
     return bool(varied and abs(np.corrcoef(first, second)[0, 1]) > 0.95)
+
+
+def grades(column: Column, goal: Column) -> bool:
+    """Say whether a column of two verdicts, such as pass and fail, parts high results from low."""
+    verdicts = {level.casefold() for level in column.spellings.values()}
+    if goal.numbers is None or len(verdicts) != 2 or not verdicts <= VERDICTS:
+        return False
+    ranked = column.codes[np.argsort(goal.numbers)[: len(goal.values)]]
+    return len(ranked) >= 8 and np.count_nonzero(np.diff(ranked)) == 1
 
 
 def is_computed(column: Column, terms: Floats, *, log: bool = False) -> bool:

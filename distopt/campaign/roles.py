@@ -16,15 +16,16 @@ from distopt.campaign.bounds import (
     find_mixture,
     propose_mixture,
     propose_number,
+    propose_skippable,
     tidy,
     zero_means_skipped,
 )
 from distopt.campaign.clues import Clues
 from distopt.campaign.columns import RESULTS, TAGS, Column
-from distopt.campaign.derived import Sources, names, same_mixture
+from distopt.campaign.derived import Finding, Sources, names, plainness, same_mixture
 from distopt.errors import InputError
 from distopt.space import Choice, Variable
-from distopt.tables import Table, listing
+from distopt.tables import Table, is_error, listing
 from distopt.words import count
 
 EXPORTED = ["problem", "dim", "method", "seed", "evaluation", "status", "value"]
@@ -43,6 +44,10 @@ class Guess:
     sure: bool = True
     variable: Variable | None = None
     """Of a column left out too, where it could be one."""
+    rival: str | None = None
+    """The column that this one would replace as a variable."""
+    skipped_in: tuple[int, ...] = ()
+    """The rows in which its 0 means that a step was skipped."""
 
 
 def guess_variables(
@@ -93,14 +98,15 @@ class _Draft:
         self._mixtures: dict[tuple[Column, ...], float] = {}
         """The total of each."""
         self._out: list[Guess] = []
+        self._labels: list[Column] = []
 
     def guesses(self) -> Iterator[Guess]:
-        self._drop(self._label)
+        self._labels = [c for c in self._drop(self._label) if any(c.texts)]
         self._find_mixtures()
         self._drop(_fixed)
         self._drop(self._name_of_design)
         self._drop_derived()
-        layout = Clues(self._goals, self._open, self._mixed)
+        layout = self._clues(self._open)
         weighed = {c: _weighed(c, layout) for c in self._open if c.name not in self._keep}
         self._drop(lambda column: None if weighed[column].used else weighed[column])
 
@@ -111,27 +117,32 @@ class _Draft:
         for column in self._open:
             proposed = _variable(column, skipped)
             guess = weighed.get(column, proposed)
-            yield proposed if guess.sure else replace(guess, variable=proposed.variable)
+            yield proposed if guess.sure else replace(proposed, remark=guess.remark, sure=False)
 
-    def _drop(self, judge: Callable[[Column], Guess | None]) -> None:
-        """Leave out each column on which `judge` has a verdict, unless the user has kept it."""
+    def _drop(self, judge: Callable[[Column], Guess | None]) -> list[Column]:
+        """Leave out and return each column on which `judge` has a verdict, unless it is kept."""
+        dropped = []
         for column in list(self._open):
             kept = column.name in self._keep and column.distinct > 0
             if not kept and (guess := judge(column)):
                 self._open.remove(column)
+                dropped.append(column)
                 offered = not guess.sure and not column.gaps and column.distinct > 0
                 variable = _variable(column, []).variable if offered else None
                 self._out.append(replace(guess, variable=variable))
+        return dropped
 
-    @property
-    def _mixed(self) -> list[Column]:
-        return [column for members in self._mixtures for column in members]
+    def _clues(self, columns: Sequence[Column]) -> Clues:
+        components = [column for members in self._mixtures for column in members]
+        return Clues(self._goals, columns, components, self._labels)
 
     def _label(self, column: Column) -> Guess | None:
         """Recognise labels and notes."""
         name, rows, values = column.name, len(column.texts) - column.gaps, column.values
         if not any(column.texts):
             return Guess(name, False, "it is empty")
+        if all(map(is_error, filter(None, column.texts))):
+            return Guess(name, False, "its formulas show no values", False)
         if column.is_dates:
             return Guess(name, False, "it holds dates")
         unnamed, unique = not self._table.heading(name).given, column.distinct == rows
@@ -194,29 +205,37 @@ class _Draft:
         """Go from the likeliest sources to the least, and leave out what follows from them."""
         if not self._open:
             return
-        layout, sources = (
-            Clues(self._goals, self._open, self._mixed),
-            Sources(list(self._mixtures), self._open),
-        )
-        verdicts = {}
+        layout, sources = self._clues(self._open), Sources(list(self._mixtures), self._open)
 
-        def likeness_to_derived(column: Column) -> tuple[int, ...]:
-            order: tuple[int, ...]
+        def likeness_to_derived(column: Column) -> tuple[float, ...]:
+            order: tuple[float, ...]
             if column.numbers is None or column.is_coded:  # The finer fixes the coarser.
                 order = column.numbers is not None, -column.distinct, len(column.words)
             else:
-                size = column.distinct if column.is_planned else len(column.texts)
-                order = 2, column in layout.beyond, size
-            return column.says(RESULTS), *order, layout.place(column)
+                order = 2, column in layout.beyond, *plainness(column)
+            return column.name not in self._keep, column.says(RESULTS), *order, layout.place(column)
 
+        found: dict[Column, Finding] = {}
         for column in sorted(self._open, key=likeness_to_derived):
             if column.gaps or column.unreadable:
                 continue
-            if column.name not in self._keep and (found := sources.explain(column)):
-                verdicts[column] = Guess(column.name, False, *found)
+            if column.name not in self._keep and (finding := sources.explain(column)):
+                found[column] = finding
             elif column.is_planned or not (column.says(RESULTS) or column in layout.beyond):
                 sources.add(column)
-        self._drop(verdicts.get)
+        orderly = self._clues([c for c in self._open if c not in found]).orderly
+
+        def verdict(column: Column) -> Guess | None:
+            if column not in found:
+                return None
+            reason, sure, rival = found[column]
+            if rival is None or rival.name in self._keep or column.says(RESULTS):
+                return Guess(column.name, False, reason, sure)
+            # Only their places can tell the two apart: what is derived comes after its source.
+            sure = sure and orderly and layout.place(rival) < layout.place(column)
+            return Guess(column.name, False, reason, sure, rival=rival.name)
+
+        self._drop(verdict)
 
 
 def _fixed(column: Column) -> Guess | None:
@@ -235,7 +254,11 @@ def _weighed(column: Column, layout: Clues) -> Guess:
         return Guess(column.name, False, _gaps(column), False)
     reasons = [reason for weight, reason in clues if (weight > 0) == (balance > 0)]
     remark = ", and ".join(reasons[:2]) or "nothing speaks against it"
-    return Guess(column.name, balance <= 0, remark, abs(balance) >= SURE)
+    sure = abs(balance) >= SURE and layout.can_settle(column)
+    against = [reason for _, reason in clues if reason not in reasons]
+    if against and not sure:
+        remark += f", although {against[0]}"
+    return Guess(column.name, balance <= 0, remark, sure)
 
 
 def _kin(columns: Sequence[Column]) -> list[list[str]]:
@@ -264,6 +287,7 @@ def _variable(column: Column, skipped: Sequence[Bools]) -> Guess:
     """Propose the variable that holds a column's values."""
     name, values = column.name, column.values
     variable: Variable
+    zeros: tuple[int, ...] = ()
     remark = ""
     if column.numbers is None:
         variable = Choice(name, sorted(set(column.spellings.values())))
@@ -271,12 +295,13 @@ def _variable(column: Column, skipped: Sequence[Bools]) -> Guess:
         variable = Choice(name, list(map(tidy, np.unique(values).tolist())))
         remark = "These numbers are taken for codes. If they are amounts, make this a range."
     # An annealing time of 0 goes with an annealing temperature of 0.
-    elif any(np.array_equal(column.zeros, rows) for rows in skipped):
-        variable = propose_number(name, values[values != 0])
+    elif values.min() == 0 and any(np.array_equal(column.zeros, rows) for rows in skipped):
+        variable = propose_skippable(name, values)
+        zeros = tuple(np.flatnonzero(column.zeros).tolist())
         remark = (
             f'0, in {count(int((values == 0).sum()), "row")}, is taken for "step skipped". '
-            "Those rows are used, but 0 is not suggested."
+            "Remove that level if the step must be made."
         )
     else:
         variable = propose_number(name, values)
-    return Guess(name, True, remark, True, variable)
+    return Guess(name, True, remark, True, variable, skipped_in=zeros)

@@ -1,6 +1,6 @@
 """The one reader and writer of users' CSV files and workbooks."""
 
-from distopt.tables.cells import fold, is_blank
+from distopt.tables.cells import fold, is_blank, is_error
 from distopt.tables.grid import WORKBOOKS
 from distopt.tables.layout import read_table
 from distopt.tables.spellings import ELEMENTS, match_level, merge_spellings
@@ -15,6 +15,7 @@ __all__ = [
     "check_format",
     "fold",
     "is_blank",
+    "is_error",
     "key",
     "listing",
     "match_level",

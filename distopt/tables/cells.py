@@ -3,6 +3,7 @@
 import math
 import re
 import unicodedata
+from collections.abc import Sequence
 
 Cell = float | str
 """A workbook's number, or stripped text. An empty cell is ``""``."""
@@ -20,6 +21,8 @@ NOT_MEASURED = FAILED | {"", "n/a", "#n/a", "na", "n.a.", *DASHES}
 
 NOT_DETECTED = frozenset({"n.d.", "n.d", "n. d.", "nd", "n/d", "not detected", "n.r.", "nr", "bdl"})
 """Words that some use for a result of nothing, and others for a result that nobody took."""
+
+DITTO = frozenset({'"', "''", "〃", "”", "″", "ditto", "dito", "dto.", "idem", "same as above"})
 
 UNSAVED_FORMULA = "#UNSAVED!"
 """Stands for a formula whose workbook holds no value for it."""
@@ -41,6 +44,7 @@ def _pattern(mark: str, group: str) -> re.Pattern[str]:
 
 
 _ONLY_A_POINT = re.compile(r"-?[0-9]{1,99}\.(?:[0-9]{1,2}|[0-9]{4,})")
+_WITH_UNIT = re.compile(r"[-\u2212]?[\d.,]+(?:\s|(?=[°℃]))((?:[°℃]|[^\W\d])+(?:/[^\W\d]+)?%?)")
 _CONVENTIONS = {".": (_pattern(".", ","), ","), ",": (_pattern(",", "."), ".")}
 
 
@@ -61,6 +65,11 @@ def as_text(cell: Cell) -> str:
 def is_blank(cell: Cell) -> bool:
     """Say whether a cell is empty, or holds one of the usual words for "no value"."""
     return isinstance(cell, str) and cell.casefold() in NOT_MEASURED
+
+
+def is_error(text: str) -> bool:
+    """Say whether a cell shows a spreadsheet's error, or is a formula with no saved value."""
+    return bool(re.fullmatch(r"#[A-Z/0]+[!?]", text))
 
 
 def readings(cell: Cell, unit: str = "") -> dict[str, float]:
@@ -101,6 +110,13 @@ def unit_of(name: str) -> str:
     plain = unicodedata.normalize("NFKC", name)
     match = re.search(r"[(\[]((?:1/)?[^\d()\[\]][^()\[\]]*)[)\]]$", plain)
     return match[1].strip() if match else ""
+
+
+def unit_in(cells: Sequence[Cell]) -> str:
+    """Return the one unit that follows the number in most cells: ``°C`` from ``60 °C``."""
+    units = [m[1] for c in cells if isinstance(c, str) and (m := _WITH_UNIT.fullmatch(c))]
+    is_usual = len(set(units)) == 1 and 2 * len(units) > len(cells) - cells.count("")
+    return unicodedata.normalize("NFKC", units[0]) if is_usual else ""
 
 
 def column_letter(index: int) -> str:

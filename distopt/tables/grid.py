@@ -89,7 +89,7 @@ def _delimited(path: Path, encoding: str | None) -> Grid:
 
     text = _composed(text)
     hint = re.match(r"sep=(.)\n", text)
-    separator = hint[1] if hint else max("\t;,", key=lambda s: _regular_rows(text, s))
+    separator = hint[1] if hint else max("\t;,|", key=lambda s: _regular_rows(text, s))
     rows: list[Row] = []
     number = 0
     try:

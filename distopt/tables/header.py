@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
-from itertools import zip_longest
+from itertools import pairwise, zip_longest
 
 from distopt.tables.cells import (
     DASHES,
@@ -82,14 +82,20 @@ def _main_row(rows: list[Row], wanted: set[str]) -> int | None:
     counts = [matches(cells, wanted) for cells in top]
     if max(counts, default=0) > 1:
         return counts.index(max(counts))
+    # One wanted name may also stand in a title, or in front of a row of numbers.
+    for i in (i for i, (this, below) in enumerate(pairwise(counts)) if this > below):
+        names = filled(top[i])
+        is_full = all(len(names) >= len(filled(cells)) for cells in top[i:])
+        if is_full and sum(not readings(name) for name in names) > 2:
+            return i
     first = first_data(rows)
-    best = max(range(first), key=lambda i: len(set(filled(top[i]))), default=None)
-    if best is None or first == len(top):
-        return best
+    fullest = max(range(first), key=lambda i: len(set(filled(top[i]))), default=None)
+    if fullest is None or first == len(top):
+        return fullest
     # With its neighbours, a header names most of the columns. A title does not.
-    near = top[max(best - 1, 0) : min(best + 2, first)]
+    near = top[max(fullest - 1, 0) : min(fullest + 2, first)]
     named = {j for cells in near for j, cell in enumerate(cells) if cell != ""}
-    return best if counts[best] or 2 * len(named) > len(filled(top[first])) else None
+    return fullest if counts[fullest] or 2 * len(named) > len(filled(top[first])) else None
 
 
 def _lacking(names: Sequence[str]) -> set[int]:

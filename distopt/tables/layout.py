@@ -38,7 +38,7 @@ def read_table(
     Titles, remarks, repeats of the header and summaries are left out, and named in `Table.notes`.
 
     Args:
-        path: A workbook (.xlsx, .xlsm, .xls, .ods), or text with commas, semicolons or tabs.
+        path: A workbook (.xlsx, .xlsm, .xls, .ods), or text with commas, semicolons, tabs or bars.
         sheet: Needed only where several sheets could be the table.
         columns: Names for the columns of a file that has no header.
         expect: The columns that the caller will use. They help to find the sheet, the header and

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from distopt.errors import InputError
 from distopt.tables.cells import (
+    DITTO,
     FAILED,
     NOT_DETECTED,
     UNSAVED_FORMULA,
@@ -22,7 +23,9 @@ from distopt.tables.cells import (
     as_text,
     fold,
     is_blank,
+    is_error,
     readings,
+    unit_in,
     unit_of,
 )
 from distopt.tables.write import Dialect
@@ -230,7 +233,7 @@ class Table:
         """Return a column as text, refusing a cell that is empty or that shows no value."""
         texts = self.texts(name)
         for text in dict.fromkeys(texts):
-            if not text or re.fullmatch(r"#[A-Z/0]+[!?]", text):
+            if not text or is_error(text) or text.casefold() in DITTO:
                 raise InputError(f"{self.place(texts.index(text), name)}: {_no_value(text)}")
         return texts
 
@@ -282,7 +285,7 @@ class Table:
         return np.column_stack([self.numbers(name, required=required) for name in names])
 
     def _unit(self, j: int) -> str:
-        return self.headings[j].unit or unit_of(self.names[j])
+        return self.headings[j].unit or unit_of(self.names[j]) or unit_in(self.columns[j][:1000])
 
     def _readings(self, j: int) -> dict[Cell, dict[str, float]]:
         if j not in self._parsed:
@@ -362,7 +365,7 @@ class Table:
             raise InputError(
                 f"{self.where} has no column {name!r}. "
                 + (f"Did you mean {close[0]!r}? " if close else "")
-                + f"Its columns are {', '.join(map(repr, self.names))}."
+                + " ".join([f"Its columns are {', '.join(map(repr, self.names))}.", *self.notes])
             )
         return positions[0]
 
@@ -379,6 +382,8 @@ def _no_value(text: str) -> str:
             "the formula has no saved value. Open the workbook in a spreadsheet program and "
             "save it there, or type the value."
         )
+    if text.casefold() in DITTO:
+        return f"{text!r} stands for the cell above, which sorting would change. Type the value."
     if text:
         return f"{text!r} is a spreadsheet's error. Correct its formula, or type the value."
     return "the cell is empty. Fill it in, or remove the row."
@@ -392,7 +397,7 @@ def _complaint(cell: Cell, found: dict[str, float], *, required: bool) -> str:
             f"{text!r} could be {low:g} or {high:g}. Name the decimal mark: "
             f'{key("decimal", ",")} for {found[","]:g}, or "." for {found["."]:g}.'
         )
-    if not text or text.startswith("#"):
+    if not text or text.startswith("#") or text.casefold() in DITTO:
         return _no_value(text)
     if _spelling(cell) == "n.d." and not required:
         return (
