@@ -323,7 +323,9 @@ class Study:
     def best(self) -> Result:
         """The best design that meets the limits, or else the closest; replicates are averaged."""
         if len(ranking := self._standings.ranking) == 0:
-            raise DistoptError("there is no best design yet: none has been measured successfully")
+            raise DistoptError(
+                "there is no best design yet: none that can be made has every objective measured"
+            )
         return self._averaged(ranking[:1])[0]
 
     @property
