@@ -56,24 +56,21 @@ class Auto(Modelled):
         super().__init__(settings.name, settings, context, InlineTeam())
         self._widest, self._rotation, self._local = _searches(settings.turns, context)
         self._allotment = Allotment()
-        self._rotated = 0
 
     def _fill(self, batch: Batch, history: History, n: int, diagnostics: Diagnostics) -> None:
         with diagnostics.timing("search_s"):
             situation = Situation(history, batch)
             merits = situation.merits
             share = self._allotment.share(history.levels, merits) if self._rotation else 1
-            self._rotated = self._rotated or len(history)  # A study may be built anew each round.
             for number in range(len(history), len(history) + n):
                 rng = stream(self._seed, Role.SEARCH, number)
                 due = self._local if Allotment.is_due(number, share) else None
                 local = due is not None and due.add(situation, rng)
-                if not (local or self._rotate(situation, rng)):
+                if not (local or self._rotate(situation, number, rng)):
                     return
                 self._allotment.record(batch.levels[-1], local, merits.min())
 
-    def _rotate(self, situation: Situation, rng: np.random.Generator) -> bool:
+    def _rotate(self, situation: Situation, number: int, rng: np.random.Generator) -> bool:
         turns = self._rotation or [self._widest]
-        turn = turns[self._rotated % len(turns)]
-        self._rotated += 1
+        turn = turns[number % len(turns)]
         return turn.add(situation, rng) or self._widest.add(situation, rng)
