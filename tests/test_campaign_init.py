@@ -235,6 +235,12 @@ def test_of_two_equivalent_columns_the_plainer_is_the_variable():
     assert (names(draft), "Unsure" in printed) == (["v", "gas"], False)
 
 
+def test_a_product_is_left_out_though_it_stands_before_its_sources():
+    made = columns(48, gas=["Ar", "N2"], T=[1, 2], y=noise(48), a=[0, 2, 5], b=[1, 3, 4])
+    rows = [{"q": row["a"] * row["b"]} | row for row in made]
+    assert "Left out: q, as it follows from a, b" in drafted(rows, "--maximize", "y")[1]
+
+
 def test_places_settle_nothing_where_the_settings_stand_apart():
     rows = columns(
         a=noise(seed=5), b=lambda made: 2 * made["a"], T=[1, 2, 3], y=noise(), gas=["Ar", "N2"]

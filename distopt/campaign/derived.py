@@ -98,6 +98,10 @@ class Sources:
                     sources = fewer if _is_computed(column, fewer, log) else sources
                 rival = _rival(column, [c for c in sources if c in self._numbers])
                 return Finding(f"it is computed from {names(sources)}", True, rival)
+        return self.from_a_pair(column)
+
+    def from_a_pair(self, column: Column) -> Finding | None:
+        """Recognise any function of two settings that each have fewer values."""
         simpler = [c for c in self._numbers if c.is_planned and c.distinct < column.distinct]
         for pair in combinations([] if column.says(SETTINGS) else simpler[:10], 2):
             if self._fix(pair, column):

@@ -223,6 +223,11 @@ class _Draft:
                 found[column] = finding
             elif column.is_planned or not (column.says(RESULTS) or column in layout.beyond):
                 sources.add(column)
+        # A column may have been judged before its sources, if they stand beyond the goals.
+        for column in self._open:
+            is_free = column not in found and column.numbers is not None and not column.gaps
+            if is_free and column.is_planned and (finding := sources.from_a_pair(column)):
+                found[column] = finding
         orderly = self._clues([c for c in self._open if c not in found]).orderly
 
         def verdict(column: Column) -> Guess | None:
