@@ -174,16 +174,9 @@ def score_arylation(method: Method, seeds: range, processes: int) -> str:
     rows = []
     for label, each in yields.items():
         first, means = _first(each >= 99), each.mean(0)
-        best_yields = f"{means[19]:.1f} / {means[49]:.1f}"
-        rows.append(
-            [
-                label,
-                len(each),
-                best_yields,
-                f"{np.isfinite(first).mean():.0%}",
-                f"{np.median(first):.0f}",
-            ]
-        )
+        best_yields, share = f"{means[19]:.1f} / {means[49]:.1f}", np.isfinite(first).mean()
+        median = f"{np.median(first):.0f}" if share > 0.5 else "Never"
+        rows.append([label, len(each), best_yields, f"{share:.0%}", median])
     header = ["Optimiser", "Runs", "Mean best yield at 20 / 50", "Reach 99 %", "Median experiments"]
     return harness.markdown(header, rows)
 

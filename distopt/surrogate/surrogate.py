@@ -14,7 +14,7 @@ from distopt.surrogate.reach import Reach
 _RISK_MARGIN = 0.15
 _FAILED = 1e3
 """The risk at which a failed design is ranked, in standard deviations: behind all others."""
-_RECENT, _CLOSE_CALLS = 8, 4
+_RECENT, _CLOSE_CALLS = 8, 5
 """A search has closed in once so many of its recent designs are among its best fifth."""
 _ROWS_A_FEATURE, _UNEXPLAINED, _STANDING_OUT = 4, 0.8, 3.0
 """Results are noise if there are so many, this share of their variance is left when each is
