@@ -192,7 +192,8 @@ class Goals(tuple[Goal, ...]):
 
 def _spread(values: Floats) -> float:
     measured = values[~np.isnan(values)]
-    return float(measured.std()) or 1.0 if len(measured) else 1.0
+    size = float(np.abs(measured).max(initial=0))  # The square of 1e300, for "very bad", overflows.
+    return float((measured / size).std()) * size or 1.0 if size else 1.0
 
 
 def _number(value: Any) -> float:

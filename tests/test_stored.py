@@ -9,13 +9,13 @@ import pytest
 from campaigning import command, read_csv
 from processes import finish, start
 
-from distopt import InputError
+from distopt import InputError, Study
 from distopt.runtime import run
 from distopt.store import Folder, StoreError, load
 from distopt.store.writer import writing
 
 STORED = Path(__file__).with_name("stored")
-SIZES = {"0.1.0": (4, 40), "0.2.0": (9, 54)}
+SIZES = {"0.1.0": (4, 40), "0.2.0": (9, 54), "0.3.0": (1, 6)}
 
 
 @pytest.fixture(params=SIZES)
@@ -44,6 +44,15 @@ def test_results_open_whole_and_their_job_finds_nothing_to_do(release, tmp_path)
     assert contents(folder) == before
 
 
+def test_a_saved_study_goes_on():
+    study = Study.load(STORED / "0.3.0/study.json")
+    states = [each.state for each in study.experiments]
+    assert states == ["done", "done", "failed", "withdrawn", "pending"]
+    assert study.start(1)[0].id == 6
+    assert (study.best.value, len(study.pending)) == (1.0, 2)
+
+
+@pytest.mark.parametrize("release", ["0.1.0", "0.2.0"])
 def test_a_campaign_goes_on_from_its_pending_suggestions(release, tmp_path):
     folder = copy(release, tmp_path)
     command("suggest", folder / "campaign.toml", "-n", 1, "--out", folder / "next.csv")
