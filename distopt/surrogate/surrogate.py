@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from distopt.arrays import Bools, Floats
+from distopt.arrays import Bools, Floats, Ints
 from distopt.goals import Goal, Goals
 from distopt.randomness import Role, stream
 from distopt.space.coding import Coding
@@ -14,8 +14,8 @@ from distopt.surrogate.reach import Reach
 _RISK_MARGIN = 0.15
 _FAILED = 1e3
 """The risk at which a failed design is ranked, in standard deviations: behind all others."""
-_RECENT, _CLOSE_CALLS = 8, 5
-"""A search has closed in once so many of its recent designs are among its best fifth."""
+_RECENT, _BY_CHANCE = (8, 16, 32), 2.7
+"""A search has closed in once its latest designs outrank the others by so many standard errors."""
 _ROWS_A_FEATURE, _UNEXPLAINED, _STANDING_OUT = 4, 0.8, 3.0
 """Results are noise if there are so many, this share of their variance is left when each is
 predicted from the others, and the best lies within so many standard deviations of their mean."""
@@ -126,6 +126,16 @@ def _is_noise(model: Model, features: int) -> bool:
     return bool(np.mean(errors**2) > _UNEXPLAINED)
 
 
+def _has_closed_in(ranking: Ints, row: int) -> bool:
+    """Whether the latest designs, told after `row`, outrank the others: Wilcoxon's rank sum."""
+    n, places = len(ranking), ranking.argsort()
+    return any(
+        (n - 1) / 2 - places[-k:].mean() > _BY_CHANCE * ((n - k) * (n + 1) / (12 * k)) ** 0.5
+        for k in _RECENT
+        if row < n - k
+    )
+
+
 def _unconfirmed(belief: Belief, models: list[Model], y: Floats, told: Floats) -> list[int]:
     """Return the suspects that would be best if they were right, and are due to be checked.
 
@@ -133,14 +143,12 @@ def _unconfirmed(belief: Belief, models: list[Model], y: Floats, told: Floats) -
     in on something else.
     """
     best, due = belief.loss_of(told).min(), set()
-    recent = len(y) - _RECENT
-    close_calls = (belief.ranking[: len(y) // 5] >= recent).sum()
     for j, model in enumerate(models):
         for verdict in model.suspects:
             row = int(np.flatnonzero(~np.isnan(y[:, j]))[verdict.row])
             claimed = told[[row]]
             claimed[0, j] = model.standardise(y[row, j])
-            waits = verdict.slipped and not (row < recent and close_calls >= _CLOSE_CALLS)
+            waits = verdict.slipped and not _has_closed_in(belief.ranking, row)
             if belief.loss_of(claimed)[0] < best and not waits:
                 due.add(row)
     return sorted(due)
