@@ -7,7 +7,7 @@ demo: install  ## Run the quickstart sweep into results/quickstart
 	$(BIN)/distopt run jobs/quickstart.toml --out results/quickstart
 
 test: install
-	$(BIN)/pytest -q
+	$(BIN)/pytest -q -n 2 --dist loadfile --no-loadscope-reorder
 
 lint: install
 	$(BIN)/ruff check .

@@ -89,11 +89,11 @@ def read_earlier(folder: Path, source: str, spec: ProblemSpec, goals: Goals) -> 
 def as_experiments(sources: Sequence[Earlier]) -> list[tuple[str, Experiment]]:
     """Number the results. One that several sources hold, as a folder and its export do, is one."""
     experiments: list[tuple[str, Experiment]] = []
-    taken: Counter[str] = Counter()
+    taken: Counter[object] = Counter()
     for each in sources:
         repeated = taken.copy()
         for design, outcomes in each.results:
-            repeated[key := json.dumps([design, outcomes], sort_keys=True)] -= 1
+            repeated[key := (frozenset(design.items()), frozenset(outcomes.items()))] -= 1
             if repeated[key] < 0:
                 taken[key] += 1
                 state: Literal["done", "failed"] = "done" if outcomes else "failed"
