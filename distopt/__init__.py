@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from distopt.errors import SpaceExhausted as SpaceExhausted
     from distopt.experiments import Experiment as Experiment
     from distopt.goals import Goal as Goal
+    from distopt.optimization import optimize as optimize
     from distopt.report import load_results as load_results
     from distopt.space import Choice as Choice
     from distopt.space import Constraint as Constraint
@@ -19,7 +20,6 @@ if TYPE_CHECKING:
     from distopt.space import Range as Range
     from distopt.space import Space as Space
     from distopt.study import Study as Study
-    from distopt.study import optimize as optimize
 
 __version__ = "0.3.0"
 
@@ -36,7 +36,7 @@ _HOMES = {
     "SpaceExhausted": "errors",
     "Study": "study",
     "load_results": "report",
-    "optimize": "study",
+    "optimize": "optimization",
 }
 __all__ = list(_HOMES)
 

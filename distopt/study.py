@@ -4,7 +4,6 @@ import copy
 import os
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import cached_property, wraps
 from itertools import groupby
@@ -20,7 +19,7 @@ from distopt.errors import DistoptError, InputError, SpaceExhausted, unknown
 from distopt.experiments import Event, Experiment, Log
 from distopt.goals import Goal, Goals
 from distopt.history import Diagnostics, History
-from distopt.loop import InTurn, OnThreads, Round, Together, drive, with_results
+from distopt.loop import Round, Together, drive, with_results
 from distopt.methods import Context, Method, MethodSpec, resolve
 from distopt.methods.initial import SpaceFilling, default_size
 from distopt.methods.random import RandomSearch
@@ -92,8 +91,8 @@ class Study:
             )
         if initial_design not in get_args(InitialDesign):
             raise unknown("initial_design", initial_design, get_args(InitialDesign))
-        self.space, self.method, self.seed = space, resolve(method), _count("seed", seed, 0)
-        self._given_initial = None if initial is None else _count("initial", initial, 0)
+        self.space, self.method, self.seed = space, resolve(method), whole_number("seed", seed, 0)
+        self._given_initial = None if initial is None else whole_number("initial", initial, 0)
         self.initial = default_size(space) if initial is None else int(initial)
         self.initial_design = initial_design
         self.goals = Goals([Goal("value", direction)] if goals is None else goals)
@@ -157,7 +156,7 @@ class Study:
     @_locked
     def start(self, n: int = 1) -> list[Experiment]:
         """Like `ask`, but return the experiments, which have ids."""
-        n = _count("n", n, 1, MAX_BATCH)
+        n = whole_number("n", n, 1, MAX_BATCH)
         if self._behind:
             self._replay()
         event = self._propose(n)
@@ -412,7 +411,10 @@ class Study:
         target: float | None = None,
     ) -> Iterator[Round]:
         """Ask, evaluate and tell until `budget` is spent, `target` is met or no design is left."""
-        budget, batch = _count("budget", budget, 1), _count("batch", batch, 1, MAX_BATCH)
+        budget, batch = (
+            whole_number("budget", budget, 1),
+            whole_number("batch", batch, 1, MAX_BATCH),
+        )
         return drive(self, Together(evaluate, self.goals), budget, batch, target=target)
 
     @_locked
@@ -441,55 +443,8 @@ class Study:
         return study
 
 
-def optimize(
-    objective: Callable[[Design], Outcome],
-    space: Space,
-    budget: int = 200,
-    method: MethodSpec = "auto",
-    batch: int = 1,
-    seed: int = 0,
-    direction: Direction = "minimize",
-    initial: int | None = None,
-    target: float | None = None,
-    goals: Iterable[Goal] | None = None,
-    *,
-    parallel: int | None = None,
-    initial_design: InitialDesign = "space-filling",
-) -> Study:
-    """Evaluate `objective` on up to `budget` designs and return the study.
-
-    With `parallel`, that many threads call it, and each gets a new design as soon as it is free.
-    NaN marks a failed evaluation. An exception from the objective ends the run, and carries the
-    study with every finished evaluation as its `study` attribute.
-    """
-    study = Study(space, method, direction, seed, initial, goals, initial_design=initial_design)
-    budget, batch = _count("budget", budget, 1), _count("batch", batch, 1, MAX_BATCH)
-    slots = 1 if parallel is None else _count("parallel", parallel, 1, MAX_BATCH)
-    if parallel is not None and batch > 1:
-        raise InputError("`parallel` replaces `batch`. Keep one of them.")
-
-    def evaluate(experiment: Experiment) -> Experiment:
-        return experiment.ended(study.goals, objective(dict(experiment.design)))
-
-    try:
-        with ThreadPoolExecutor(slots) as executor:
-            if parallel is None:
-                rounds = drive(study, InTurn(evaluate), budget, batch, target=target)
-            else:
-                pool = OnThreads(evaluate, executor)
-                rounds = drive(
-                    study, pool, budget, 1, lambda: slots, target=target, halt=pool.has_failed
-                )
-            for _ in rounds:
-                pass
-    except BaseException as error:
-        vars(error)["study"] = study
-        error.add_note(f"The {study.spent} evaluations so far are in this error's .study")
-        raise
-    return study
-
-
-def _count(name: str, value: object, least: int, most: float = np.inf) -> int:
+def whole_number(name: str, value: object, least: int, most: float = np.inf) -> int:
+    """Check an argument that counts something."""
     if (
         not isinstance(value, Integral)
         or isinstance(value, bool)

@@ -52,7 +52,7 @@ class MethodSettings(Settings):
         return False
 
     def given(self) -> dict[str, Any]:
-        """Return the name and the settings that were spelled out, from which `resolve` gives this."""
+        """Return the name and the settings that were spelled out: what `resolve` needs."""
         return {"name": self.name, **self.model_dump(exclude_unset=True)}
 
     def build(self, context: Context) -> Method:

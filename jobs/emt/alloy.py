@@ -38,5 +38,6 @@ def properties(design):
     return {"modulus": modulus / units.GPa, "density": density, "lattice": lattice}
 
 
-if __name__ == "__main__":  # as a command: the design on standard input, the result on the last line
+# As a command, it reads the design on standard input and prints the result as its last line.
+if __name__ == "__main__":
     print(json.dumps(properties(json.load(sys.stdin))))
