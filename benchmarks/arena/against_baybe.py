@@ -27,7 +27,7 @@ def pair(name: str, method: runs.Method, seed: int) -> tuple[Run, Run]:
 
 
 def main() -> None:
-    arguments = harness.parser(__doc__, seeds=1).parse_args()
+    arguments = harness.parser(__doc__, seeds=3).parse_args()
     tasks = [(name, arguments.method, seed) for seed in harness.seeds(arguments) for name in NAMES]
     pairs = harness.in_pool(pair, tasks, arguments.processes)
     logs = np.log([[run.curve(BUDGET)[np.array(_POINTS) - 1] for run in each] for each in pairs])
