@@ -1,4 +1,5 @@
 import itertools
+import pickle
 from collections import Counter
 
 import numpy as np
@@ -240,3 +241,20 @@ def test_doses_over_decades_are_optimised():
         return sum((doses.index(design[n]) - i) ** 2 for i, n in enumerate("abc", 1))
 
     assert optimize(miss, space, budget=22, batch=2, initial=6).best.value == 0
+
+
+@pytest.mark.parametrize("method", ["auto", "bo-logei", "dqn"])
+def test_a_space_with_read_only_arrays_gives_the_same_designs(method):
+    """That is how a space reaches an actor through Ray's object store."""
+    space = Space(
+        [Range(name, 0, 20, step=1) for name in "abc"],
+        [Constraint({"a": 1, "b": 2, "c": 1}, at_most=25)],
+    )
+    buffers = []
+    data = pickle.dumps(space, 5, buffer_callback=buffers.append)
+    frozen = pickle.loads(data, buffers=map(bytes, buffers))
+    one, other = (
+        optimize(lambda d: -d["a"] * d["b"] - d["c"], each, 12, method, 4).results
+        for each in (frozen, space)
+    )
+    assert one == other

@@ -1,5 +1,6 @@
 """What Ray Tune runs for each trial."""
 
+import copy
 import math
 import os
 import time
@@ -194,4 +195,5 @@ def _team(rollout_workers: int) -> RayTeam:
 
 @cache
 def _case(reference: "ray.ObjectRef[Case]") -> Case:
-    return ray.get(reference)
+    """Return a copy, since the arrays in Ray's object store are read-only."""
+    return copy.deepcopy(ray.get(reference))

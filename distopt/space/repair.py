@@ -91,7 +91,8 @@ class Repair:
     def _bases(self) -> list[tuple[Ints, Basis]]:
         """Bases that between them hold every column, then some of a few columns each."""
         rng, rows = np.random.default_rng(0), len(self._thin)
-        order, widest = rng.permutation(self._columns), max(_WIDEST_BASIS, rows + 2)
+        order = self._columns[rng.permutation(len(self._columns))]
+        widest = max(_WIDEST_BASIS, rows + 2)
         subsets = [np.roll(order, -i)[:widest] for i in range(0, len(order), widest - rows)]
         subsets += [rng.permutation(order)[: rows + i % 3] for i in range(_SMALL_BASES)]
         distinct = dict.fromkeys(tuple(sorted(each)) for each in subsets if len(each))
