@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from difflib import get_close_matches
+from pathlib import Path
 
 
 class DistoptError(Exception):
@@ -24,3 +25,11 @@ def unknown(kind: str, name: object, known: Iterable[object]) -> InputError:
     hint = f" Did you mean {lowered[close[0]]!r}?" if close else ""
     listed = ", ".join(names[:40]) + (", ..." if len(names) > 40 else "")
     return InputError(f"unknown {kind} {name!r}.{hint} Choose from: {listed}")
+
+
+def check_version(path: Path, found: object, known: int) -> None:
+    """Refuse a file that a later distopt wrote."""
+    if isinstance(found, int) and found > known:
+        raise InputError(
+            f"{path} has format {found}, and this distopt reads format {known}. Upgrade distopt."
+        )

@@ -111,6 +111,11 @@ class Goals(tuple[Goal, ...]):
         return [j for j, goal in enumerate(self) if goal.is_objective]
 
     @property
+    def leading(self) -> Goal:
+        """The first objective or, where there are only limits, the first goal."""
+        return self[(self.objectives or [0])[0]]
+
+    @property
     def pareto(self) -> bool:
         return len(self.objectives) > 1 and self[self.objectives[0]].weight is None
 
@@ -169,7 +174,7 @@ class Goals(tuple[Goal, ...]):
     def values(self, y: Floats) -> Floats:
         """Return what stands for each design: its one objective, or else the figure of merit."""
         if len(self) == 1 or len(self.objectives) == 1:
-            return y[:, (self.objectives or [0])[0]]
+            return y[:, self.index(self.leading)]
         return -self.losses(y) @ self.factors(y)
 
     def ranking(self, y: Floats) -> Ints:

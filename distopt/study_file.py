@@ -5,7 +5,7 @@ from pathlib import Path
 
 from pydantic_core import PydanticSerializationError
 
-from distopt.errors import DistoptError, InputError
+from distopt.errors import DistoptError, InputError, check_version
 from distopt.experiments import Event
 from distopt.files import replacing
 from distopt.settings import Settings, parse
@@ -45,9 +45,5 @@ class SavedStudy(Settings):
             raise InputError(
                 f"{path} is damaged, or is not what `Study.save` wrote. Restore it."
             ) from None
-        if version > FORMAT:
-            raise InputError(
-                f"{path} has format {version}, and this distopt reads format {FORMAT}. "
-                "Upgrade distopt."
-            )
+        check_version(path, version, FORMAT)
         return parse(cls, content, str(path))

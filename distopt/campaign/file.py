@@ -9,7 +9,7 @@ from typing import Any
 from pydantic import Field, field_validator
 
 from distopt.campaign.percents import settle_percents
-from distopt.errors import InputError
+from distopt.errors import InputError, check_version
 from distopt.goals import Goal, Goals
 from distopt.methods import resolve
 from distopt.problems.designs import read_designs, with_retired
@@ -145,14 +145,6 @@ def check_new(out: Path, *, overwrite: bool) -> None:
         raise InputError(f"{out} exists. Choose another --out, or replace it with --overwrite.")
     if not out.parent.is_dir():
         raise InputError(f"{out}: there is no folder {out.parent}. Create it first.")
-
-
-def check_version(path: Path, found: object, known: int) -> None:
-    """Refuse a file that a later distopt wrote."""
-    if isinstance(found, int) and found > known:
-        raise InputError(
-            f"{path} has format {found}, and this distopt reads format {known}. Upgrade distopt."
-        )
 
 
 def relative(path: Path, folder: Path) -> str:

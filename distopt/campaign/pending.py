@@ -19,9 +19,9 @@ from filelock import FileLock, Timeout
 from pydantic import Field
 
 from distopt.arrays import Floats
-from distopt.campaign.file import Campaign, check_version
+from distopt.campaign.file import Campaign
 from distopt.campaign.record import Record
-from distopt.errors import InputError, unknown
+from distopt.errors import InputError, check_version, unknown
 from distopt.files import replacing
 from distopt.settings import Settings, parse
 from distopt.space import Choice, Design, Mixture, Range, Variable

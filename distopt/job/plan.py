@@ -214,7 +214,7 @@ class Plan:
         results = [(each.design, each.outcomes) for _, each in earlier]
         digests |= {k: _digest(v) for k, v in (("env", spec.env), ("start_from", results)) if v}
 
-        direction = goals[(goals.objectives or [0])[0]].direction or "minimize"
+        direction = goals.leading.direction or "minimize"
         record = _record(spec, space, len(space.names), direction, settings, digests)
         return Case(record, None, objective, space, earlier)
 

@@ -8,7 +8,7 @@ from typing import Protocol
 from distopt.errors import DistoptError
 from distopt.job import Case, Plan
 from distopt.runtime.metrics import Metrics
-from distopt.runtime.placement import Placement, Resources, needs, place, slots, width
+from distopt.runtime.placement import Placement, Resources, needs, place, slots, width, with_queue
 from distopt.runtime.progress import Progress, Watcher
 from distopt.runtime.recorder import Report
 from distopt.runtime.trial import Attempt
@@ -144,7 +144,7 @@ class Dispatcher:
         """Judge a trial of the user's objective, which holds no CPU while its evaluations wait."""
         room = self._room(key)
         if not self._method(key).parallel:  # More than fit fill the gaps in each other's rounds.
-            return len(self.active) < room + max(1, room // 4)
+            return len(self.active) < with_queue(room)
         alike = Counter(each._replace(seed=0) for each in self.active)
         taken = sum(n * self._width(k) / max(self._room(k), 1) for k, n in alike.items())
         return not self.active or taken * room < room + self._cluster.may_grow - 1e-9

@@ -55,6 +55,11 @@ def width(method: MethodRecord, room: int, sharing: int) -> int:
     return min(method.parallel or method.batch, method.budget)
 
 
+def with_queue(room: int) -> int:
+    """Return `room` and a few more, which wait: they fill gaps, and make a cluster grow."""
+    return room + max(1, room // 4)
+
+
 def slots(wanted: Resources, nodes: list[Resources]) -> int:
     """Count how many times the nodes can supply `wanted` at once."""
     held = {"memory": 2 * _WAITING["memory"]}  # by the trials that wait for those evaluations

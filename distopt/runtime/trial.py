@@ -23,7 +23,7 @@ from distopt.loop import Evaluator
 from distopt.runtime import shipping
 from distopt.runtime.actors import RayTeam, is_loss
 from distopt.runtime.broker import Brokered
-from distopt.runtime.placement import Placement, Resources, needs, slots, width
+from distopt.runtime.placement import Placement, Resources, needs, slots, width, with_queue
 from distopt.runtime.recorder import Recorder, Report
 from distopt.runtime.resume import Allowance, InTrial, run_study
 from distopt.runtime.task import node
@@ -176,7 +176,7 @@ def _slots(attempt: Attempt, setup: Setup, case: Case) -> Callable[[], int]:
         if time.monotonic() - counted > _NODES_SECONDS:
             counted, room = time.monotonic(), slots(needs(case), live_nodes())
         # A design that waits for a slot goes stale, but a few that wait make a cluster grow.
-        most = room + max(1, room // 4) if setup.may_grow else room
+        most = with_queue(room) if setup.may_grow else room
         return max(1, min(width(method, room, attempt.sharing), most))
 
     return count
