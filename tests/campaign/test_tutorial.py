@@ -11,7 +11,7 @@ from campaigning import command
 from distopt.campaign.file import Campaign
 from distopt.tables import read_table
 
-ROOT = Path(__file__).parents[1]
+ROOT = Path(__file__).parents[2]
 
 
 def blocks(page):

@@ -12,7 +12,7 @@ from distopt.errors import DistoptError, InputError
 from distopt.store import Folder, TrialKey, load, transfer
 from distopt.store.writer import writing
 
-STORED = Path(__file__).parent / "stored" / "0.2.0"
+STORED = Path(__file__).parents[1] / "stored" / "0.2.0"
 KEY = TrialKey("p", 2, "bo", 0)
 
 

@@ -303,7 +303,7 @@ def test_statistics_load_neither_matplotlib_nor_torch_nor_ray():
 
 
 def test_the_manuals_examples_run(tmp_path, monkeypatch, capsys):
-    page = (Path(__file__).parents[1] / "docs" / "report.md").read_text(encoding="utf-8")
+    page = (Path(__file__).parents[2] / "docs" / "report.md").read_text(encoding="utf-8")
     monkeypatch.chdir(tmp_path)
     paces = {"dqn": 5, "bo-logei": 0}
     methods = [method(label, 60) for label in paces]

@@ -192,7 +192,7 @@ def test_a_bad_table_is_refused_with_its_place(table, text, options, message):
 
 
 def test_the_examples_in_the_docs_run(tmp_path, monkeypatch):
-    page = (Path(__file__).parents[1] / "docs" / "problems.md").read_text()
+    page = (Path(__file__).parents[2] / "docs" / "problems.md").read_text()
     monkeypatch.chdir(tmp_path)
     Path("coatings.csv").write_text(re.search(r"```csv\n(.*?)```", page, re.DOTALL)[1])
     names = {}

@@ -9,7 +9,7 @@ import numpy as np
 import openpyxl
 import pytest
 from campaigning import Lab, command, design_of, read_csv, samples, write_csv
-from test_tables_shown import save_workbook
+from workbooks import save_workbook
 
 from distopt.campaign.file import Campaign
 from distopt.campaign.record import Record

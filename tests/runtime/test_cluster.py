@@ -36,7 +36,7 @@ from distopt import Range, Space, optimize
 from distopt.runtime.machine import JOB_CONFIG
 from distopt.store import load
 
-CLUSTER = Path(__file__).parents[1] / "cluster"
+CLUSTER = Path(__file__).parents[2] / "cluster"
 METHOD = {"name": "dqn-online", "warmup": 4}
 JOB = """
 budget = 24

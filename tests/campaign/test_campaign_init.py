@@ -296,7 +296,7 @@ def test_amounts_with_any_fixed_sum_are_a_mixture():
 
 
 def test_an_export_is_drafted_as_its_variables_and_its_failures_stay_failures(tmp_path):
-    stored = Path(__file__).with_name("stored") / "0.1.0" / "results"
+    stored = Path(__file__).parents[1] / "stored" / "0.1.0" / "results"
     with pytest.raises(SystemExit, match="0"):
         main(["export", str(stored), "--out", "all.csv"])
     rows = read_csv("all.csv")

@@ -17,7 +17,7 @@ from distopt.runtime import machine, placement, run, shipping
 from distopt.store import Folder, TrialKey, load
 from distopt.store.writer import writing
 
-ROOT = Path(__file__).parents[1]
+ROOT = Path(__file__).parents[2]
 BUILT_IN = 'budget = 9\nmethods = ["random"]\n[[problems]]\nname = "ackley"\ndims = [2]\n'
 OWN = """budget = 9
 methods = ["random"]

@@ -25,7 +25,7 @@ from distopt.report.timeline import timelines
 from distopt.space import Mixture, Range, Space
 
 STIFF, LIGHT = Goal("modulus", "maximize"), Goal("density", at_most=8)
-STORED = Path(__file__).parent / "stored"
+STORED = Path(__file__).parents[1] / "stored"
 
 
 @pytest.fixture

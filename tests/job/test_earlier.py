@@ -28,7 +28,7 @@ variables = [
 
 @pytest.fixture
 def plan(tmp_path):
-    shutil.copytree(Path(__file__).parent / "stored/0.2.0/interrupted", tmp_path / "december")
+    shutil.copytree(Path(__file__).parents[1] / "stored/0.2.0/interrupted", tmp_path / "december")
 
     def plan(*sources, more="", **options):
         (tmp_path / "job.toml").write_text(JOB.format(sources=list(sources)) + more)
@@ -99,7 +99,7 @@ def test_what_does_not_fit_is_refused_with_the_remedy(plan, tmp_path):
     (tmp_path / "two.csv").write_text("t,gas,passes,wear,cost\n10,Ar,1,2,3\n")
     with pytest.raises(InputError, match="Name the result in the job"):
         plan("two.csv")
-    shutil.copytree(Path(__file__).parent / "stored/0.2.0/results", tmp_path / "other")
+    shutil.copytree(Path(__file__).parents[1] / "stored/0.2.0/results", tmp_path / "other")
     with pytest.raises(InputError, match=r"no problem with just these variables.*x1, x2"):
         plan("other")
     assert results(plan("/on/the/head", elsewhere=True)) == []
