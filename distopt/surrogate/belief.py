@@ -8,9 +8,9 @@ import numpy as np
 
 from distopt.arrays import Bools, Floats, Ints
 from distopt.surrogate.improvement import Hypervolume, folded, log_chance, log_ei
-from distopt.surrogate.outcome import Model
+from distopt.surrogate.model import Fit
+from distopt.surrogate.outcome import OutcomeModel
 from distopt.surrogate.reach import Reach
-from distopt.surrogate.regression import Fit
 
 _PENALTY = 5.0
 """What missing a limit by one standard deviation adds to the loss."""
@@ -23,7 +23,7 @@ _NUDGE = 1e-5
 class Aim:
     """One modelled outcome, and what is wanted of it on the scale of its fit."""
 
-    model: Model
+    model: OutcomeModel
     weight: float = 0.0
     """Its share of the loss; 0 if it is only limited."""
     target: float | None = None

@@ -12,7 +12,7 @@ from distopt.errors import DistoptError
 from distopt.history import MAX_MODELLED, History
 from distopt.space.coding import Coding
 from distopt.surrogate.options import SurrogateOptions
-from distopt.surrogate.outcome import Model, Outcome
+from distopt.surrogate.outcome import Outcome, OutcomeModel
 from distopt.surrogate.prior import Prior
 from distopt.surrogate.regression import spread_evenly
 from distopt.surrogate.screening import Verdict, isolation, screen, weighted_quantile
@@ -145,7 +145,7 @@ class _GoalForecaster:
         return trusted[spread_evenly(self.values[trusted], MAX_MODELLED)]
 
     @cached_property
-    def _model(self) -> Model:
+    def _model(self) -> OutcomeModel:
         options = SurrogateOptions(warp=False)
         outcome = Outcome(options, self._coding, 0, may_log=True, screens=False, effort=_EFFORT)
         return outcome.fit(self._features[self._modelled], self.values[self._modelled])

@@ -7,9 +7,10 @@ import numpy as np
 from distopt.arrays import Bools, Floats
 from distopt.randomness import Role, stream
 from distopt.space.coding import Coding
+from distopt.surrogate.model import Fit, Model, Observations
 from distopt.surrogate.options import SurrogateOptions
 from distopt.surrogate.prior import Prior
-from distopt.surrogate.regression import Fit, Regression, spread_evenly
+from distopt.surrogate.regression import Regression, spread_evenly
 from distopt.surrogate.screening import FEWEST, MATERIAL, Verdict, screen
 from distopt.surrogate.warp import LARGEST, Warp
 
@@ -19,14 +20,12 @@ _CLEARLY = 0.25
 """What logarithms must gain in log density, per measurement. Where they gain less, they predict
 the highest values worse, by overshooting, and those are usually the ones that matter."""
 _COMPARED_ON = 150
-_SAMPLES, _SAMPLED_ROWS = 4, 180
-"""The most samples of the hyperparameters, and the most that samples × results may come to."""
-_FEWEST_SAMPLES = 3
-"""Fewer would add more chance than they average out."""
+_SAMPLES = 4
+"""The most samples of the hyperparameters."""
 
 
 @dataclass(frozen=True)
-class Model:
+class OutcomeModel:
     """A fit to `sign` × the trusted values, or × their logarithms."""
 
     fit: Fit
@@ -78,18 +77,18 @@ class Outcome:
     ) -> None:
         """`effort` multiplies the number of samples of the hyperparameters."""
         self._options, self._seed, self._sign = options, seed, sign
-        self._may_log, self._screens, self._effort = may_log, screens, effort
+        self._may_log, self._screens = may_log, screens
         self._judging_prior = Prior("structured", coding)
-        self._regression = Regression(Prior(options.kernel, coding), options.warp)
+        self._regression = _build(options, coding, effort)
         self._keys: set[bytes] = set()
         self._seen = 0
         self._suspects: dict[bytes, Verdict] = {}
         self._log = False
-        self._last: Model | None = None
+        self._last: OutcomeModel | None = None
         self._tune_at = self._review_at = 0.0
         """How many results must have been seen before the next refit, and the next screening."""
 
-    def fit(self, features: Floats, values: Floats) -> Model:
+    def fit(self, features: Floats, values: Floats) -> OutcomeModel:
         """Model `values`. A numerical failure is survived, and reported as the model's fallback."""
         values = values.clip(-LARGEST, LARGEST)
         keys = _keys(features, values)
@@ -105,14 +104,14 @@ class Outcome:
             fallback = f"kept the last hyperparameters, because the GP fit failed: {error}"
         trusted, *data = self._trusted(keys, features, values)
         try:
-            fit = self._regression.condition(*data)
+            fit = self._regression.condition(Observations.exact(*data))
         except FloatingPointError as error:
             fallback = f"reset the GP's hyperparameters, because {error}"
             self._regression.reset()
-            fit = self._regression.condition(*data)
+            fit = self._regression.condition(Observations.exact(*data))
         rows = np.flatnonzero(~trusted).tolist()
         suspects = [replace(self._suspects[keys[row]], row=row) for row in rows]
-        self._last = Model(fit, self._sign, self._log, trusted, suspects, fallback)
+        self._last = OutcomeModel(fit, self._sign, self._log, trusted, suspects, fallback)
         return self._last
 
     def _trusted(
@@ -126,9 +125,7 @@ class Outcome:
         """Whether the last model is badly wrong about any of these new results."""
         if self._last is None or len(values) == 0:
             return False
-        posterior = self._last.fit.members[0]
-        mean, variance = posterior.moments(self._last.fit.inputs(features))
-        variance += posterior.noise
+        mean, variance = self._last.fit.measurement(features)
         errors = np.abs(self._last.standardise(values) - mean)
         return bool((errors > np.maximum(_SURPRISING * variance**0.5, MATERIAL)).any())
 
@@ -149,10 +146,17 @@ class Outcome:
 
     def _tune(self, features: Floats, values: Floats) -> None:
         self._tune_at = self._seen + self._options.refit_growth * len(values)
-        samples = min(_SAMPLES * self._effort, _SAMPLED_ROWS * self._effort // len(values))
-        samples_pay = self._options.kernel == "adaptive" and samples >= _FEWEST_SAMPLES
         rng = stream(self._seed, Role.SURROGATE, self._seen)
-        self._regression.tune(features, values, (samples, rng) if samples_pay else None)
+        self._regression.tune(Observations.exact(features, values), rng)
+
+
+def _build(options: SurrogateOptions, coding: Coding, effort: int) -> Model:
+    if options.surrogate != "gp":
+        from distopt.surrogate.botorch_model import BotorchModel
+
+        return BotorchModel(options.surrogate, coding)
+    samples = _SAMPLES * effort if options.kernel == "adaptive" else 0
+    return Regression(Prior(options.kernel, coding), options.warp, samples=samples)
 
 
 def _prefers_logs(prior: Prior, features: Floats, values: Floats) -> bool:
@@ -164,6 +168,7 @@ def _prefers_logs(prior: Prior, features: Floats, values: Floats) -> bool:
     if np.log(Warp.of(values[rows]).spread / logs[rows].std()) <= handicap:
         return False  # The histogram alone must favour logarithms before two fits are paid for.
     plain, logarithmic = (
-        Regression(prior, warps=False).tune(features[rows], each[rows]) for each in (values, logs)
+        Regression(prior, warps=False).tune(Observations.exact(features, each)[rows])
+        for each in (values, logs)
     )
     return bool(logarithmic - handicap > plain)

@@ -10,6 +10,7 @@ from distopt.arrays import Floats, Ints
 from distopt.surrogate.evidence import Evidence, power_at
 from distopt.surrogate.frame import Frame
 from distopt.surrogate.kernel import Inputs, Kernel
+from distopt.surrogate.model import Observations
 from distopt.surrogate.posterior import Posterior
 from distopt.surrogate.prior import Prior
 from distopt.surrogate.warp import Warp
@@ -19,12 +20,16 @@ TUNED_ON = 400
 _WARM_STEPS, _COLD_STEPS = 12, 30
 _RESTART_GROWTH = 1.5
 _SAMPLES_APART = 5
+_ROWS_A_SAMPLE = 45
+"""Past this many results, the samples of the hyperparameters get fewer in proportion."""
+_FEWEST_SAMPLES = 3
+"""Fewer would add more chance than they average out."""
 _CELLS, _FEWEST_ROWS = 2**15, 128
 """Entries of a cross-covariance made at once: few enough to stay in the processor's cache."""
 
 
 @dataclass(frozen=True)
-class Fit:
+class GpFit:
     """One posterior for each sample of the hyperparameters, and the warp that they share."""
 
     members: tuple[Posterior, ...]
@@ -61,7 +66,7 @@ class Fit:
             np.mean([each.gradient(inputs, by_mean, by_variance) for each in self.members], 0)
         )
 
-    def with_pending(self, features: Floats) -> "Fit":
+    def with_pending(self, features: Floats) -> "GpFit":
         inputs = self.inputs(features)
         return replace(self, members=tuple(each.with_pending(inputs) for each in self.members))
 
@@ -91,7 +96,10 @@ def spread_evenly(values: Floats, most: int) -> Ints:
 class Regression:
     """Holds the most probable hyperparameters and, if asked to, samples around them."""
 
-    def __init__(self, prior: Prior, warps: bool, from_zero: bool = False) -> None:
+    def __init__(
+        self, prior: Prior, warps: bool, from_zero: bool = False, samples: int = 0
+    ) -> None:
+        self._most_samples = samples
         self._prior, self._warps, self._from_zero = prior, warps, from_zero
         self.reset()
 
@@ -99,23 +107,19 @@ class Regression:
         """Return to the prior's medians."""
         self._theta = np.zeros(self._prior.size + 1)
         self._samples = self._theta[None, :-1]
-        self._last: tuple[Floats, Fit] | None = None
+        self._last: tuple[Floats, GpFit] | None = None
         """The last fit under the present hyperparameters, and its designs."""
         self._restarted_at = 0
 
-    def tune(
-        self,
-        features: Floats,
-        values: Floats,
-        sampling: tuple[int, np.random.Generator] | None = None,
-    ) -> float:
+    def tune(self, data: Observations, rng: np.random.Generator | None = None) -> float:
         """Fit the hyperparameters; return their log posterior density, for each design.
 
-        With `sampling`, a count and a generator, later fits average over samples of them.
+        With `rng`, and while the results are few, later fits average over samples of them.
 
         Raises:
             FloatingPointError: The fit failed, and the hyperparameters are unchanged.
         """
+        features, values = data.x, data.y
         if np.ptp(values) == 0:
             return math.inf
         rows = spread_evenly(values, TUNED_ON)
@@ -129,16 +133,18 @@ class Regression:
         found = [evidence.maximise(start, steps, self._warps) for start, steps in starts]
         theta, density = max(found, key=lambda each: each[1])
         self._samples = theta[None, :-1]
-        if sampling:
-            self._samples = evidence.sample(theta, sampling[0], _SAMPLES_APART, sampling[1])
+        samples = min(self._most_samples, self._most_samples * _ROWS_A_SAMPLE // len(values))
+        if rng and samples >= _FEWEST_SAMPLES:
+            self._samples = evidence.sample(theta, samples, _SAMPLES_APART, rng)
         self._theta, self._last = theta, None
         return density / len(rows)
 
-    def condition(self, features: Floats, values: Floats) -> Fit:
+    def condition(self, data: Observations) -> GpFit:
         """Return the posteriors under the present hyperparameters.
 
         If designs were only appended since the last time, its factors are extended.
         """
+        features, values = data.x, data.y
         warp = Warp.of(values, self._from_zero).bent(values, power_at(self._theta))
         z, (known, last) = warp(values), self._last or (features, None)
         if last and len(known) < len(z) and np.array_equal(known, features[: len(known)]):
@@ -148,5 +154,5 @@ class Regression:
             frame = Frame.around(features, self._prior.is_amount)
             inputs = Inputs(self._prior, frame, features)
             members = [Posterior(Kernel(self._prior, each), inputs, z) for each in self._samples]
-        self._last = features, Fit(tuple(members), frame, warp)
+        self._last = features, GpFit(tuple(members), frame, warp)
         return self._last[1]

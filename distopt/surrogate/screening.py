@@ -11,6 +11,7 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from distopt.arrays import Bools, Floats, Ints
+from distopt.surrogate.model import Observations
 from distopt.surrogate.prior import Prior
 from distopt.surrogate.regression import Regression, spread_evenly
 from distopt.surrogate.warp import LARGEST
@@ -137,8 +138,8 @@ class _Judge:
         sign = 1 if trusted.mean() >= np.median(trusted) else -1  # The warp tames a high tail.
         regression, values = self._regressions[sign], sign * self._values
         few, rows = (kept[spread_evenly(values[kept], n)] for n in (_TUNED_ON, _MOST_JUDGES))
-        regression.tune(self._features[few], values[few])
-        fit = regression.condition(self._features[rows], values[rows])
+        regression.tune(Observations.exact(self._features, values)[few])
+        fit = regression.condition(Observations.exact(self._features, values)[rows])
         z = fit.warp.with_log_tail(values, values[kept].max())
         others = np.setdiff1d(np.arange(len(values)), rows)
         mean, variance = np.empty((2, len(values)))

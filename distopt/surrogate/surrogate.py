@@ -8,8 +8,9 @@ from distopt.randomness import Role, stream
 from distopt.space.coding import Coding
 from distopt.surrogate.belief import Aim, Belief
 from distopt.surrogate.options import SurrogateOptions
-from distopt.surrogate.outcome import Model, Outcome
+from distopt.surrogate.outcome import Outcome, OutcomeModel
 from distopt.surrogate.reach import Reach
+from distopt.surrogate.regression import GpFit
 
 _RISK_MARGIN = 0.15
 _FAILED = 1e3
@@ -68,7 +69,7 @@ class Surrogate:
         belief.unconfirmed = _unconfirmed(belief, models, y, told)
         return belief.with_pending(np.vstack([pending, features[failed]]))
 
-    def _weights(self, models: list[Model], y: Floats) -> Floats:
+    def _weights(self, models: list[OutcomeModel], y: Floats) -> Floats:
         weights = np.zeros(len(models))
         if objectives := self._goals.objectives:
             if self._goals.pareto:
@@ -92,7 +93,7 @@ class Surrogate:
         )
 
 
-def _aim(goal: Goal, model: Model, weight: float) -> Aim:
+def _aim(goal: Goal, model: OutcomeModel, weight: float) -> Aim:
     """Carry a goal's target and limits to the scale of its fit."""
     edges = np.array(goal.limits)
     low, high = np.sort(np.where(np.isfinite(edges), model.standardise(edges), goal.sign * edges))
@@ -116,8 +117,10 @@ def _is_flat(goals: Goals, y: Floats) -> bool:
     return all(objectives)
 
 
-def _is_noise(model: Model, features: int) -> bool:
+def _is_noise(model: OutcomeModel, features: int) -> bool:
     """Whether many results cannot be predicted from each other, and none of them stands out."""
+    if not isinstance(model.fit, GpFit):
+        return False
     posterior = model.fit.members[0]
     n = len(posterior.z)
     if n < _ROWS_A_FEATURE * features or len(model.suspects) or posterior.z.min() < -_STANDING_OUT:
@@ -136,7 +139,7 @@ def _has_closed_in(ranking: Ints, row: int) -> bool:
     )
 
 
-def _unconfirmed(belief: Belief, models: list[Model], y: Floats, told: Floats) -> list[int]:
+def _unconfirmed(belief: Belief, models: list[OutcomeModel], y: Floats, told: Floats) -> list[int]:
     """Return the suspects that would be best if they were right, and are due to be checked.
 
     One that a slip of the pen explains is hardly ever right. It waits until the search has closed
