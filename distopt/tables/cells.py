@@ -1,9 +1,10 @@
-"""What one cell says: a name, a number in either decimal convention, or nothing."""
+"""What one cell says: a name, a number in either decimal convention, a measurement, or nothing."""
 
 import math
 import re
 import unicodedata
 from collections.abc import Sequence
+from typing import NamedTuple
 
 Cell = float | str
 """A workbook's number, or stripped text. An empty cell is ``""``."""
@@ -23,6 +24,12 @@ NOT_DETECTED = frozenset({"n.d.", "n.d", "n. d.", "nd", "n/d", "not detected", "
 """Words that some use for a result of nothing, and others for a result that nobody took."""
 
 DITTO = frozenset({'"', "''", "〃", "”", "″", "ditto", "dito", "dto.", "idem", "same as above"})
+
+_BALANCE = re.compile(
+    r"(?:bal|balanced?|rem|remainder|remaining|rest[eo]?|base|matrix|q\. ?s|qs"
+    r"|(?:ad|to) 100 ?%?|余量?|残部?)\.?",
+    re.IGNORECASE,
+)
 
 UNSAVED_FORMULA = "#UNSAVED!"
 """Stands for a formula whose workbook holds no value for it."""
@@ -45,6 +52,9 @@ def _pattern(mark: str, group: str) -> re.Pattern[str]:
 
 _ONLY_A_POINT = re.compile(r"-?[0-9]{1,99}\.(?:[0-9]{1,2}|[0-9]{4,})")
 _WITH_UNIT = re.compile(r"[-\u2212]?[\d.,]+(?:\s|(?=[°℃]))((?:[°℃]|[^\W\d])+(?:/[^\W\d]+)?%?)")
+_BOUND = re.compile(r"(?:(<<|<=?|=<|[≤≦⩽≪])|>>|>=?|=>|[≥≧⩾≫]) ?(.+)")
+_PLUS_MINUS = re.compile(r" ?(?:±|\+ ?/ ?-|\+-) ?")
+_BRACKETED = re.compile(r"\(([^()]+)\)(.*)")
 _CONVENTIONS = {".": (_pattern(".", ","), ","), ",": (_pattern(",", "."), ".")}
 
 
@@ -72,17 +82,66 @@ def is_error(text: str) -> bool:
     return bool(re.fullmatch(r"#[A-Z/0]+[!?]", text))
 
 
+def is_balance(cell: Cell) -> bool:
+    """Say whether a cell gives its component whatever the others leave, as ``bal.`` does."""
+    return isinstance(cell, str) and bool(_BALANCE.fullmatch(cell))
+
+
+class Parts(NamedTuple):
+    """The parts of a measurement such as ``450 ± 12`` or ``<0.1``, still as text."""
+
+    value: str
+    error: str = ""
+    censored: int = 0
+    """-1 if the true value is below `value`, and +1 if it is above."""
+
+
+def split_measurement(text: str) -> Parts:
+    """Split off an error or a bound. Text that has neither is returned whole, as the value.
+
+    Example:
+        >>> split_measurement("(1.2 +/- 0.1)e3")
+        Parts(value='1.2e3', error='0.1e3', censored=0)
+    """
+    text = text.translate(_AS_ASCII).strip()
+    if bound := _BOUND.fullmatch(text):
+        return Parts(bound[2], censored=-1 if bound[1] else 1)
+    inner, factor = found.groups() if (found := _BRACKETED.fullmatch(text)) else (text, "")
+    parts = _PLUS_MINUS.split(inner)
+    if len(parts) != 2 or not all(parts):
+        return Parts(text)
+    value, error = (part + factor for part in parts)
+    # In 1.2 ± 0.1 × 10⁻³ the power may or may not belong to both.
+    is_ambiguous = _POWER.match(error) and not _POWER.match(value)
+    return Parts(text) if is_ambiguous else Parts(value, error)
+
+
+def censoring(cell: Cell) -> int:
+    """Return -1 for a cell such as ``<0.1``, +1 for ``>1000``, and 0 for any other."""
+    may_be = isinstance(cell, str) and not cell[:1].isdecimal()
+    return split_measurement(str(cell)).censored if may_be else 0
+
+
 def readings(cell: Cell, unit: str = "") -> dict[str, float]:
     """Return the cell's finite value under each decimal mark that can read it.
 
     ``"1.5"`` has one reading, ``"15"`` two equal ones, ``"1,500"`` two that differ, and
-    text has none. `unit` or a percent sign may follow the number.
+    text has none. `unit` or a percent sign may follow the number. ``450 ± 12`` reads as 450,
+    and ``<0.1`` as 0.1.
     """
     if not isinstance(cell, str):
         return dict.fromkeys(_CONVENTIONS, float(cell)) if math.isfinite(cell) else {}
     if _ONLY_A_POINT.fullmatch(cell):  # Most cells of a long table are like this.
         return {".": float(cell)}
-    text = cell.translate(_AS_ASCII)
+    value, error, _ = split_measurement(cell)
+    found = _number(value, unit)
+    if error:
+        errors = _number(error, unit)
+        return {mark: each for mark, each in found.items() if errors.get(mark, -1) >= 0}
+    return found
+
+
+def _number(text: str, unit: str) -> dict[str, float]:
     if not text[-1:].isdecimal() or unit[-1:].isdecimal():
         text = _without_unit(text, unit)
     if "10" in text and (power := _POWER.fullmatch(text)):
@@ -114,7 +173,9 @@ def unit_of(name: str) -> str:
 
 def unit_in(cells: Sequence[Cell]) -> str:
     """Return the one unit that follows the number in most cells: ``°C`` from ``60 °C``."""
-    units = [m[1] for c in cells if isinstance(c, str) and (m := _WITH_UNIT.fullmatch(c))]
+    texts = (c for c in cells if isinstance(c, str) and not c[-1:].isdecimal())
+    ends = (parts.error or parts.value for parts in map(split_measurement, texts))
+    units = [match[1] for text in ends if (match := _WITH_UNIT.fullmatch(text))]
     is_usual = len(set(units)) == 1 and 2 * len(units) > len(cells) - cells.count("")
     return unicodedata.normalize("NFKC", units[0]) if is_usual else ""
 

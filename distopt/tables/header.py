@@ -11,6 +11,7 @@ from distopt.tables.cells import (
     NOT_DETECTED,
     Cell,
     as_text,
+    censoring,
     fold,
     is_blank,
     readings,
@@ -35,7 +36,8 @@ def filled(cells: Sequence[Cell]) -> list[Cell]:
 
 
 def has_number(cells: Sequence[Cell]) -> bool:
-    return any(readings(cell) for cell in cells)
+    """Say whether a row holds a number. A bound does not count: ``<45`` may name a column."""
+    return any(readings(cell) and not censoring(cell) for cell in cells)
 
 
 def matches(cells: Sequence[Cell], wanted: set[str]) -> int:
@@ -108,6 +110,8 @@ def _continues(header: list[Row], rest: list[Row]) -> bool:
     """Say whether the next row is units, above numbers, or names for columns that lack one."""
     cells, names = rest[0][1], [heading.name for heading in headings(header)]
     if has_number(cells) or any(as_text(c).casefold() in _RESULTS for c in cells):
+        return False
+    if any(map(censoring, cells)) and not _lacking(names):
         return False
     words = {j for j, cell in enumerate(cells) if not is_blank(cell)}
     words -= {j for j, name in enumerate(names) if cells[j : j + 1] == [name]}  # merged downwards

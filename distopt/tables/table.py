@@ -3,15 +3,16 @@
 import json
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple, TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
 
+from distopt.arrays import Bools, Floats, Ints
 from distopt.errors import InputError
 from distopt.tables.cells import (
     DITTO,
@@ -21,10 +22,13 @@ from distopt.tables.cells import (
     Cell,
     Percent,
     as_text,
+    censoring,
     fold,
+    is_balance,
     is_blank,
     is_error,
     readings,
+    split_measurement,
     unit_in,
     unit_of,
 )
@@ -37,6 +41,12 @@ STATUS = "status"
 """A column in which "failed" marks the whole row."""
 LISTED = 10
 """The most names or rows that a message lists."""
+UNIT_ROWS = 1000
+"""How many of a column's cells are searched for a unit. More would only take longer."""
+
+_SIGNED = re.compile(r"(?:±|\+/?-) ?(.+)")
+
+T = TypeVar("T")
 
 
 def locate(path: Path, sheet: str | None) -> str:
@@ -81,6 +91,19 @@ class Heading:
     unit: str = ""
     given: bool = True
     """False where the column has no header, and is named by its letter."""
+
+
+class MeasuredColumn(NamedTuple):
+    """A column of results. Each array has an entry for each row."""
+
+    values: Floats
+    """NaN where nothing was measured."""
+    sd: Floats
+    """NaN where the error is not known."""
+    censored: Ints
+    """-1 where the true value is below the one given, +1 where it is above, and else 0."""
+    notes: tuple[str, ...]
+    """A sentence for each thing that was assumed."""
 
 
 @dataclass(frozen=True)
@@ -132,7 +155,7 @@ class Table:
         row = f"{self.where}, row {self.rows[index]}"
         return row if name is None else f"{row}, column {self.find(name)!r}"
 
-    def name_rows(self, chosen: NDArray[np.bool_]) -> str:
+    def name_rows(self, chosen: Bools) -> str:
         """Name some data rows by their numbers, for a message."""
         numbers = [self.rows[i] for i in np.flatnonzero(chosen)]
         return f"row{'' if len(numbers) == 1 else 's'} {listing(numbers)}"
@@ -229,15 +252,18 @@ class Table:
         """Return a column as text, with ``""`` for an empty cell."""
         return [as_text(cell) for cell in self.columns[self._position(name)]]
 
-    def labels(self, name: str) -> list[str]:
-        """Return a column as text, refusing a cell that is empty or that shows no value."""
-        texts = self.texts(name)
-        for text in dict.fromkeys(texts):
-            if not text or is_error(text) or text.casefold() in DITTO:
-                raise InputError(f"{self.place(texts.index(text), name)}: {_no_value(text)}")
-        return texts
+    def labels(self, name: str, rows: Bools | None = None) -> list[str]:
+        """Return a column as text, refusing a cell that is empty or that shows no value.
 
-    def failed(self, name: str) -> NDArray[np.bool_]:
+        With `rows`, only those are read, and the others are ``""``.
+        """
+        wanted = self._among(self.texts(name), rows)
+        for text in dict.fromkeys(wanted):
+            if text is not None and (not text or is_error(text) or text.casefold() in DITTO):
+                raise InputError(f"{self.place(wanted.index(text), name)}: {_no_value(text)}")
+        return [text or "" for text in wanted]
+
+    def failed(self, name: str) -> Bools:
         """Say for each row whether the cell reads "failed" or "NaN".
 
         An empty cell counts too, where a column named ``status`` says "failed".
@@ -248,44 +274,171 @@ class Table:
         return np.array([(text or state).casefold() in FAILED for text, state in pairs], bool)
 
     def is_numeric(self, name: str) -> bool:
-        """Say whether most of what a column holds is numbers."""
-        j = self._position(name)
-        found = self._readings(j)
-        counts = [
-            (n, bool(found[cell]))
-            for cell, n in Counter(self.columns[j]).items()
-            if not is_blank(cell) and _spelling(cell) != "n.d."
-        ]
-        return 2 * sum(n for n, is_number in counts if is_number) > sum(n for n, _ in counts)
+        """Say whether most of what a column holds is numbers.
 
-    def numbers(self, name: str, *, required: bool = False) -> NDArray[np.float64]:
-        """Return a column as numbers, with NaN where a cell is empty, "n/a" or "failed".
-
-        Raises:
-            InputError: For any other text, for a number that can be read in two ways, and for a
-                cell without a value if `required`.
+        Cells such as ``<5`` count for neither side, since they may be results or levels.
         """
         j = self._position(name)
-        cells, values = self.columns[j], self._values(j, self._decimal_mark(j))
-        for cell, value in values.items():
-            if value != value and (required or not is_blank(cell)):
-                complaint = _complaint(cell, self._readings(j)[cell], required=required)
-                raise InputError(f"{self.place(cells.index(cell), name)}: {complaint}")
-        numbers = np.array([values[cell] for cell in cells], dtype=np.float64)
-        self._check_percents(name, numbers)
+        found = self._readings(j)
+        numbers = others = 0
+        for cell, n in Counter(self.columns[j]).items():
+            if found[cell]:
+                numbers += 0 if censoring(cell) else n
+            elif not (is_blank(cell) or is_balance(cell) or _spelling(cell) == "n.d."):
+                others += n
+        return numbers > others
+
+    def numbers(self, name: str, *, required: bool = False, rows: Bools | None = None) -> Floats:
+        """Return a column as numbers. ``700 ± 5`` is 700.
+
+        Args:
+            name: The column.
+            required: Whether every cell must have a value.
+            rows: The rows to read. The others may hold anything.
+
+        Returns:
+            A number for each row; NaN where it was not read, or is empty, "n/a" or "failed".
+
+        Raises:
+            InputError: For any other text, for a bound such as ``<0.1``, for a number that can be
+                read in two ways, and for a cell without a value if `required`.
+        """
+        numbers = self._numbers(name, required, rows)
+        for i in np.flatnonzero(self._censored(name) * ~np.isnan(numbers))[:1]:
+            text = self.texts(name)[i]
+            raise InputError(
+                f"{self.place(i, name)}: {text!r} is only a bound, and this column needs a value. "
+                f"Type one, or say which number it stands for, as in {meaning(text, 0)}."
+            )
         return numbers
 
-    def likely_numbers(self, position: int) -> NDArray[np.float64]:
+    def measurements(self, name: str, sd: str | None = None) -> MeasuredColumn:
+        """Return a column of results, whose cells may be like ``450 ± 12`` or ``<0.1``.
+
+        Args:
+            name: The column.
+            sd: A column of errors, for the cells that have none of their own.
+
+        Raises:
+            InputError: As `numbers` does, and for a negative error.
+        """
+        values, j = self._numbers(name, False, None), self._position(name)
+        unit, mark = self._unit(j), self._decimal_mark(j) or self.dialect.decimal
+        errors, in_percent = np.full(len(self), np.nan), np.zeros(len(self), bool)
+        if sd is not None:
+            errors, k = self.errors(sd, ~np.isnan(values)), self._position(sd)
+            in_percent = self._marked_percent(k) | ("%" in self._unit(k))
+        is_percentage = "%" in unit or self.is_percent(name)
+        for i, cell in enumerate(self.columns[j]):
+            if isinstance(cell, str) and values[i] == values[i]:
+                parts = split_measurement(cell)
+                is_percentage |= parts.value.endswith("%")
+                if found := readings(parts.error, unit):
+                    marks = self._readings(j)[cell]
+                    errors[i] = found[mark if mark in marks else next(iter(marks))]
+                    in_percent[i] = parts.error.endswith("%")
+        notes = []
+        if in_percent.any() and not is_percentage:
+            if unit or (np.abs(values) > 100).any():
+                errors[in_percent] *= np.abs(values[in_percent]) / 100
+            else:
+                notes.append(
+                    f"In {self.find(name)!r}, 45 ± 2 % is read as 43 to 47. If the errors are a "
+                    "share of each value, give the column's unit in its name."
+                )
+        return MeasuredColumn(values, errors, self._censored(name), tuple(notes))
+
+    def errors(self, name: str, rows: Bools) -> Floats:
+        """Return a column of standard deviations, in these rows. A cell may start with ±."""
+        cells = dict.fromkeys(self.columns[self._position(name)])
+        bare = {c: m[1] for c in cells if isinstance(c, str) and (m := _SIGNED.fullmatch(c))}
+        errors = (self.translated({name: bare}) if bare else self).numbers(name, rows=rows)
+        for i in np.flatnonzero(errors < 0)[:1]:
+            raise InputError(
+                f"{self.place(i, name)}: {errors[i]:g} is negative, which no error can be. "
+                "Correct it."
+            )
+        return errors
+
+    def balance(self, name: str) -> Bools:
+        """Say for each row whether the cell reads "bal.", "remainder" or the like."""
+        j = self._position(name)
+        words = {cell for cell, found in self._readings(j).items() if not found}
+        return self._rows_with(j, set(filter(is_balance, words)))
+
+    def amounts(self, names: Sequence[str], total: float) -> Floats:
+        """Return a mixture's columns, of shape (rows, names).
+
+        An empty cell is 0, and ``bal.`` is what the row's other amounts leave of `total`.
+
+        Raises:
+            InputError: As `numbers` does, and for a row whose balance cannot be worked out.
+        """
+        rest = np.column_stack([self.balance(name) for name in names])
+        given = [self.numbers(name, rows=~rest[:, j]) for j, name in enumerate(names)]
+        amounts = np.nan_to_num(np.column_stack(given))
+        left = np.round(total - amounts.sum(1), 12)
+        for i in np.flatnonzero((rest.sum(1) > 1) | (rest.any(1) & (left < 0)))[:1]:
+            first, *others = (self.find(names[j]) for j in np.flatnonzero(rest[i]))
+            raise InputError(
+                f"{self.place(i, first)}: "
+                + (
+                    f"{others[0]!r} is the balance too. Type the amount of one of them."
+                    if others
+                    else f"the other amounts sum to {total - left[i]:g}, so no balance is left "
+                    f"of {total:g}. Correct them, or the mixture's total."
+                )
+            )
+        return np.where(rest, left[:, None], amounts)
+
+    def likely_numbers(self, position: int) -> Floats:
         """Return the likeliest number in each cell of a column, or NaN. Only guesses use this."""
         values = self._values(position, self._decimal_mark(position) or self.dialect.decimal)
         return np.array([values[cell] for cell in self.columns[position]], dtype=np.float64)
 
-    def matrix(self, names: Sequence[str], *, required: bool = False) -> NDArray[np.float64]:
+    def matrix(self, names: Sequence[str], *, required: bool = False) -> Floats:
         """Return several columns as numbers, of shape (rows, names)."""
         return np.column_stack([self.numbers(name, required=required) for name in names])
 
+    def _numbers(self, name: str, required: bool, rows: Bools | None) -> Floats:
+        j = self._position(name)
+        cells, values = self._among(self.columns[j], rows), self._values(j, self._decimal_mark(j))
+        for cell in dict.fromkeys(cells):
+            if (
+                cell is not None
+                and values[cell] != values[cell]
+                and (required or not is_blank(cell))
+            ):
+                complaint = _complaint(cell, self._readings(j)[cell], required=required)
+                raise InputError(f"{self.place(cells.index(cell), name)}: {complaint}")
+        numbers = np.array([np.nan if c is None else values[c] for c in cells], dtype=np.float64)
+        self._check_percents(name, numbers)
+        return numbers
+
+    @staticmethod
+    def _among(cells: Sequence[T], rows: Bools | None) -> Sequence[T | None]:
+        """Return the cells, with None outside `rows`."""
+        if rows is None or rows.all():
+            return cells
+        return [cell if wanted else None for cell, wanted in zip(cells, rows, strict=True)]
+
+    def _rows_with(self, j: int, cells: Set[Cell]) -> Bools:
+        if not cells:
+            return np.zeros(len(self), bool)
+        return np.array([cell in cells for cell in self.columns[j]])
+
+    def _censored(self, name: str) -> Ints:
+        j = self._position(name)
+        signs = {cell: sign for cell in self._readings(j) if (sign := censoring(cell))}
+        return np.array([signs.get(cell, 0) for cell in self.columns[j]], dtype=np.int64)
+
+    def _marked_percent(self, j: int) -> Bools:
+        """Say for each row whether the cell shows a percent sign."""
+        return np.array([isinstance(c, Percent) or "%" in str(c) for c in self.columns[j]], bool)
+
     def _unit(self, j: int) -> str:
-        return self.headings[j].unit or unit_of(self.names[j]) or unit_in(self.columns[j][:1000])
+        sample = self.columns[j][:UNIT_ROWS]
+        return self.headings[j].unit or unit_of(self.names[j]) or unit_in(sample)
 
     def _readings(self, j: int) -> dict[Cell, dict[str, float]]:
         if j not in self._parsed:
@@ -322,7 +475,7 @@ class Table:
     def _marks(self) -> set[str]:
         return {m for name in self.used for j in self._positions(name) for m in self._marks_of(j)}
 
-    def _check_percents(self, name: str, numbers: NDArray[np.float64]) -> None:
+    def _check_percents(self, name: str, numbers: Floats) -> None:
         """Refuse a bare 0.28 among 31 % and 25 %: it is likely to be a fraction."""
         j = self._position(name)
         cells, typed = self.columns[j], "%" not in self._unit(j)
@@ -399,11 +552,16 @@ def _complaint(cell: Cell, found: dict[str, float], *, required: bool) -> str:
         )
     if not text or text.startswith("#") or text.casefold() in DITTO:
         return _no_value(text)
+    if is_balance(cell):
+        return (
+            f"{text!r} stands for the rest of a mixture, but this column is not declared as a "
+            "component of one. Declare the mixture, or type the number."
+        )
     if _spelling(cell) == "n.d." and not required:
         return (
             f"{text!r} could mean that none was detected, that the experiment failed, or that "
             f'it was not measured. Say which: {meaning(text, 0)}, or with "failed" or "n/a" '
-            "in place of 0."
+            'in place of 0, or a detection limit such as "<0.1".'
         )
     blank = "" if required else ', leave the cell empty, write "failed"'
     return (
