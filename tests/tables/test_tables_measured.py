@@ -71,7 +71,7 @@ def test_what_is_no_measurement_is_named(cell, tmp_path):
 
 
 def test_a_column_of_errors_fills_in_for_cells_without_their_own(tmp_path):
-    text = "YS (MPa),error,RSD (%)\n400,±10,5\n500 ± 3,20,5\n600,,\n,none,\n"
+    text = "YS (MPa),error,RSD (%)\n400,±10,5\n500 ± 3,20,5\n600,,\n,none,1\n"
     table = table_of(tmp_path, text)
     np.testing.assert_equal(table.measurements("YS (MPa)", "error").sd, [10, 3, NAN, NAN])
     np.testing.assert_equal(table.measurements("YS (MPa)", "RSD (%)").sd, [20, 3, NAN, NAN])
