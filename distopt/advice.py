@@ -1,0 +1,337 @@
+"""What a design is worth making: its chance of beating the best, its purpose, and what is left.
+
+docs/report.md gives the method, and how often the chances come true.
+"""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Literal
+
+import numpy as np
+
+from distopt.arrays import Bools, Floats, Ints
+from distopt.history import History, distinct, keys
+from distopt.space import Space
+from distopt.standings import Standings
+from distopt.words import show
+
+if TYPE_CHECKING:
+    from distopt.surrogate.forecast import Forecaster, Prediction
+
+Purpose = Literal["refines", "explores", "confirms"]
+
+FEWEST_RESULTS = 3
+"""Of each goal, before anything is predicted."""
+FEWEST_DESIGNS = 10
+"""Distinct measured designs, before what is left is judged."""
+MARGIN = 0.05
+"""A gain is little below this share of the way from the poorer quartile of results to the best."""
+SURE = 0.8
+"""How likely it must be that little is left, before that is said."""
+
+_DRAWS = 64
+"""Of the other goals' outcomes. The leading goal is integrated exactly, so few are enough."""
+_TIE = 1e-9
+"""A result must pass the best by this share of its size, so that a tie is no gain."""
+_SHRINKAGE = 5
+"""A correlation between two goals' errors counts half when it rests on so many results."""
+_NEAR, _LEADERS = 0.5, 5
+"""A design refines within this share of the distance between random designs of so many leaders."""
+_LISTED, _SAMPLED = 2_500, 1_000
+"""A space is searched whole up to the first size, and else from a sample of the second."""
+_CLIMBS, _CLIMBERS, _STEPS = 3, 4, 300
+"""Rounds of local search after that sample, their starting points, and the designs in each."""
+
+
+@dataclass(frozen=True)
+class Explanation:
+    """Why a design may be worth making.
+
+    Attributes:
+        chance: The probability that measuring it achieves `aim`; None while results are too few.
+        purpose: "confirms" if it repeats a design that has a result, here or in a source;
+            "refines" if it lies near one of the best designs and should do well; else "explores".
+        aim: "beating the best", "extending the front" or, until a design does, "meeting the
+            limits".
+
+    Example:
+        >>> print(Explanation(0.31, "refines", "beating the best"))
+        refines; chance of beating the best: 31%
+    """
+
+    chance: float | None
+    purpose: Purpose
+    aim: str
+
+    def __str__(self) -> str:
+        if self.chance is None:
+            return self.purpose
+        return f"{self.purpose}; chance of {self.aim}: {percent(self.chance)}"
+
+
+@dataclass(frozen=True)
+class Outlook:
+    """How much is left to gain.
+
+    Attributes:
+        probability: That no design in the space beats the best by more than `margins`.
+        margins: What counts as little, by objective and in its units.
+        front: Whether the best is a Pareto front.
+
+    Example:
+        >>> print(Outlook(0.9, {"yield": 2.5}, front=False))
+        Little is left to gain: 90% sure that no design beats the best by more than 2.5 in yield.
+    """
+
+    probability: float
+    margins: dict[str, float]
+    front: bool
+
+    @property
+    def little_left(self) -> bool:
+        """Whether it is at least 80 % sure that little is left."""
+        return self.probability >= SURE
+
+    def __str__(self) -> str:
+        gaps = " and ".join(f"{show(gap, 2)} in {name}" for name, gap in self.margins.items())
+        gain = f"{'passes the front' if self.front else 'beats the best'} by more than {gaps}"
+        if self.little_left:
+            sure = percent(self.probability)
+            return f"Little is left to gain: {sure} sure that no design {gain}."
+        return f"Chance that some design {gain}: {percent(1 - self.probability)}."
+
+
+def percent(chance: float) -> str:
+    """Word a probability, without claiming a certainty."""
+    return "under 1%" if chance < 0.01 else "over 99%" if chance > 0.99 else f"{chance:.0%}"
+
+
+class Adviser:
+    """Judges designs against the best results that are not suspect.
+
+    Args:
+        history: The results.
+        forecaster: The model of them.
+        standings: Their distinct designs, whose `rows` index the history's.
+        seed: Of the search for what is left.
+    """
+
+    def __init__(
+        self, history: History, forecaster: "Forecaster", standings: Standings, seed: int = 0
+    ) -> None:
+        self._history, self._forecaster, self._standings = history, forecaster, standings
+        self._goals, self._space, self._seed = history.goals, history.space, seed
+        self._lead = self._goals.index(self._goals.leading)
+
+    @property
+    def can_predict(self) -> bool:
+        return bool(np.isfinite(self._history.y).sum(0).min() >= FEWEST_RESULTS)
+
+    @property
+    def aim(self) -> str:
+        """What a design's chance is of."""
+        limited = any(goal.is_limited for goal in self._goals)
+        if not self._goals.objectives or (limited and not len(self._incumbents)):
+            return "meeting the limits"
+        return "extending the front" if self._goals.pareto else "beating the best"
+
+    def explain(self, x: Floats) -> list[Explanation]:
+        """Return the chance and the purpose of each design, given as `Space.encode` returns it."""
+        chances: list[float | None] = [None] * len(x)
+        refines = np.zeros(len(x), bool)
+        if self.can_predict and len(x):
+            features = self._space.features(x)
+            predictions = self._forecaster.predict(features)
+            chances = self._chances(predictions, self._ties).tolist()
+            refines = self._is_near_a_leader(features) & self._should_do_well(predictions)
+        return [
+            Explanation(chance, "confirms" if old else "refines" if near else "explores", self.aim)
+            for chance, old, near in zip(chances, self._repeats(x), refines, strict=True)
+        ]
+
+    def outlook(self, space: Space | None = None) -> Outlook | None:
+        """Return how much is left to gain in `space`, by default the history's.
+
+        It is None while designs are too few or none meets the limits, and without an objective.
+        """
+        if not (self.can_predict and self._goals.objectives and len(self._incumbents)):
+            return None
+        if len(self._ranking) < FEWEST_DESIGNS:
+            return None
+        expected = self._expected_gainers(space or self._space)
+        names = [self._goals[j].name for j in self._goals.objectives]
+        margins = dict(zip(names, self._margins.tolist(), strict=True))
+        return Outlook(math.exp(-expected), margins, self._goals.pareto)
+
+    # What is to be beaten
+
+    @cached_property
+    def _trusted(self) -> Standings:
+        """The standings, with each suspect design unmeasured."""
+        standings = self._standings
+        if not self.can_predict:
+            return standings
+        suspects = {each.row for each in self._forecaster.suspects()}
+        doubted = np.array([not suspects.isdisjoint(rows) for rows in standings.rows])
+        return replace(standings, retired=standings.retired | doubted)
+
+    @property
+    def _ranking(self) -> Ints:
+        return self._trusted.ranking
+
+    @cached_property
+    def _incumbents(self) -> Ints:
+        """The front or the best design; nothing while no design meets the limits."""
+        if self._goals.pareto:
+            return self._trusted.front
+        return self._ranking[self._trusted.meets_limits[self._ranking]][:1]
+
+    @cached_property
+    def _losses(self) -> Floats:
+        """Of the standings' designs: (designs, objectives)."""
+        return self._goals.losses(self._standings.y)
+
+    @cached_property
+    def _ties(self) -> Floats:
+        sizes = np.abs(self._losses[self._incumbents]).max(0, initial=0)
+        return np.maximum(_TIE * sizes, np.finfo(float).tiny)
+
+    @cached_property
+    def _margins(self) -> Floats:
+        losses = self._losses[self._ranking]
+        best, poor = losses.min(0), np.quantile(losses, 0.75, axis=0)
+        return np.maximum(MARGIN * (poor - best), self._ties)
+
+    # Chances
+
+    @cached_property
+    def _deviates(self) -> tuple[Floats, float]:
+        """Draw normal deviates of the goals' errors, correlated as their held-out errors are.
+
+        Returns:
+            The draws, (draws, goals), in which the leading goal has its mean given the others; and
+            the standard deviation that is left to it.
+        """
+        from scipy.special import ndtri
+
+        size = len(self._goals)
+        if size == 1:
+            return np.zeros((1, 1)), 1.0
+        errors = np.full(self._history.y.shape, np.nan)
+        for j, name in enumerate(self._goals.names):
+            values, held_out = self._forecaster.held_out(name)
+            values = np.log(np.maximum(values, np.finfo(float).tiny)) if held_out.log else values
+            ranks = ((values - held_out.centre) / held_out.width).argsort().argsort()
+            errors[~np.isnan(self._history.y[:, j]), j] = ndtri((ranks + 0.5) / len(ranks))
+        scores = np.nan_to_num(errors)
+        products = scores.T @ scores + _SHRINKAGE * np.eye(size)
+        scale = np.sqrt(products.diagonal())
+        order = np.argsort(np.arange(size) == self._lead, kind="stable")
+        factor = np.linalg.cholesky((products / np.outer(scale, scale))[np.ix_(order, order)])
+        # A Latin hypercube: each goal has the same equally likely deviates, in its own order.
+        nodes = np.tile(ndtri((np.arange(_DRAWS) + 0.5) / _DRAWS), (size - 1, 1))
+        draws = np.empty((_DRAWS, size))
+        draws[:, order] = (factor[:, :-1] @ np.random.default_rng(0).permuted(nodes, axis=1)).T
+        return draws, float(factor[-1, -1])
+
+    def _chances(self, predictions: Mapping[str, "Prediction"], margins: Floats) -> Floats:
+        """Return each design's chance of meeting the limits and gaining more than `margins`.
+
+        Given the other goals' outcomes, that is the chance of an interval of the leading goal.
+        """
+        goals, lead = self._goals, self._goals.leading
+        deviates, left = self._deviates
+        own = predictions[lead.name]
+        centre = own.centre + deviates[:, [self._lead]] * own.width  # (draws, designs)
+        allowed, losses = np.ones(centre.shape, bool), []
+        for j, goal in enumerate(goals):
+            if j != self._lead:
+                outcomes = predictions[goal.name]._at(deviates[:, [j]])
+                allowed &= (goal.limits[0] <= outcomes) & (outcomes <= goal.limits[1])
+                if goal.is_objective:
+                    losses.append(goal.loss(outcomes))
+        most = self._loss_to_beat(losses, margins, centre.shape)
+        if lead.target is not None:
+            low, high = lead.target - most, lead.target + most
+        else:
+            unbounded = np.full(centre.shape, np.inf)
+            low, high = (-unbounded, most) if lead.sign > 0 else (-most, unbounded)
+        low, high = np.maximum(low, lead.limits[0]), np.minimum(high, lead.limits[1])
+        given = replace(own, centre=centre, width=left * own.width)
+        return np.asarray(np.where(allowed & (low < high), given.chance(low, high), 0).mean(0))
+
+    def _loss_to_beat(
+        self, others: list[Floats], margins: Floats, shape: tuple[int, ...]
+    ) -> Floats:
+        """Return the first objective's loss below which a design gains, given the others'."""
+        most = np.full(shape, np.inf)
+        if not self._goals.objectives:
+            return most
+        for first, *rest in self._losses[self._incumbents] - margins:
+            if self._goals.pareto:
+                behind = np.all([loss >= at for loss, at in zip(others, rest, strict=True)], 0)
+                np.minimum(most, first, out=most, where=behind)
+            else:
+                own, *factors = self._goals.factors(self._standings.y)
+                parts = zip(factors, rest, others, strict=True)
+                most[:] = first + sum(factor * (at - loss) for factor, at, loss in parts) / own
+        return most
+
+    # Purposes
+
+    def _repeats(self, x: Floats) -> Bools:
+        """Tell which designs have a result already."""
+        history = self._history
+        known = set(history.identify(history.x[~history.failed]))
+        return np.array([name in known for name in history.identify(x)], bool)
+
+    @cached_property
+    def _leading_rows(self) -> list[int]:
+        leaders = dict.fromkeys([*self._incumbents, *self._ranking[:_LEADERS]])
+        return [self._standings.rows[k][0] for k in leaders]
+
+    def _is_near_a_leader(self, features: Floats) -> Bools:
+        from scipy.spatial.distance import cdist
+
+        rng = np.random.default_rng(self._seed)
+        spread = self._space.features_at(self._space.sample(rng, _DRAWS)).var(0).sum()
+        gaps = cdist(features, self._history.features[self._leading_rows])
+        return np.asarray(gaps.min(1, initial=np.inf) <= _NEAR * math.sqrt(2 * spread))
+
+    def _should_do_well(self, predictions: Mapping[str, "Prediction"]) -> Bools:
+        """Tell which designs are predicted to outdo the median result in some objective."""
+        goals = self._goals
+        y = np.column_stack([predictions[name]._at(0) for name in goals.names])
+        if not goals.objectives or not len(self._ranking):
+            return np.asarray(goals.shortfall(y) == 0)
+        return np.asarray((goals.losses(y) <= np.median(self._losses[self._ranking], 0)).any(1))
+
+    # What is left
+
+    def _expected_gainers(self, space: Space) -> float:
+        """Sum the chances of a gain over the new designs that a search of the space comes upon."""
+        rng, lattice = np.random.default_rng(self._seed), space.lattice
+        seen = set(keys(self._history.levels))
+
+        def judge(levels: Ints) -> tuple[Ints, Floats]:
+            levels = distinct(levels)
+            levels = levels[np.array([key not in seen for key in keys(levels)], bool)]
+            seen.update(keys(levels))
+            if not len(levels):
+                return levels, np.empty(0)
+            predictions = self._forecaster.predict(space.features_at(levels))
+            return levels, self._chances(predictions, self._margins)
+
+        if (listed := lattice.listing(_LISTED)) is not None:
+            return float(judge(listed)[1].sum())
+        levels, chances = judge(space.sample(rng, _SAMPLED))
+        starts = space.nearest(self._history.x[self._leading_rows[:_CLIMBERS]])
+        for _ in range(_CLIMBS):
+            starts = np.vstack([starts, levels[np.argsort(-chances)[:_CLIMBERS]]])
+            moves = np.vstack([lattice.neighbours(start, rng) for start in starts])
+            moves, found = judge(rng.permutation(moves)[:_STEPS])
+            levels, chances = np.vstack([levels, moves]), np.append(chances, found)
+            starts = starts[:0]
+        return float(chances.sum())
