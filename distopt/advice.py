@@ -28,9 +28,16 @@ FEWEST_DESIGNS = 10
 """Distinct measured designs, before what is left is judged."""
 MARGIN = 0.05
 """A gain is little below this share of the way from the poorer quartile of results to the best."""
-SURE = 0.8
+SURE = 0.9
 """How likely it must be that little is left, before that is said."""
 
+_OFFSET, _SLOPE, _BY_EXCESS = -0.5, 0.66, -0.9
+"""Platt scaling of a chance: its log odds become offset + slope × log odds + by_excess × the log of
+`Adviser._excess`. A GP's own chances run high, since a search picks out its kindest errors."""
+_POWER, _FEWEST_GAINERS = 0.31, 1e-6
+"""The odds that more than a little is left are the expected number of designs that gain more, to
+this power. Both these and the Platt scaling are logistic fits to the tuning problems of
+`benchmarks.advice`. No model is trusted beyond the second number, which gives 98.6 %."""
 _DRAWS = 64
 """Of the other goals' outcomes. The leading goal is integrated exactly, so few are enough."""
 _TIE = 1e-9
@@ -91,7 +98,7 @@ class Outlook:
 
     @property
     def little_left(self) -> bool:
-        """Whether it is at least 80 % sure that little is left."""
+        """Whether it is at least 90 % sure that little is left."""
         return self.probability >= SURE
 
     def __str__(self) -> str:
@@ -144,7 +151,7 @@ class Adviser:
         if self.can_predict and len(x):
             features = self._space.features(x)
             predictions = self._forecaster.predict(features)
-            chances = self._chances(predictions, self._ties).tolist()
+            chances = self._calibrated(predictions).tolist()
             refines = self._is_near_a_leader(features) & self._should_do_well(predictions)
         return [
             Explanation(chance, "confirms" if old else "refines" if near else "explores", self.aim)
@@ -160,10 +167,10 @@ class Adviser:
             return None
         if len(self._ranking) < FEWEST_DESIGNS:
             return None
-        expected = self._expected_gainers(space or self._space)
+        odds = max(self._expected_gainers(space or self._space), _FEWEST_GAINERS) ** _POWER
         names = [self._goals[j].name for j in self._goals.objectives]
         margins = dict(zip(names, self._margins.tolist(), strict=True))
-        return Outlook(math.exp(-expected), margins, self._goals.pareto)
+        return Outlook(1 / (1 + odds), margins, self._goals.pareto)
 
     # What is to be beaten
 
@@ -206,6 +213,38 @@ class Adviser:
 
     # Chances
 
+    def _calibrated(self, predictions: Mapping[str, "Prediction"]) -> Floats:
+        """Return each design's chance of its `aim`."""
+        from scipy.special import expit, logit
+
+        chances = self._chances(predictions, self._ties)
+        if not (self._goals.objectives and len(self._incumbents)):
+            return chances
+        odds = _OFFSET + _SLOPE * logit(chances.clip(0, 1)) + _BY_EXCESS * math.log(self._excess)
+        within = [predictions[goal.name].chance(*goal.limits) for goal in self._goals]
+        return np.asarray(np.min([expit(odds), *within], 0))
+
+    @cached_property
+    def _held_out(self) -> dict[str, "Prediction"]:
+        """Each row's prediction from the other designs; NaN where it lacks the goal."""
+        predictions = {}
+        for name, measured in zip(self._goals.names, ~np.isnan(self._history.y.T), strict=True):
+            own, arrays = self._forecaster.held_out(name)[1], np.full((3, len(measured)), np.nan)
+            arrays[:, measured] = np.broadcast_arrays(own.centre, own.width, own.ceiling)
+            predictions[name] = replace(own, centre=arrays[0], width=arrays[1], ceiling=arrays[2])
+        return predictions
+
+    @cached_property
+    def _excess(self) -> float:
+        """How many measured designs the model would have expected to lead, over how many do.
+
+        It is large where results level off, as at a yield near 100 %, and the model does not.
+        """
+        others = np.setdiff1d(self._ranking, self._incumbents)
+        rows = [self._standings.rows[k][0] for k in others]
+        expected = np.nansum(self._chances(self._held_out, self._ties)[rows])
+        return float((1 + expected) / (1 + len(self._incumbents)))
+
     @cached_property
     def _deviates(self) -> tuple[Floats, float]:
         """Draw normal deviates of the goals' errors, correlated as their held-out errors are.
@@ -220,11 +259,11 @@ class Adviser:
         if size == 1:
             return np.zeros((1, 1)), 1.0
         errors = np.full(self._history.y.shape, np.nan)
-        for j, name in enumerate(self._goals.names):
-            values, held_out = self._forecaster.held_out(name)
+        for j, held_out in enumerate(self._held_out.values()):
+            values, measured = self._history.y[:, j], ~np.isnan(self._history.y[:, j])
             values = np.log(np.maximum(values, np.finfo(float).tiny)) if held_out.log else values
-            ranks = ((values - held_out.centre) / held_out.width).argsort().argsort()
-            errors[~np.isnan(self._history.y[:, j]), j] = ndtri((ranks + 0.5) / len(ranks))
+            ranks = ((values - held_out.centre) / held_out.width)[measured].argsort().argsort()
+            errors[measured, j] = ndtri((ranks + 0.5) / len(ranks))
         scores = np.nan_to_num(errors)
         products = scores.T @ scores + _SHRINKAGE * np.eye(size)
         scale = np.sqrt(products.diagonal())
