@@ -1,4 +1,7 @@
-"""Import what the user names. A function's own process needs this, so it imports little."""
+"""Import what the user names, and what is optional.
+
+An objective's own process needs this module, so it imports little.
+"""
 
 import importlib
 import importlib.util
@@ -8,6 +11,22 @@ from pathlib import Path
 from typing import Any
 
 from distopt.errors import InputError, unknown
+
+_EXTRAS = {"botorch": ["botorch"], "oracle": ["mendeleev", "sklearn", "torch"]}
+_CPU_TORCH = (
+    " On Linux, first run `pip install torch --index-url https://download.pytorch.org/whl/cpu`,"
+    " or several GB of CUDA come with it."
+)
+
+
+def require_extra(extra: str, purpose: str) -> None:
+    """Raise `InputError`, with the command that installs it, if an optional extra is missing."""
+    if missing := [name for name in _EXTRAS[extra] if not importlib.util.find_spec(name)]:
+        raise InputError(
+            f"{purpose} needs {' and '.join(missing)}, which distopt does not install by default. "
+            f'In its clone, run `pip install ".[{extra}]"`.'
+            + ("" if importlib.util.find_spec("torch") else _CPU_TORCH)
+        )
 
 
 def load_object(reference: str) -> Any:

@@ -8,8 +8,9 @@ import typer
 
 from distopt.errors import InputError
 
-# A link to jobs/ in a clone, and a copy of it in a wheel.
-EXAMPLES = Path(__file__).parents[1] / "examples"
+_PACKAGE = Path(__file__).parents[1]
+# A wheel has a copy of the clone's jobs/.
+EXAMPLES = _PACKAGE / "examples" if (_PACKAGE / "examples").is_dir() else _PACKAGE.parent / "jobs"
 
 
 def examples(
