@@ -33,6 +33,7 @@ _LIBRARIES = {
     "cobyqa": (),
     "lq-cma-es": ("cma",),
     "baybe": ("baybe", "botorch", "torch"),
+    "hebo": ("hebo", "pymoo", "gpytorch", "torch"),
 }
 
 
