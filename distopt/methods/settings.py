@@ -114,6 +114,13 @@ PAPER_DQN = {
     "proposal_epsilon": (0.1, 0.1),
     "screen": False,
 }
+LITERAL_DQN = {
+    **PAPER_DQN,
+    "refit_growth": 0.0,
+    "updates": "per-step",
+    "passes": 200,
+    "target_every": 10,
+}
 PAPER_ONLINE = {
     "hidden": (256, 1024),
     "step_bias": False,

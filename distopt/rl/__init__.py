@@ -1,4 +1,1 @@
-"""The DQN's parts, as plain classes that do not know where they run.
-
-Only `options` loads without torch.
-"""
+"""The DQN's parts, as plain classes that do not know where they run."""

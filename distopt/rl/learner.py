@@ -1,76 +1,76 @@
 """Double DQN."""
 
 import numpy as np
-import torch
-from torch import Tensor
-from torch.nn.functional import mse_loss
-from torch.optim.adam import adam
 
 from distopt.arrays import Ints
-from distopt.rl.network import Weights, best_output, initial_weights, q_values
+from distopt.rl.network import Adam, Singles
 from distopt.rl.options import AgentOptions
-from distopt.rl.task import Singles, Task, Transitions
+from distopt.rl.task import Task, Transitions, best_output
 
 
 class Learner:
     """Owns the network, its target and the optimiser; they live on from round to round."""
 
     def __init__(self, task: Task, options: AgentOptions, rng: np.random.Generator) -> None:
-        self._options = options
-        drawn = initial_weights(task, options, rng)
-        self._online = [torch.tensor(each, requires_grad=True) for each in drawn]
-        self._target = [torch.tensor(each) for each in drawn]
-        self._moments = [[torch.zeros_like(each) for each in self._target] for _ in range(2)]
-        self._counts = [torch.zeros(()) for _ in drawn]
+        self._options, self._network = options, task.network
+        self._weights = self._network.initial_weights(rng)
+        self._target_weights, self._gradient = self._weights.copy(), np.zeros_like(self._weights)
+        self._online, self._target, self._gradients = map(
+            self._network.split, (self._weights, self._target_weights, self._gradient)
+        )
+        self._adam = Adam(self._weights, options.learning_rate)
         self._passes = 0
         self._loss: float | None = None
 
-    def weights(self) -> Weights:
-        return [each.detach().numpy().copy() for each in self._online]
+    def weights(self) -> Singles:
+        return self._weights.copy()
 
     def loss(self) -> float | None:
         """Return the mean squared error of the last pass."""
         return self._loss
 
-    def learn(self, sample: tuple[Transitions, Ints]) -> Weights:
+    def learn(self, sample: tuple[Transitions, Ints]) -> Singles:
         """Take an Adam step on each batch, towards targets computed once; return the weights."""
         seen, batches = sample
-        below = np.floor(seen.action)
-        outputs = np.column_stack([below, np.ceil(seen.action)]).astype(np.int64)
-        shares = np.column_stack([1 - (seen.action - below), seen.action - below])
-        columns = (seen.state, outputs, shares, self._targets(seen))
-        errors = []
-        for state, output, share, target in zip(
-            *(torch.tensor(c[batches]) for c in columns), strict=True
-        ):
-            with torch.enable_grad():
-                q = (q_values(self._online, state).gather(1, output) * share).sum(1)
-                errors.append(mse_loss(q, target))
-            self._step(list(torch.autograd.grad(errors[-1], self._online)))
-        self._loss, self._passes = torch.stack(errors).mean().item(), self._passes + 1
+        targets = self.targets(seen)
+        below = seen.action.astype(np.int64)
+        above_share = (seen.action - below).astype(np.float32)
+        rows = np.arange(batches.shape[1]) * seen.allowed.shape[1]
+        columns = (
+            seen.state[batches],
+            rows + below[batches],
+            above_share[batches],
+            targets[batches],
+        )
+        squares = [self._update(*batch) for batch in zip(*columns, strict=True)]
+        self._loss, self._passes = sum(squares) / batches.size, self._passes + 1
         if self._passes % self._options.target_every == 0:
-            self._target = [each.detach().clone() for each in self._online]
+            self._target_weights[:] = self._weights
         return self.weights()
 
-    @torch.no_grad()
-    def _targets(self, seen: Transitions) -> Singles:
+    def targets(self, seen: Transitions) -> Singles:
         """The network picks the next action, and its target values it."""
-        state = torch.tensor(seen.next_state)
-        q = q_values(self._online, state)
-        choice = best_output(q, seen.allowed)
+        going = np.flatnonzero(~seen.last)
+        state = seen.next_state[going]
+        q = self._network.forward(self._online, state)[-1]
+        choice = best_output(q, seen.allowed[going])
         if self._passes % self._options.target_every:  # Otherwise the two are the same.
-            q = q_values(self._target, state)
-        future = q.numpy()[np.arange(len(seen)), choice] * ~seen.last
-        targets: Singles = seen.reward + np.float32(self._options.gamma) * future
+            q = self._network.forward(self._target, state)[-1]
+        targets = seen.reward.copy()
+        targets[going] += self._options.gamma * q[np.arange(len(going)), choice]
         return targets
 
-    @torch.no_grad()
-    def _step(self, gradients: list[Tensor]) -> None:
+    def _update(self, state: Singles, below: Ints, above_share: Singles, target: Singles) -> float:
+        """Take one step on the mean squared error, and return the sum of squares."""
+        activations = self._network.forward(self._online, state)
+        q, above = activations[-1].reshape(-1), below + (above_share > 0)
+        errors = q[below] + above_share * (q[above] - q[below]) - target
+        slopes = errors * (2 / len(errors))
+        q.fill(0)
+        q[above] = slopes * above_share
+        q[below] = slopes * (1 - above_share)
+        self._network.backward(self._online, activations, activations[-1], self._gradients)
         if clip := self._options.clip:
-            gradients = [each.clamp_(-clip, clip) for each in gradients]
-        # The function, not the class: an optimiser object spends a second on imports.
-        adam(
-            self._online, gradients, self._moments[0], self._moments[1], [], self._counts,
-            fused=True, lr=self._options.learning_rate, beta1=0.9, beta2=0.999, eps=1e-8,
-            weight_decay=0.0, amsgrad=False, maximize=False,
-        )  # fmt: skip
+            self._gradient.clip(-clip, clip, out=self._gradient)
+        self._adam.step(self._gradient)
+        return float(errors.dot(errors))

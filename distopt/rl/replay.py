@@ -24,7 +24,11 @@ class Replay:
 
     def sample(self, batches: int, size: int, rng: np.random.Generator) -> tuple[Transitions, Ints]:
         """Draw many batches in one call: the transitions used, and (batches, size) rows of them."""
-        self._parts = [Transitions.join(self._parts)[-CAPACITY:]]
+        if len(self._parts) > 1:
+            held = Transitions.join(self._parts)
+            self._parts = [held[np.arange(len(held))[-CAPACITY:]] if len(held) > CAPACITY else held]
         drawn = rng.integers(len(self._parts[0]), size=batches * size)
-        used, rows = np.unique(drawn, return_inverse=True)
-        return self._parts[0][used], rows.reshape(batches, size)
+        used = np.zeros(len(self._parts[0]), bool)
+        used[drawn] = True
+        rows = used.cumsum()[drawn] - 1
+        return self._parts[0][np.flatnonzero(used)], rows.reshape(batches, size)

@@ -3,12 +3,11 @@
 from dataclasses import dataclass
 
 import numpy as np
-import torch
 
 from distopt.arrays import Bools, Floats, Ints
-from distopt.rl.network import Weights, best_output, q_values
+from distopt.rl.network import Singles
 from distopt.rl.options import AgentOptions
-from distopt.rl.task import Task, Transitions
+from distopt.rl.task import Task, Transitions, best_output
 from distopt.surrogate.belief import Belief
 
 
@@ -34,7 +33,7 @@ class Rollout:
 
     def explore(
         self,
-        weights: Weights,
+        weights: Singles,
         belief: Belief,
         starts: Ints,
         epsilon: Floats,
@@ -50,37 +49,39 @@ class Rollout:
         return self._task.transitions(played.features, played.actions, rewards, played.allowed)
 
     def build(
-        self, weights: Weights, starts: Ints, epsilon: Floats, rng: np.random.Generator
+        self, weights: Singles, starts: Ints, epsilon: Floats, rng: np.random.Generator
     ) -> Ints:
         """Return the design that each episode ends in."""
         return self._play(weights, starts, epsilon, rng).designs
 
     def _play(
-        self, weights: Weights, designs: Ints, epsilon: Floats, rng: np.random.Generator
+        self, weights: Singles, designs: Ints, epsilon: Floats, rng: np.random.Generator
     ) -> Episodes:
         task, n = self._task, len(designs)
-        network = [torch.tensor(each) for each in weights]
+        parts = task.network.split(weights)
         features, actions, masks = [task.space.features_at(designs)], [], []
+        chances, places = rng.random((2, task.steps, n))
         for step, column in enumerate(task.columns):
             low, high = task.lattice.span(designs, column)
             masks.append(task.allowed(step, low, high))
-            q = q_values(network, torch.tensor(task.observe(features[-1], step)))
-            output = best_output(q, masks[-1])
-            greedy = task.level(step, output, designs[:, column])
-            explores = rng.random(n) < epsilon
-            level = np.where(explores, self._random_level(step, greedy, low, high, rng), greedy)
-            actions.append(np.where(explores, task.position(step, level), output))
+            explores = chances[step] < epsilon
+            exploring = np.count_nonzero(explores)
+            if exploring:
+                level = low + (places[step] * (high - low + 1)).astype(np.int64)
+                action = task.position(step, level)
+            if exploring < n or self._refine:
+                q = task.network.forward(parts, task.observe(features[-1], step))[-1]
+                output = best_output(q, masks[-1])
+                greedy = task.level(step, output, designs[:, column])
+                if exploring and self._refine:
+                    kind, size = rng.random((2, n))
+                    stride = ((task.extent[step] / 8 + 1) ** size).astype(np.int64)
+                    near = greedy + np.where(places[step] < 0.5, stride, -stride)
+                    level = np.where(kind < 0.5, near.clip(low, high), level)
+                    action = task.position(step, level)
+                level = np.where(explores, level, greedy) if exploring else greedy
+                action = np.where(explores, action, output) if exploring else output
+            actions.append(action)
             designs = task.lattice.assign(designs, column, level)
             features.append(task.space.features_at(designs))
         return Episodes(designs, np.stack(features, 1), np.stack(actions, 1), np.stack(masks, 1))
-
-    def _random_level(
-        self, step: int, greedy: Ints, low: Ints, high: Ints, rng: np.random.Generator
-    ) -> Ints:
-        kind, place, size = rng.random((3, len(greedy)))
-        anywhere: Ints = low + (place * (high - low + 1)).astype(np.int64)
-        if not self._refine:
-            return anywhere
-        stride = ((self._task.extent[step] / 8 + 1) ** size).astype(np.int64)
-        near: Ints = np.clip(greedy + np.where(place < 0.5, stride, -stride), low, high)
-        return np.where(kind < 0.5, near, anywhere)

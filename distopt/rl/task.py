@@ -1,16 +1,13 @@
 """Building a design as a decision process: a step for each decision of the lattice."""
 
 from dataclasses import dataclass, fields
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from distopt.arrays import Bools, Floats, Ints
+from distopt.rl.network import Network, Singles
 from distopt.rl.options import AgentOptions
 from distopt.space import Space
-
-Singles = NDArray[np.float32]
 
 
 @dataclass(frozen=True)
@@ -27,14 +24,21 @@ class Transitions:
     def __len__(self) -> int:
         return len(self.last)
 
-    def __getitem__(self, rows: Any) -> "Transitions":
-        return Transitions(*(getattr(self, each.name)[rows] for each in fields(self)))
+    def __getitem__(self, rows: Ints) -> "Transitions":
+        return Transitions(*(column.take(rows, 0) for column in vars(self).values()))
 
     @classmethod
     def join(cls, parts: "list[Transitions]") -> "Transitions":
         return cls(
             *(np.concatenate([getattr(p, each.name) for p in parts]) for each in fields(cls))
         )
+
+
+def best_output(q: Singles, allowed: Bools) -> Ints:
+    """Return the allowed output with the greatest Q in each row, overwriting `q`."""
+    np.copyto(q, -np.inf, where=~allowed)
+    best: Ints = q.argmax(1)
+    return best
 
 
 class Task:
@@ -60,6 +64,8 @@ class Task:
         decided = space.coding.edges[[*self.columns, len(space.names)]]
         self._visible = (np.arange(self.width) < decided[:, None]) | (not blind)
         self._one_hot = np.eye(self.steps + 1, self.steps)
+        sizes = [self.width + self.steps, *options.hidden, self.outputs]
+        self.network = Network(sizes, skip=self.steps if options.step_bias else 0)
         self.fixed_start = space.nearest(space.coding.invert(np.full((1, self.width), 0.3)))[0]
         """Three tenths up every variable: the paper's level 15 of 51."""
 

@@ -150,10 +150,10 @@ def test_the_online_agent_learns_from_real_rewards():
 
 
 def test_the_literal_schedule_updates_once_a_step(monkeypatch):
-    from distopt.rl.learner import Learner
+    from distopt.rl.network import Adam
 
     steps = []
-    monkeypatch.setattr(Learner, "_step", lambda self, gradients: steps.append(1))
+    monkeypatch.setattr(Adam, "step", lambda self, gradient: steps.append(1))
     method = {"name": "dqn-paper", "episodes": 10, "passes": 10, "updates": "per-step"}
     distopt.optimize(bowl, Space([Range(n, 0, 5, step=1) for n in "abc"]), 21, method, initial=20)
     assert len(steps) == 30
