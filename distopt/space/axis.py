@@ -6,7 +6,7 @@ from decimal import Decimal
 import numpy as np
 
 from distopt.arrays import Floats, Ints
-from distopt.space.coding import Labels, Ordinal, Scale, closest
+from distopt.space.coding import Labels, Ordinal, Scale, closest, steps_in
 from distopt.space.variables import Choice, Range
 
 ALL_NEIGHBOURS_UP_TO = 64
@@ -50,8 +50,8 @@ class Axis:
         """The distance between levels, or 0 if it varies."""
         self.low, self.high = np.array([0]), np.array([self.size - 1])
 
-    def values(self, levels: Ints) -> Floats:
-        return self.numbers[levels]
+    def grid(self, column: int) -> Floats:
+        return self.numbers
 
     def nearest(self, x: Floats) -> Ints:
         return closest(self.numbers, x)
@@ -93,7 +93,7 @@ def _grid(variable: Range) -> Floats:
     if low == high:
         return np.array([low], float)
     if step is not None:
-        count = math.floor((high - low) / step + 1e-9) + 1
+        count = steps_in(low, high, step) + 1
         return np.round(low + step * np.arange(count, dtype=float), decimals(low, step)) + 0.0
     if variable.log:
         inner = np.array([float(f"{x:.4e}") for x in np.geomspace(low, high, FINE_LEVELS + 1)])

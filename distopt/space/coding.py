@@ -1,14 +1,16 @@
 """One design in three forms: the user's dictionary, a row of numbers `x`, and model features."""
 
-from collections.abc import Mapping, Sequence
+import math
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal
 
 import numpy as np
 
 from distopt.arrays import Bools, Floats, Ints
 from distopt.errors import InputError, unknown
-from distopt.space.plain import is_number, plain_value, rows_of
-from distopt.space.variables import Choice, Mixture, Range, Variable
+from distopt.space.conditions import Condition, conditions_of
+from distopt.space.plain import is_missing, is_number, plain_value, rows_of
+from distopt.space.variables import Choice, Mixture, Range, Variable, in_words
 
 Design = dict[str, Any]
 
@@ -17,6 +19,8 @@ _EVEN_UP_TO = 5
 _LOG_GAIN = 3
 """How many times more even the logarithms of levels must be, to be modelled in their place."""
 _FEW_LEVELS = 12
+_SAME = 1e-12
+"""Numbers that differ by this share of their size are one level, as 0.1 + 0.2 and 0.3 are."""
 
 
 def closest(grid: Floats | Ints, x: Floats | Ints) -> Ints:
@@ -24,6 +28,11 @@ def closest(grid: Floats | Ints, x: Floats | Ints) -> Ints:
     above = np.minimum(np.searchsorted(grid, x), len(grid) - 1)
     below = np.maximum(above - 1, 0)
     return np.where(x - grid[below] <= grid[above] - x, below, above)
+
+
+def steps_in(low: float, high: float, step: float) -> int:
+    """Return how many whole steps fit from `low` to `high`, give or take rounding."""
+    return math.floor((high - low) / step + 1e-9)
 
 
 def spacing(levels: Floats) -> Literal["linear", "log", "rank"]:
@@ -50,9 +59,11 @@ class Scale:
 
     width = 1
 
-    def __init__(self, name: str, low: float, high: float, log: bool, whole: bool) -> None:
+    def __init__(
+        self, name: str, low: float, high: float, log: bool, whole: bool, step: float | None = None
+    ) -> None:
         self.name, self.low, self.high, self.log, self._whole = name, low, high, log, whole
-        self.linear = not log
+        self.linear, self._step = not log, step
         self.focus(low, high)
 
     def focus(self, low: float, high: float) -> None:
@@ -72,6 +83,19 @@ class Scale:
 
     def decode(self, x: float) -> Any:
         return int(x) if self._whole and x.is_integer() else x
+
+    def is_among(self, x: Floats, levels: Sequence[Any]) -> Bools:
+        """Tell which numbers are one of `levels`. A measured one counts as its nearest level."""
+        x, numbers = self._rounded(x), np.sort(self._rounded(np.array(levels, float)))
+        return np.abs(numbers[closest(numbers, x)] - x) <= _SAME * np.abs(x)
+
+    def _rounded(self, x: Floats) -> Floats:
+        """Return a number that is the same for all `x` with the same nearest level."""
+        if self._step is None:
+            return x
+        return np.clip(
+            np.ceil((x - self.low) / self._step - 0.5), 0, steps_in(self.low, self.high, self._step)
+        )
 
     def features(self, x: Floats) -> Floats:
         return ((self._bend(x) - self.origin) / self.span)[:, None]
@@ -114,6 +138,9 @@ class Ordinal(Scale):
         # Beyond the levels a number counts in their outermost gap, and far ones by their logarithm.
         return np.asarray(np.interp(x, levels, np.arange(len(levels))) + np.arcsinh(above - below))
 
+    def _rounded(self, x: Floats) -> Floats:
+        return closest(np.sort(list(self._declared)), x).astype(float)
+
     def encode(self, value: object) -> float:
         number = super().encode(int(value) if isinstance(value, bool) else value)
         return self._widened.get(number, number)
@@ -127,6 +154,8 @@ class Ordinal(Scale):
 
 class Labels:
     """Codes an unordered choice: `x` is the level's index, and each level has a feature."""
+
+    low = 0.0
 
     def __init__(self, choice: Choice) -> None:
         self.name, self.count, self._levels = choice.name, len(choice.levels), choice.every_level
@@ -142,6 +171,11 @@ class Labels:
     def decode(self, x: float) -> Any:
         return self._levels[round(x)]
 
+    def is_among(self, x: Floats, levels: Sequence[Any]) -> Bools:
+        wanted = np.zeros(len(self._levels), bool)
+        wanted[[self._index[each] for each in levels]] = True
+        return wanted[x.astype(int)]
+
     def features(self, x: Floats) -> Floats:
         return x[:, None] if self.width == 1 else 1.0 * (x[:, None] == np.arange(self.width))
 
@@ -154,7 +188,8 @@ class Labels:
 class Coding:
     """Translates whole designs; a column for each range, choice and mixture component.
 
-    The features of the ranges in `windows` run from 0 to 1 over these parts of them.
+    The features of the ranges in `windows` run from 0 to 1 over these parts of them. A variable
+    whose `when` does not hold is inactive: None in a design, and at its lowest level in `x`.
     """
 
     def __init__(
@@ -183,15 +218,65 @@ class Coding:
         optional = [name for each in mixtures for name, (low, _) in each.items() if low == 0]
         self.amounts: Bools = np.isin(self.names, optional)[self._sources]
         """Which features are amounts of a mixture's component, counted from none."""
+        self.index = {name: j for j, name in enumerate(self.names)}
+        self.conditions = {self.index[name]: c for name, c in conditions_of(variables).items()}
+        """What must hold for each conditional column to be active; parents come first."""
+        self.descriptors: dict[int, Floats] = {
+            self.index[each.name]: _descriptor_table(each)
+            for each in variables
+            if isinstance(each, Choice) and each.descriptors
+        }
+        """By column: (levels and then retired ones, descriptors), NaN where one is missing."""
+
+    def holds(self, condition: Condition, x: Floats) -> Bools:
+        """Tell in which rows of `x` each variable of the condition is at one of its levels."""
+        met = np.ones(len(x), bool)
+        for name, levels in condition.items():
+            j = self.index[name]
+            met &= self.columns[j].is_among(x[:, j], levels) if levels else False
+        return met
+
+    def active(self, x: Floats) -> Bools:
+        """Tell which variables exist in each design: (n, columns) -> (n, columns)."""
+        active = np.ones(x.shape, bool)
+        for j, condition in self.conditions.items():
+            active[:, j] = self.holds(condition, x)
+        return active
+
+    def canonical(self, x: Floats) -> Floats:
+        """Put inactive variables at their lowest level, so that they tell no designs apart."""
+        if not self.conditions:
+            return x
+        return np.where(self.active(x), x, [column.low for column in self.columns])
+
+    def lowest(self, names: Iterable[str]) -> Design:
+        """Return the lowest level of each of these variables."""
+        columns = (self.columns[self.index[name]] for name in names)
+        return {column.name: column.decode(float(column.low)) for column in columns}
 
     def encode(self, designs: Any) -> Floats:
-        rows = []
-        for number, design in enumerate(rows_of(designs), 1):
-            try:
-                rows.append(self._encode(design))
-            except InputError as error:
-                raise InputError(f"design {number}: {error}") from None
-        return np.array(rows, float).reshape(-1, len(self.columns))
+        """Return the `x` of each design. Whatever stands for an inactive variable is ignored."""
+        given, rows, number = rows_of(designs), [], 0
+        blank = self.lowest(self.names[j] for j in self.conditions)
+        try:
+            for number, design in enumerate(given):  # noqa: B007
+                rows.append(self._encode({**design, **blank} if blank else design))
+            x = np.array(rows, float).reshape(-1, len(self.columns))
+            for j, condition in self.conditions.items():
+                for number in np.flatnonzero(self.holds(condition, x)).tolist():
+                    x[number, j] = self._encode_active(j, given[number])
+        except InputError as error:
+            raise InputError(f"design {number + 1}: {error}") from None
+        return x
+
+    def _encode_active(self, j: int, design: Mapping[str, Any]) -> float:
+        value = plain_value(design.get(self.names[j]))
+        if is_missing(value):
+            raise InputError(
+                f"no value for {self.names[j]!r}, which exists where "
+                f"{in_words(self.conditions[j])}. Add it."
+            )
+        return self.columns[j].encode(value)
 
     def _encode(self, design: Mapping[str, Any]) -> list[float]:
         if extra := design.keys() - self.names:
@@ -203,12 +288,18 @@ class Coding:
         return [column.encode(plain_value(design[column.name])) for column in self.columns]
 
     def decode(self, x: Floats) -> list[Design]:
-        return [
+        x = np.asarray(x, float)
+        designs = [
             {each.name: each.decode(value) for each, value in zip(self.columns, row, strict=True)}
-            for row in np.asarray(x, float).tolist()
+            for row in x.tolist()
         ]
+        if self.conditions and designs:
+            for row, j in np.argwhere(~self.active(x)).tolist():
+                designs[row][self.names[j]] = None
+        return designs
 
     def features(self, x: Floats) -> Floats:
+        x = self.canonical(x)
         features: Floats = ((x - self._origins) / self._spans).take(self._sources, axis=1)
         if self._one_hot.any():
             np.copyto(features, features == self._places, where=self._one_hot)
@@ -222,10 +313,25 @@ class Coding:
         return np.column_stack([c.invert(p) for c, p in zip(self.columns, parts, strict=True)])
 
 
+def _descriptor_table(choice: Choice) -> Floats:
+    rows = [choice.descriptors.get(level, {}) for level in choice.every_level]
+    names = dict.fromkeys(name for row in rows for name in row)
+    return np.array([[row.get(name, np.nan) for name in names] for row in rows], float)
+
+
 def _columns(variable: Variable) -> list[Scale | Labels]:
     match variable:
         case Range():
-            return [Scale(variable.name, variable.low, variable.high, variable.log, variable.whole)]
+            return [
+                Scale(
+                    variable.name,
+                    variable.low,
+                    variable.high,
+                    variable.log,
+                    variable.whole,
+                    variable.step,
+                )
+            ]
         case Choice():
             return [Ordinal(variable) if variable.ordered else Labels(variable)]
         case Mixture():

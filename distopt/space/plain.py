@@ -21,6 +21,12 @@ def is_number(value: object) -> bool:
     return real and not isinstance(value, bool) and math.isfinite(value)  # type: ignore[arg-type]
 
 
+def is_missing(value: object) -> bool:
+    """Tell None, NaN and pandas' NA from a value."""
+    nan = isinstance(value, float) and math.isnan(value)
+    return value is None or nan or type(value).__name__ == "NAType"
+
+
 def plain_value(value: Any) -> Any:
     """Return a scalar as Python's own number, text or truth value; anything else as it is."""
     if type(value) in _PLAIN:

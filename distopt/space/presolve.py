@@ -19,7 +19,7 @@ from distopt.space.constrained import Constrained, OffGrid
 from distopt.space.elimination import Solved, Substitution
 from distopt.space.lattice import Lattice
 from distopt.space.limits import Box, Infeasible, Limits
-from distopt.space.product import Product
+from distopt.space.logic import Logic
 from distopt.space.variables import Constraint, Mixture, Range, Variable
 
 _REGRID_BELOW = 0.1
@@ -35,23 +35,28 @@ _SHORT_MOVE = 0.01
 
 
 def constrain(
-    variables: Sequence[Variable], constraints: Sequence[Constraint]
-) -> tuple[Lattice, Coding]:
-    """Return the designs that meet the constraints and their coding, or refuse if there is none."""
+    variables: Sequence[Variable], constraints: Sequence[Constraint], logic: Logic
+) -> Lattice:
+    """Return the designs that meet the constraints and the logic, or refuse if there is none."""
     try:
         limits = Limits.of(constraints, Coding(variables)).merged()
-        lattice = _with_mixtures(variables, limits) if len(limits) else Product(variables)
-        return lattice, Coding(variables, _windows(variables, limits))
+        return _with_mixtures(variables, limits, logic) if len(limits) else logic.product(variables)
     except Infeasible as error:
         raise _refusal(error, constraints) from None
 
 
-def _windows(variables: Sequence[Variable], limits: Limits) -> dict[str, tuple[float, float]]:
+def windows(
+    variables: Sequence[Variable], constraints: Sequence[Constraint]
+) -> dict[str, tuple[float, float]]:
     """Return the ranges of which the constraints leave only a small part, and that part.
 
     On the scale of the declared bounds, a model would take all feasible designs for the same.
     """
-    box = (limits + limits.totals(variables)).tighten(Box.of(variables))
+    try:
+        limits = Limits.of(constraints, Coding(variables)).merged()
+        box = (limits + limits.totals(variables)).tighten(Box.of(variables))
+    except Infeasible as error:
+        raise _refusal(error, constraints) from None
     owners = [each for each in variables for _ in each.names]
     return {
         each.name: (low, high)
@@ -72,7 +77,7 @@ def _share(variable: Range, low: float, high: float) -> float:
     return (high - low) / (variable.high - variable.low)
 
 
-def _with_mixtures(variables: Sequence[Variable], limits: Limits) -> Lattice:
+def _with_mixtures(variables: Sequence[Variable], limits: Limits, logic: Logic) -> Lattice:
     """Where a mixture's default step leaves few designs on an equality, drop that step."""
     box = Box.of(variables)
     thin = limits[limits.thin(box)].columns
@@ -88,12 +93,12 @@ def _with_mixtures(variables: Sequence[Variable], limits: Limits) -> Lattice:
         else:
             loose.append(each)
     if loose == list(variables):
-        return _build(variables, limits)
+        return _build(variables, limits, logic)
     with suppress(Infeasible):
-        lattice = _build(variables, limits)
+        lattice = _build(variables, limits, logic)
         if _moves_finely(lattice, thin, box):
             return lattice
-    return _build(loose, (limits + limits.totals(variables)).merged())
+    return _build(loose, (limits + limits.totals(variables)).merged(), logic)
 
 
 def _moves_finely(lattice: Lattice, columns: Ints, box: Box) -> bool:
@@ -108,7 +113,7 @@ def _moves_finely(lattice: Lattice, columns: Ints, box: Box) -> bool:
     return bool(varies.any() and short.any(0)[varies].all())
 
 
-def _build(variables: Sequence[Variable], limits: Limits) -> Lattice:
+def _build(variables: Sequence[Variable], limits: Limits, logic: Logic) -> Lattice:
     box = limits.tighten(Box.of(variables))
     least = np.minimum(limits.weights * box.low, limits.weights * box.high).sum(1)
     low, high = np.maximum(limits.low, least), np.minimum(limits.high, least + limits.reach(box))
@@ -121,15 +126,17 @@ def _build(variables: Sequence[Variable], limits: Limits) -> Lattice:
             initial=np.inf
         ):
             sums[i] = np.clip(middle, limits.low[i], limits.high[i])
-    return _unpinched(variables, limits, sums, box)
+    return _unpinched(variables, limits, logic, sums, box)
 
 
-def _unpinched(variables: Sequence[Variable], limits: Limits, sums: Floats, box: Box) -> Lattice:
+def _unpinched(
+    variables: Sequence[Variable], limits: Limits, logic: Logic, sums: Floats, box: Box
+) -> Lattice:
     """Follow the inequalities that leave less room than the grid can use, as a <= b <= a does.
 
     They show in ranges that hardly vary. One after another is tried as an equality.
     """
-    best, spread, x = _attempt(variables, limits, sums, box)
+    best, spread, x = _attempt(variables, limits, logic, sums, box)
     weights = np.abs(limits.weights) * box.continuous
     tries = 0
     for i in np.flatnonzero(np.isnan(sums) & weights.any(1)):
@@ -141,7 +148,7 @@ def _unpinched(variables: Sequence[Variable], limits: Limits, sums: Floats, box:
             continue
         pinned, tries = np.where(np.arange(len(sums)) == i, end, sums), tries + 1
         with suppress(Infeasible):
-            lattice, wider, points = _attempt(variables, limits, pinned, box)
+            lattice, wider, points = _attempt(variables, limits, logic, pinned, box)
             if wider.sum() >= spread.sum():
                 best, spread, x, sums = lattice, wider, points, pinned
     if best is None:
@@ -150,13 +157,13 @@ def _unpinched(variables: Sequence[Variable], limits: Limits, sums: Floats, box:
 
 
 def _attempt(
-    variables: Sequence[Variable], limits: Limits, sums: Floats, box: Box
+    variables: Sequence[Variable], limits: Limits, logic: Logic, sums: Floats, box: Box
 ) -> tuple[Lattice | None, Ints, Floats]:
     """Return the lattice if any, how many values each range has in a sample, and the sample."""
     ranges = np.flatnonzero(box.continuous & limits.weights.any(0))
     substitution = Substitution.of(limits, sums, box)
     try:
-        lattice = _eliminated(variables, limits, substitution, box)
+        lattice = _eliminated(variables, limits, logic, substitution, box)
     except OffGrid as miss:
         return None, np.zeros(1, int), (substitution.matrix @ miss.x + substitution.offsets)[None]
     x = lattice.values(lattice.sample(np.random.default_rng(0), _DRAWS))
@@ -164,7 +171,11 @@ def _attempt(
 
 
 def _eliminated(
-    variables: Sequence[Variable], limits: Limits, substitution: Substitution, box: Box
+    variables: Sequence[Variable],
+    limits: Limits,
+    logic: Logic,
+    substitution: Substitution,
+    box: Box,
 ) -> Lattice:
     declared = Box.of(variables)
     rest = substitution.apply(limits, declared)
@@ -179,7 +190,7 @@ def _eliminated(
         else:
             free.append(each)
         j += len(each.names)
-    product = Product(free)
+    product = logic.product(free)
     lattice = Constrained(product, rest) if len(rest) else product
     if not substitution.solved:
         return lattice

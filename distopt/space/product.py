@@ -32,10 +32,7 @@ class Product:
         self.groups = [list(range(at.start, at.stop)) for _, at in self.blocks]
         self.steps: Floats = np.array([block.step for block, _ in self._owners])
         self._simplices = [(block, at) for block, at in self.blocks if isinstance(block, Simplex)]
-        grids = [
-            b.values(np.arange(top + 1))
-            for (b, _), top in zip(self._owners, self.high, strict=True)
-        ]
+        grids = [block.grid(j) for block, _ in self.blocks for j in range(block.width)]
         self._grids: Floats = np.concatenate(grids)
         self._starts = np.cumsum(self.high + 1) - (self.high + 1)
 
@@ -86,7 +83,7 @@ class Product:
         moved: Ints = np.clip(levels + moves, self.low, self.high)
         for block, at in self._simplices:
             if (broken := ~block.contains(moved[:, at])).any():
-                moved[broken, at] = block.nearest(block.values(moved[broken, at]))
+                moved[broken, at] = block.closest_to(moved[broken, at])
         return moved
 
     def perturb(self, levels: Ints, columns: list[int], rng: np.random.Generator) -> Ints:

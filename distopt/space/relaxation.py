@@ -7,7 +7,7 @@ from distopt.space.coding import Scale
 from distopt.space.limits import Box, Limits
 from distopt.space.projection import project
 from distopt.space.space import Space
-from distopt.space.variables import Mixture
+from distopt.space.variables import Constraint, Mixture
 
 
 class Relaxation:
@@ -26,7 +26,8 @@ class Relaxation:
             columns = [space.names.index(name) for name in mixture.names]
             scales = [c for j in columns if isinstance(c := space.coding.columns[j], Scale)]
             self._mixtures.append((mixture, space.coding.edges[columns], scales))
-        limits = Limits.of(space.constraints, space.coding).merged()
+        linear = [each for each in space.constraints if isinstance(each, Constraint)]
+        limits = Limits.of(linear, space.coding).merged()
         self._limits, self._box = limits + limits.totals(space.variables), Box.of(space.variables)
         self.is_identity = not self._mixtures and not len(limits)
 

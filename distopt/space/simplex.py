@@ -14,6 +14,8 @@ MAX_CELLS = 10_000_000
 """Limit on components × steps in the total × (max_components + 1), the counts to keep."""
 _MAX_NEIGHBOURS = 1500
 _TRANSFER_SIZES = 4
+_WHOLE = 1e-6
+"""An amount within this many steps of a multiple of the step is that multiple."""
 
 
 class Simplex:
@@ -37,32 +39,59 @@ class Simplex:
                 f"past the limit of {MAX_CELLS:,}. Use a larger step."
             )
         bounds = np.array([*mixture.components.values(), *[(0, mixture.total)] * self.partial])
-        low = np.ceil(bounds[:, 0] / self.step - 1e-6).astype(int)
-        self._high = np.floor(np.minimum(bounds[:, 1] / self.step, self.total) + 1e-6).astype(int)
+        smallest = np.array([*mixture.min_amounts.values(), *[0] * self.partial])
+        offsets = self._offsets_of(bounds)
+        self._offsets = offsets[: self.width]
+        if offsets.any():
+            self._decimals = decimals(mixture.total) + 12
+        low, least = (self._quanta(each - offsets, np.ceil) for each in (bounds[:, 0], smallest))
+        self._high = self._quanta(np.minimum(bounds[:, 1], mixture.total) - offsets, np.floor)
         real = np.arange(len(low)) < self.width
-        smallest = max(int(np.ceil((mixture.min_amount or 0) / self.step - 1e-6)), 1)
-        self.least = np.maximum(low, np.where(real, smallest, 1))
+        self.least = np.maximum(np.maximum(low, least), 1)
         self.optional = low == 0
         self._cost = (real & self.sparse).astype(int)
-        self.gapless = not self.sparse and smallest == 1
+        self.gapless = not self.sparse and bool((self.least[self.optional] == 1).all())
         self.low, self.high = (self.least * ~self.optional)[real], self._high[real]
-        self._reach = [self._sums_from(j, smallest) for j in range(len(low) + 1)]
+        self._reach = self._reachable_sums()
         self._refuse_if_empty(mixture)
 
-    def _sums_from(self, start: int, smallest: int) -> tuple[Ints, Ints, Ints]:
-        """What components `start:` can take: least sum, greatest sum and slots, by how many of
-        the optional ones are present. Without gaps these intervals merge into one."""
-        real = slice(start, self.width)
-        needed, high = ~self.optional[real], self._high[real]
-        extra = np.sort(high[~needed & (high >= smallest)])[::-1]
-        count = np.arange(len(extra) + 1)
-        fewest = self.least[real][needed].sum() + smallest * count
-        most = high[needed].sum() + np.concatenate([[0], np.cumsum(extra)])
-        most += self.total * (self.partial and start <= self.width)
-        slots = (needed.sum() + count) * self.sparse
-        if self.gapless:
-            return fewest[:1], most[-1:], slots[:1]
-        return fewest[slots <= self.slots], most[slots <= self.slots], slots[slots <= self.slots]
+    def _quanta(self, amounts: Floats, rounding: np.ufunc) -> Ints:
+        quanta = amounts / self.step
+        whole = np.abs(quanta - np.rint(quanta)) <= _WHOLE
+        return np.where(whole, np.rint(quanta), rounding(quanta)).astype(int)
+
+    def _offsets_of(self, bounds: Floats) -> Floats:
+        """Return how far each component's amounts lie above its whole quanta.
+
+        A component that is fixed between two steps keeps its amount. Another one makes up the
+        difference: the one with the highest lower bound, or else the widest bounds.
+        """
+        low, high = bounds.T
+        above = self._quanta(low, np.ceil)
+        between = (low == high) & (above != self._quanta(low, np.floor))
+        offsets = np.where(between, low - above * self.step, 0)
+        if between.any() and not self.partial:
+            offsets[np.lexsort([high, low, low < high])[-1]] -= offsets.sum()
+        return offsets
+
+    def _reachable_sums(self) -> list[tuple[Ints, Ints, Ints]]:
+        """For each j, the sums that components `j:` can take, as intervals: their least and
+        greatest sums, and the slots that each needs. Without gaps there is one interval."""
+        intervals = [(0, 0, 0)]
+        reach = [intervals]
+        rules = zip(
+            *(a.tolist() for a in (self.least, self._high, self.optional, self._cost)), strict=True
+        )
+        for least, high, optional, cost in reversed(list(rules)):
+            present = [
+                (slots + cost, fewest + least, most + high)
+                for slots, fewest, most in intervals
+                if least <= high and slots + cost <= self.slots
+            ]
+            intervals = _merged([*intervals, *present] if optional else present)
+            reach.insert(0, intervals)
+        tables = (np.array(each, np.int64).reshape(-1, 3).T for each in reach)
+        return [(fewest, most, slots) for slots, fewest, most in tables]
 
     def _refuse_if_empty(self, mixture: Mixture) -> None:
         for name, low, high in zip(mixture.names, self.low, self.high, strict=True):
@@ -95,8 +124,10 @@ class Simplex:
     def unrank(self, ranks: Ints) -> Ints:
         return self._ranking.unrank(ranks)[:, : self.width]
 
-    def values(self, levels: Ints) -> Floats:
-        return np.round(levels * self.step, self._decimals)
+    def grid(self, column: int) -> Floats:
+        """Return the amount at each level of a component."""
+        amounts = np.arange(self.high[column] + 1) * self.step + self._offsets[column]
+        return np.round(amounts, self._decimals)
 
     def contains(self, levels: Ints) -> Bools:
         full = self._padded(levels)
@@ -106,7 +137,11 @@ class Simplex:
         return inside
 
     def nearest(self, x: Floats) -> Ints:
-        amounts = np.maximum(x / self.step, 0)
+        return self.closest_to((x - self._offsets) / self.step)
+
+    def closest_to(self, quanta: Floats | Ints) -> Ints:
+        """Return a mixture near each row of quanta, which need not be whole or sum to the total."""
+        amounts = np.maximum(quanta, 0.0)
         if self.sparse:
             priority = np.where(self.optional[: self.width], -amounts, -np.inf)
             amounts = amounts * (priority.argsort(1, kind="stable").argsort(1) < self.slots)
@@ -195,3 +230,14 @@ class Simplex:
             full[:, j] = amount = self._allowed(j, left, slots, wanted)
             left, slots = left - amount, slots - (amount > 0) * self._cost[j]
         return full[:, : self.width]
+
+
+def _merged(intervals: list[tuple[int, int, int]]) -> list[tuple[int, int, int]]:
+    """Join the intervals `(slots, least, greatest)` that touch and need as many slots."""
+    merged: list[tuple[int, int, int]] = []
+    for slots, least, greatest in sorted(intervals):
+        if merged and merged[-1][0] == slots and least <= merged[-1][2] + 1:
+            merged[-1] = (slots, merged[-1][1], max(greatest, merged[-1][2]))
+        else:
+            merged.append((slots, least, greatest))
+    return merged
