@@ -1,14 +1,18 @@
-"""Maximises an acquisition over the continuous relaxation of a space, with BoTorch's L-BFGS-B."""
+"""Maximises an acquisition over the continuous relaxation of a space, with SciPy's L-BFGS-B."""
 
 from collections.abc import Callable
 
 import numpy as np
-from botorch.optim.batched_lbfgs_b import fmin_l_bfgs_b_batched
+from greenlet import getcurrent, greenlet
+from scipy.optimize import fmin_l_bfgs_b
 
 from distopt.arrays import Floats
 from distopt.space.relaxation import Relaxation
 
 _NUDGE = 1e-7
+"""The step of a finite difference, in the unit cube."""
+_FACTR = 1e10
+"""L-BFGS-B stops once a step gains less than this many machine epsilons, about 2e-6."""
 
 
 def ascend(
@@ -17,7 +21,7 @@ def ascend(
     starts: Floats,
     steps: int,
 ) -> Floats:
-    """Climb from each of `starts` at once, and return the summits, best first; all as points."""
+    """Climb from each of `starts` at once, and return the local maxima, best first, as points."""
 
     def descent(points: Floats) -> tuple[Floats, Floats]:
         features, jacobian = _linearise(relaxation, points)
@@ -26,10 +30,34 @@ def ascend(
             slopes = np.einsum("npf,nf->np", jacobian, slopes)
         return -values, -slopes
 
-    bounds = [(0.0, 1.0)] * starts.shape[1]
-    summits, depths, _ = fmin_l_bfgs_b_batched(descent, starts, bounds, maxiter=steps, factr=1e10)
-    ordered: Floats = summits[np.argsort(depths, kind="stable")]
+    optima, values = _minimize_each(descent, starts, steps)
+    ordered: Floats = optima[np.argsort(values, kind="stable")]
     return ordered
+
+
+def _minimize_each(
+    function: Callable[[Floats], tuple[Floats, Floats]], starts: Floats, steps: int
+) -> tuple[Floats, Floats]:
+    """Run SciPy's L-BFGS-B in the unit cube from each start; return the minima and their values.
+
+    Each run is a coroutine that yields the point it wants, so one call of `function` serves all.
+    """
+    points, values = starts.copy(), np.empty(len(starts))
+    bounds, caller = [(0.0, 1.0)] * starts.shape[1], getcurrent()
+
+    def run(row: int) -> None:
+        points[row], values[row], _ = fmin_l_bfgs_b(
+            caller.switch, starts[row], bounds=bounds, maxiter=steps, factr=_FACTR
+        )
+
+    runs = [greenlet(run) for _ in starts]
+    wanted = [each.switch(row) for row, each in enumerate(runs)]
+    while runs:
+        answers = zip(*function(np.array(wanted)), strict=True)
+        wanted = [each.switch(answer) for each, answer in zip(runs, answers, strict=True)]
+        wanted = [point for each, point in zip(runs, wanted, strict=True) if not each.dead]
+        runs = [each for each in runs if not each.dead]
+    return points, values
 
 
 def _linearise(relaxation: Relaxation, points: Floats) -> tuple[Floats, Floats | None]:
