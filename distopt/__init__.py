@@ -12,10 +12,12 @@ if TYPE_CHECKING:
     from distopt.errors import SpaceExhausted as SpaceExhausted
     from distopt.experiments import Experiment as Experiment
     from distopt.goals import Goal as Goal
+    from distopt.measurements import Measurement as Measurement
     from distopt.optimization import optimize as optimize
     from distopt.report import load_results as load_results
     from distopt.space import Choice as Choice
     from distopt.space import Constraint as Constraint
+    from distopt.space import Forbid as Forbid
     from distopt.space import Mixture as Mixture
     from distopt.space import Range as Range
     from distopt.space import Space as Space
@@ -28,8 +30,10 @@ _HOMES = {
     "Constraint": "space",
     "DistoptError": "errors",
     "Experiment": "experiments",
+    "Forbid": "space",
     "Goal": "goals",
     "InputError": "errors",
+    "Measurement": "measurements",
     "Mixture": "space",
     "Range": "space",
     "Space": "space",

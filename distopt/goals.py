@@ -1,15 +1,17 @@
 """What a study wants from its measured outcomes."""
 
+import math
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, Any
 
 import numpy as np
 from pydantic import AliasChoices, Field
 
-from distopt.arrays import Floats, Ints
+from distopt.arrays import Bools, Floats, Ints
 from distopt.direction import Direction, sign
 from distopt.errors import InputError, unknown
+from distopt.measurements import Measurement
 from distopt.space.plain import as_mapping, is_number, plain_list, plain_value, rows_of
 from distopt.space.variables import Declared
 
@@ -25,6 +27,21 @@ class Goal(Declared):
     Goals with a direction or target are objectives. Several objectives that all have a `weight`
     are summed into a figure of merit, each divided by its `scale` (by default the standard
     deviation of its measurements). Several without weights ask for the Pareto front.
+
+    Args:
+        name: The outcome's key in a result, or its column in a table.
+        direction: `"minimize"` or `"maximize"`.
+        target: A value to come close to, in place of a direction.
+        at_least: The least value that is acceptable.
+        at_most: The greatest value that is acceptable.
+        weight: Its share in a figure of merit.
+        scale: What it is divided by there.
+        sd: The known standard deviation of every measurement, or the key or column that holds each.
+
+    Example:
+        >>> goals = [Goal("strength", "maximize", sd=12), Goal("density", at_most=8)]
+        >>> [goal.is_objective for goal in goals]
+        [True, False]
     """
 
     # A campaign file may call it by the table's word.
@@ -35,6 +52,7 @@ class Goal(Declared):
     at_most: float | None = None
     weight: float | None = None
     scale: float | None = None
+    sd: float | str | None = None
 
     def __post_init__(self) -> None:
         what = f"goal {self.name!r}"
@@ -46,6 +64,13 @@ class Goal(Declared):
                 raise InputError(f"{what}: {key} must be a finite number; found {value!r}")
             if key in ("weight", "scale") and value is not None and value <= 0:
                 raise InputError(f"{what}: {key} must be above 0; the direction gives the sign")
+        object.__setattr__(self, "sd", sd := plain_value(self.sd))
+        if not (
+            sd is None or (isinstance(sd, str) and sd != self.name) or (is_number(sd) and sd >= 0)
+        ):
+            raise InputError(
+                f"{what}: sd must be a number from 0, or name where the errors are; found {sd!r}"
+            )
         if self.direction and self.target is not None:
             raise InputError(f"{what} has both a direction and a target. Keep one.")
         if not (self.is_objective or self.is_limited):
@@ -76,6 +101,17 @@ class Goal(Declared):
     def sign(self) -> float:
         """The factor that makes smaller better."""
         return sign(self.direction)
+
+    def is_flattered(self, censored: Ints) -> Bools:
+        """Tell the bounds that may hide a worse value, as "<5" does where more is better."""
+        if self.target is not None:
+            return np.asarray(censored != 0)
+        return np.asarray((self.sign * censored > 0) & self.is_objective)
+
+    def may_miss_limits(self, censored: Ints) -> Bools:
+        """Tell the bounds that cannot show a limit to be met, as ">5" cannot for at most 8."""
+        below, above = self.at_least is not None, self.at_most is not None
+        return np.asarray(((censored < 0) & below) | ((censored > 0) & above))
 
     def loss(self, outcome: Floats) -> Floats:
         return self.sign * outcome if self.target is None else np.abs(outcome - self.target)
@@ -134,21 +170,42 @@ class Goals(tuple[Goal, ...]):
             raise InputError(f"give a list of values, one for each design; found {results!r:.80}")
         return listed
 
-    def row(self, told: Any) -> list[float]:
-        """Read one result: a number, `{goal name: number}` or a number for each goal in order.
+    @property
+    def error_names(self) -> list[str]:
+        """The keys of a result that hold its errors."""
+        return [goal.sd for goal in self if isinstance(goal.sd, str)]
 
-        What is not finite, or left out, was not measured.
+    def read(self, result: Any, errors: Any = None) -> dict[str, Measurement]:
+        """Return the goals that one result measured, each with its error if that is known.
+
+        A result, and likewise its `errors`, is a number, `{goal name: number}` or a number for each
+        goal in order. What is not finite, or left out, was not measured.
         """
-        if type(told) is not float and told is not None:
-            if (named := as_mapping(told)) is not None:
-                if extra := named.keys() - self.names:
+        given, sds = self._by_name(result, "a result"), self._by_name(errors, "an sd")
+        found = {}
+        for goal in self:
+            if not math.isfinite((measured := measurement(given.get(goal.name))).value):
+                continue
+            usual = given.get(goal.sd) if isinstance(goal.sd, str) else goal.sd
+            if stated := [e for e in (sds.get(goal.name), measured.sd, usual) if e is not None]:
+                known = [sd for each in stated if not math.isnan(sd := _number(each))]
+                measured = replace(measured, sd=next(iter(known), None))
+            found[goal.name] = measured
+        return found
+
+    def _by_name(self, given: Any, what: str) -> Mapping[str, Any]:
+        if given is None:
+            return {}
+        if type(given) is not float:
+            if (named := as_mapping(given)) is not None:
+                if extra := named.keys() - self.names - set(self.error_names):
                     raise unknown("goal", min(extra, key=str), self.names)
-                return [_number(named.get(name)) for name in self.names]
-            if (values := plain_list(told)) is not None and len(values) == len(self):
-                return [_number(value) for value in values]
-        if len(self) > 1 and not np.isnan(_number(told)):
-            raise InputError(f"with several goals, a result is {{goal: value}} for {self.names}")
-        return [_number(told)] * len(self)
+                return named
+            if (values := plain_list(given)) is not None and len(values) == len(self):
+                return dict(zip(self.names, values, strict=True))
+        if len(self) > 1 and math.isfinite(measurement(given).value):
+            raise InputError(f"with several goals, {what} is {{goal: value}} for {self.names}")
+        return {self[0].name: given}
 
     def losses(self, y: Floats) -> Floats:
         """Return each objective with smaller better: (designs, objectives)."""
@@ -171,11 +228,19 @@ class Goals(tuple[Goal, ...]):
                 total += np.nan_to_num(gap / _spread(values), nan=np.inf)
         return total
 
-    def values(self, y: Floats) -> Floats:
-        """Return what stands for each design: its one objective, or else the figure of merit."""
+    def meet_limits(self, y: Floats, censored: Ints) -> Bools:
+        """Tell which designs are known to lie within all limits."""
+        unsure = [goal.may_miss_limits(own) for goal, own in zip(self, censored.T, strict=True)]
+        return np.asarray((self.shortfall(y) == 0) & ~np.any(unsure, axis=0))
+
+    def values(self, y: Floats, among: Floats | None = None) -> Floats:
+        """Return what stands for each design: its one objective, or else the figure of merit.
+
+        That is scaled by the results `among`, by default `y` itself.
+        """
         if len(self) == 1 or len(self.objectives) == 1:
             return y[:, self.index(self.leading)]
-        return -self.losses(y) @ self.factors(y)
+        return -self.losses(y) @ self.factors(y if among is None else among)
 
     def ranking(self, y: Floats) -> Ints:
         """Order the designs that have every objective: by shortfall, then by figure of merit."""
@@ -199,6 +264,15 @@ def _spread(values: Floats) -> float:
     measured = values[~np.isnan(values)]
     size = float(np.abs(measured).max(initial=0))  # The square of 1e300, for "very bad", overflows.
     return float((measured / size).std()) * size or 1.0 if size else 1.0
+
+
+def measurement(value: Any) -> Measurement:
+    """Read a number, None, a `Measurement`, or a text such as `"450 ± 12"` or `"<0.1"`."""
+    if isinstance(value, Measurement):
+        return replace(value, value=_number(value.value))
+    if isinstance(value, str) and (parsed := Measurement.parse(value)):
+        return parsed
+    return Measurement(_number(value))
 
 
 def _number(value: Any) -> float:

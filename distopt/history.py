@@ -20,6 +20,10 @@ MAX_MODELLED = 5_000
 """The most told designs that a GP sees at once: it takes n² memory and n³ time."""
 _FEWEST_MODELLED, _MODELLED_SCALE = 300, 10_000
 _PENDING_MODELLED = 128
+_ARRAYS = ("x", "features", "levels", "y", "sd", "censored")
+"""What a history holds a row of for each told design."""
+_LATEST_OF_A_GOAL = 8
+_GOLDEN_RATIO = (5**0.5 - 1) / 2
 _JUST_OUTSIDE = 0.01
 """How far past the bounds, as a share of them, a told design may lie and answer a pending one."""
 
@@ -57,7 +61,10 @@ class Diagnostics:
 
 
 class History:
-    """Told designs in order, as they were measured, and the designs still pending."""
+    """Told designs in order, as they were measured, and the designs still pending.
+
+    These are the study's real results. Each source and each cheaper fidelity has its own history.
+    """
 
     def __init__(self, space: Space, goals: Goals) -> None:
         self.space, self.goals = space, goals
@@ -67,12 +74,21 @@ class History:
         """The feasible design nearest to each `x`."""
         self.y: Floats = np.empty((0, len(goals)))
         """A column for each goal, NaN where it was not measured."""
+        self.sd: Floats = np.empty(self.y.shape)
+        """The known error of each `y`, or NaN."""
+        self.censored: Ints = np.empty(self.y.shape, np.int64)
+        """-1 where the true value lies below `y`, 1 where above, and otherwise 0."""
+        self.sources: dict[str, History] = {}
+        self.allowance = np.inf
+        """The cost that the budget has left."""
         self._pending: dict[Hashable, tuple[bytes, Floats]] = {}
         """The key and the `x` of each pending experiment, by its id."""
         self._pending_ids: dict[bytes, Hashable] = {}
         self._told: set[bytes] = set()
+        self._taken: frozenset[bytes] = frozenset()
+        """Designs that lie off the steps, but on a restricted space's fixed values."""
         self._left_out = 0
-        self._room: list[NDArray[Any]] = [self.x, self.features, self.levels, self.y]
+        self._buffers: list[NDArray[Any]] = [getattr(self, name) for name in _ARRAYS]
 
     def __len__(self) -> int:
         """Count the designs told and pending, those outside a `window` included."""
@@ -91,10 +107,16 @@ class History:
     def failed(self) -> Bools:
         return np.asarray(np.isnan(self.y).all(1))
 
+    def part(self, name: str | None) -> "History":
+        """Return the history of a source or a cheaper fidelity; for any other name, this one."""
+        return self.sources.get(name or "", self)
+
     def is_new(self, levels: Ints) -> Bools:
         """Tell which designs are neither told nor pending."""
-        told, pending = self._told, self._pending_ids
-        return np.array([key not in told and key not in pending for key in keys(levels)], bool)
+        told, pending, taken = self._told, self._pending_ids, self._taken
+        return np.array(
+            [not (key in told or key in pending or key in taken) for key in keys(levels)], bool
+        )
 
     def identify(self, x: Floats) -> list[bytes]:
         """Name each design by its levels or, if it is off the lattice, by its numbers."""
@@ -105,17 +127,33 @@ class History:
         return self._pending_ids.get(key)
 
     def answered_by(self, x: Floats) -> list[Any]:
-        """Return the id of the pending experiment that each design is, or rounds to; or None."""
+        """Return the id of the pending experiment that each design is, or rounds to; or None.
+
+        Its context may have turned out otherwise than was expected.
+        """
         if not self._pending:
             return [None] * len(x)
         levels, exact = self.space.locate(x)
         inside = np.abs(self.space.features(x) - 0.5).max(1) < 0.5 + _JUST_OUTSIDE
         waiting = dict(self._pending_ids)
         ids = [waiting.pop(name, None) for name in _names(x, levels, exact)]
-        return [
+        ids = [
             waiting.pop(key, None) if id is None and near else id
             for id, key, near in zip(ids, keys(levels), inside, strict=True)
         ]
+        if self.space.context and None in ids:
+            context = np.isin(self.space.names, self.space.context)
+            for id in waiting.values():
+                asked, rows = self._pending[id][1], [i for i, own in enumerate(ids) if own is None]
+                moved = np.where(context, asked, x[rows])
+                near = np.abs(self.space.features(moved) - 0.5) < 0.5 + _JUST_OUTSIDE
+                same = self.space.nearest(moved) == self.space.nearest(asked[None])
+                matches = same.all(1) & near.all(1) | (moved == asked).all(1)
+                if matches.any():
+                    ids[rows[matches.argmax()]] = id
+                if None not in ids:
+                    break
+        return ids
 
     def reserve(
         self, x: Floats, levels: Ints | None = None, ids: Iterable[Hashable] | None = None
@@ -132,26 +170,53 @@ class History:
 
     def withdraw(self, ids: Iterable[Hashable]) -> list[bytes]:
         """Forget those of the experiments that are pending, and return their designs' keys."""
+        ids = list(ids)
+        for each in self.sources.values():
+            each.withdraw(ids)
         names = [self._pending.pop(id)[0] for id in ids if id in self._pending]
         for name in names:
             self._pending_ids.pop(name, None)
         return names
 
-    def record(self, x: Floats, y: Floats, ids: Sequence[Hashable] | None = None) -> None:
+    def record(
+        self,
+        x: Floats,
+        y: Floats,
+        ids: Sequence[Hashable] | None = None,
+        sd: Floats | None = None,
+        censored: Ints | None = None,
+    ) -> None:
         """Add results, as measured. They end the pending experiments `ids`, or those answered."""
         levels, exact = self.space.locate(x)
         self._told.update(self.withdraw(self.answered_by(x) if ids is None else ids))
+        sd = np.full(y.shape, np.nan) if sd is None else sd
+        censored = np.zeros(y.shape, np.int64) if censored is None else censored
         self._told.update(_names(x, levels, exact))
-        self._append(x, self.space.features(x), levels, y)
+        self._append(x, self.space.features(x), levels, y, sd, censored)
 
     def _append(self, *columns: NDArray[Any]) -> None:
         """The arrays are views of larger ones, so that a long run does not copy them each round."""
         start, stop = len(self.x), len(self.x) + len(columns[0])
-        if stop > len(self._room[0]):
-            self._room = [np.pad(each[:start], ((0, stop), (0, 0))) for each in self._room]
-        for room, rows in zip(self._room, columns, strict=True):
-            room[start:stop] = rows
-        self.x, self.features, self.levels, self.y = (room[:stop] for room in self._room)
+        if stop > len(self._buffers[0]):
+            self._buffers = [np.pad(each[:start], ((0, stop), (0, 0))) for each in self._buffers]
+        for name, buffer, rows in zip(_ARRAYS, self._buffers, columns, strict=True):
+            buffer[start:stop] = rows
+            setattr(self, name, buffer[:stop])
+
+    def within(self, space: Space, allowance: float = np.inf) -> "History":
+        """Return a view for one ask, whose `levels` are the nearest in a restricted `space`.
+
+        It shares the pending designs with this history.
+        """
+        if space is self.space and allowance == self.allowance:
+            return self
+        view = copy.copy(self)
+        view.space, view.allowance = space, allowance
+        view.sources = {name: each.within(space, allowance) for name, each in self.sources.items()}
+        if space is not self.space:
+            levels, exact = space.locate(np.vstack([self.x, self.pending]))
+            view.levels, view._taken = levels[: len(self.x)], frozenset(keys(levels[exact]))
+        return view
 
     def window(self) -> "History":
         """Return what a GP should see: everything, or else a view of some of the rows.
@@ -165,8 +230,8 @@ class History:
         if len(self.x) <= size and len(self._pending) <= _PENDING_MODELLED:
             return self
         view, rows = copy.copy(self), self._representatives(size)
-        view.x, view.features = self.x[rows], self.features[rows]
-        view.levels, view.y = self.levels[rows], self.y[rows]
+        for name in _ARRAYS:
+            setattr(view, name, getattr(self, name)[rows])
         view._pending = dict(list(self._pending.items())[-_PENDING_MODELLED:])
         view._left_out = len(self) - len(rows) - len(view._pending)
         return view
@@ -180,9 +245,9 @@ class History:
         chosen[self.goals.leaders(self.y, size // 3)] = True
         chosen[-(size // 6) :] = True
         for measured in ~np.isnan(self.y.T):  # A goal may be measured only now and then.
-            chosen[np.flatnonzero(measured)[-8:]] = True
+            chosen[np.flatnonzero(measured)[-_LATEST_OF_A_GOAL:]] = True
         # Multiples of the golden ratio spread the rest evenly, and few change as the study grows.
-        priority = np.where(chosen, -1.0, np.arange(n) * 0.6180339887498949 % 1)
+        priority = np.where(chosen, -1.0, np.arange(n) * _GOLDEN_RATIO % 1)
         return np.sort(np.argpartition(priority, size)[:size])
 
 

@@ -1,7 +1,7 @@
 """The one loop of asking, evaluating and telling: in rounds, or refilling slots as they free."""
 
-from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections import Counter, deque
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent import futures
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Protocol
@@ -10,13 +10,16 @@ import numpy as np
 
 from distopt.arrays import Floats
 from distopt.errors import InputError, SpaceExhausted
-from distopt.experiments import Experiment
+from distopt.experiments import Experiment, outcome_arrays
 from distopt.goals import Goals
 from distopt.history import Diagnostics
-from distopt.space import Design
+from distopt.space import Design, Space
+from distopt.space.plain import plain_list
 
 if TYPE_CHECKING:
     from distopt.study import Study
+
+_REFILL_PARTS = 100
 
 
 class Evaluator(Protocol):
@@ -52,24 +55,26 @@ class _Running:
     diagnostics: Diagnostics
     forecasts: dict[int, float]
     """What the model expected of the first goal, for each experiment still out."""
-    rows: list[int] = field(default_factory=list)
-    """Where the others stand in the history."""
+    told: list[Experiment] = field(default_factory=list)
     errors: list[float] = field(default_factory=list)
 
 
 def drive(
     study: "Study",
     evaluator: Evaluator,
-    budget: int,
+    budget: float,
     batch: int = 1,
     slots: Callable[[], int] | None = None,
     *,
     target: float | None = None,
+    fixed: Design | None = None,
     halt: Callable[[], bool] = lambda: False,
     first_round: int = 0,
     running: Sequence[Experiment] = (),
 ) -> Iterator[Round]:
-    """Spend `budget` evaluations, and yield each round once all of it has been told.
+    """Spend `budget`, and yield each round once all of it has been told.
+
+    The budget counts evaluations or, with fidelities, their cost.
 
     Without `slots`, a round of `batch` is told when it has ended, in the order asked, so a seed
     gives the same designs however long each takes. With `slots`, that many are kept running.
@@ -79,17 +84,20 @@ def drive(
     """
     study.finish(running)
     out = {each.id: _Running(None, Diagnostics(), {each.id: np.nan}) for each in running}
+    committed = Counter(map(study.fidelities.of, running))
     index, stopping = first_round, study.has_reached(target)
     while True:
         stopping = stopping or halt()
         free = _free(slots(), len(out)) if slots else 0 if out else study.round_size(batch)
-        n = 0 if stopping else min(free, budget - study.spent - len(out))
+        left = budget - study.spent - study.fidelities.total(committed)
+        n = 0 if stopping else min(free, study.fidelities.affordable(left))
         if n > 0:
             try:
-                started = study.start(n)
+                started = study.start(n, fixed, left)
             except SpaceExhausted:
                 stopping = True
                 continue
+            committed.update(map(study.fidelities.of, started))
             ids = [each.id for each in started]
             forecasts = dict(zip(ids, study.last_forecast.tolist(), strict=False))
             out.update(dict.fromkeys(ids, _Running(index, study.diagnostics, forecasts)))
@@ -107,33 +115,42 @@ def drive(
         finally:  # An error in one evaluation does not lose the others.
             study.finish(ended := sorted(ended, key=lambda each: each.id))
         stopping = stopping or study.has_reached(target, since=told)
-        yield from _close(study, out, ended, told)
+        committed.subtract(map(study.fidelities.of, ended))
+        yield from _close(study, out, ended)
+
+
+def check_refills(space: Space, fixed: Design) -> None:
+    """Refuse to refill slots one by one where a variable must be the same for a whole batch."""
+    for name in (name for name in space.shared if name not in fixed):
+        raise InputError(
+            f"{name!r} is shared by a batch, and `parallel` has no batches. Use `batch`, or fix it."
+        )
 
 
 def _free(slots: int, running: int) -> int:
     """Count the slots to refill now. Of hundreds, a hundredth are gathered to share one fit."""
-    return slots - running if slots - running >= slots // 100 else 0
+    return slots - running if slots - running >= slots // _REFILL_PARTS else 0
 
 
 def _close(
-    study: "Study", running: dict[int, _Running], ended: list[Experiment], row: int
+    study: "Study", running: dict[int, _Running], ended: list[Experiment]
 ) -> Iterator[Round]:
-    """Note what ended, the first of it in `row` of the history, and yield the rounds it ends."""
-    history = study.history
+    """Note what ended, and yield the rounds that it ends."""
+    first = study.goals.names[0]
     for experiment in ended:
         own = running.pop(experiment.id)
         forecast = own.forecasts.pop(experiment.id)
         if experiment.is_told:
-            own.rows.append(row)
-            own.errors.append(history.y[row, 0] - forecast)
-            row += 1
-        if own.forecasts or not own.rows or own.index is None:
+            own.told.append(experiment)
+            if study.fidelities.is_real(experiment):
+                own.errors.append(experiment.outcomes.get(first, np.nan) - forecast)
+        if own.forecasts or not own.told or own.index is None:
             continue
         if errors := [each for each in own.errors if np.isfinite(each)]:
             own.diagnostics.gp_error = float(np.hypot.reduce(errors) / len(errors) ** 0.5)
-        values = study.goals.values(history.y)[own.rows]
-        experiments = [study.log.told[each] for each in own.rows]
-        yield Round(own.index, experiments, history.x[own.rows], values, own.diagnostics)
+        x = study.encode([each.design for each in own.told])
+        values = study.goals.values(outcome_arrays(own.told, study.goals)[0], study.history.y)
+        yield Round(own.index, own.told, x, values, own.diagnostics)
 
 
 class InTurn:
@@ -189,11 +206,19 @@ class OnThreads:
         return [each.result() for each in done if not each.exception()]
 
 
-def with_results(experiments: Sequence[Experiment], goals: Goals, results: Any) -> list[Experiment]:
-    """End each experiment with its entry of a list, array, column or data frame of results."""
+def with_results(
+    experiments: Sequence[Experiment], goals: Goals, results: Any, sd: Any = None
+) -> list[Experiment]:
+    """End each experiment with its entry of a list, array, column or data frame of results.
+
+    `sd` is laid out in the same way, or is one error, or `{goal: error}`, for all of them.
+    """
     listed = goals.listed(results)
-    if len(listed) != len(experiments):
-        raise InputError(
-            f"{len(experiments)} designs but {len(listed)} values. Give one value for each."
-        )
-    return [each.ended(goals, result) for each, result in zip(experiments, listed, strict=True)]
+    alike = isinstance(sd, Mapping) or plain_list(sd) is None
+    errors = [sd] * len(experiments) if alike else goals.listed(sd)
+    for what, given in (("values", listed), ("values of sd", errors)):
+        if len(given) != len(experiments):
+            raise InputError(
+                f"{len(experiments)} designs but {len(given)} {what}. Give one value for each."
+            )
+    return [each.ended(goals, *own) for each, *own in zip(experiments, listed, errors, strict=True)]

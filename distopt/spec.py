@@ -6,7 +6,7 @@ from pydantic import Field
 
 from distopt.goals import Goal
 from distopt.settings import Settings
-from distopt.space import Constraint, Variable
+from distopt.space import Rule, Variable
 
 InitialDesign = Literal["space-filling", "random"]
 Initial = Annotated[int, Field(strict=True, ge=0)]
@@ -17,8 +17,10 @@ class Declaration(Settings):
     """What may be varied, and what is wanted."""
 
     variables: list[Variable] = Field(default=[])
-    constraints: list[Constraint] = Field(default=[])
+    constraints: list[Rule] = Field(default=[])
     goals: list[Goal] = Field(default=[])
+    fidelities: dict[str, Annotated[float, Field(strict=True)]] = Field(default={})
+    """The cost of each way to measure a design. The dearest is the real one."""
 
 
 class StudySpec(Declaration):

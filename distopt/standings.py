@@ -26,6 +26,8 @@ class Standings:
     y: Floats
     """Each goal's mean over the rows that measured it, or NaN: (designs, goals)."""
     retired: Bools
+    censored: Ints
+    """-1 where a replicate lies below what was recorded of it, 1 where above, and otherwise 0."""
 
     @classmethod
     def of(
@@ -34,6 +36,7 @@ class Standings:
         variables: Iterable[Variable],
         designs: Sequence[Mapping[str, Any]],
         y: Floats,
+        censored: Ints | None = None,
     ) -> "Standings":
         """Group `designs`, whose outcomes `y` are (rows, goals) with NaN where not measured."""
         variables = list(variables)
@@ -50,7 +53,10 @@ class Standings:
         counts = np.add.reduceat(measured[order].astype(float), starts)
         choices = [each for each in variables if isinstance(each, Choice) and each.retired]
         retired = [any(designs[own[0]][c.name] in c.retired for c in choices) for own in rows]
-        return cls(goals, rows, sums / np.where(counts, counts, np.nan), np.array(retired, bool))
+        sides = np.zeros(y.shape, np.int64) if censored is None else censored
+        sides = np.sign(np.add.reduceat(sides[order], starts))
+        means = sums / np.where(counts, counts, np.nan)
+        return cls(goals, rows, means, np.array(retired, bool), sides)
 
     @cached_property
     def values(self) -> Floats:
@@ -59,18 +65,31 @@ class Standings:
 
     @cached_property
     def meets_limits(self) -> Bools:
-        return np.asarray(self.goals.shortfall(self.y) == 0)
+        return self.goals.meet_limits(self.y, self.censored)
+
+    @cached_property
+    def flattered(self) -> Bools:
+        """Which designs have an objective that is known only to be worse than recorded."""
+        each = [g.is_flattered(c) for g, c in zip(self.goals, self.censored.T, strict=True)]
+        return np.asarray(np.any(each, axis=0))
 
     @cached_property
     def ranking(self) -> Ints:
-        """The designs that have every objective: by distance from the limits, then by merit."""
+        """The designs that have every objective: by distance from the limits, then by merit.
+
+        One whose bound may hide a worse value comes after those that were measured.
+        """
         order = self.goals.ranking(self.y)
+        met = self.meets_limits[order]
+        order = order[np.lexsort((self.flattered[order] & met, ~met))]
         return order[~self.retired[order]]
 
     @cached_property
     def front(self) -> Ints:
         """The designs that meet the limits and that no other beats in every objective."""
         losses, left = self.goals.losses(self.y), self.ranking[self.meets_limits[self.ranking]]
+        if not self.flattered[left].all():
+            left = left[~self.flattered[left]]
         kept = []
         while len(left):  # The best by any positive weighting is never dominated.
             best, left = left[0], left[1:]

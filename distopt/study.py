@@ -3,57 +3,49 @@
 import copy
 import os
 import threading
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property, wraps
-from itertools import groupby
+from itertools import count, groupby
 from numbers import Integral
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar, get_args
 
 import numpy as np
 
-from distopt.arrays import Floats, Ints
+from distopt.arrays import Floats
 from distopt.direction import Direction
-from distopt.errors import DistoptError, InputError, SpaceExhausted, unknown
-from distopt.experiments import Event, Experiment, Log
+from distopt.errors import InputError, SpaceExhausted, unknown
+from distopt.experiments import Event, Experiment, Log, outcome_arrays
+from distopt.fidelities import KEY, Fidelities
+from distopt.findings import Findings, Result
 from distopt.goals import Goal, Goals
 from distopt.history import Diagnostics, History
 from distopt.loop import Round, Together, drive, with_results
-from distopt.methods import Context, Method, MethodSpec, resolve
-from distopt.methods.initial import SpaceFilling, default_size
-from distopt.methods.random import RandomSearch
-from distopt.randomness import Role
+from distopt.measurements import Measurement
+from distopt.methods import Context, MethodSpec, resolve
+from distopt.methods.initial import default_size
+from distopt.planner import Planner
 from distopt.space import Design, Space
-from distopt.space.plain import is_design
+from distopt.space.plain import as_mapping, is_design, is_number, plain_value, rows_of
 from distopt.spec import InitialDesign, StudySpec
-from distopt.standings import Standings
 from distopt.study_file import FORMAT, SavedStudy
 from distopt.team import InlineTeam, Team
-from distopt.threads import single_threaded
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from distopt.surrogate.forecast import Forecaster, Prediction
 
-Outcome = float | Mapping[str, float | None] | None
-"""One design's result: a number, or one for each goal. NaN or None: failed, or not measured."""
+Value = float | str | Measurement | None
+Outcome = Value | Mapping[str, Value]
+"""One design's result: a value, or one for each goal. NaN or None: failed, or not measured."""
 
 MAX_BATCH = 100_000
 
 P = ParamSpec("P")
 T = TypeVar("T")
-
-
-@dataclass(frozen=True)
-class Result:
-    """A told design. `value` is its one objective, or else its figure of merit; NaN if failed."""
-
-    design: Design
-    value: float
-    outcomes: dict[str, float]
-    meets_limits: bool
-    ids: tuple[int, ...]
-    """The experiments behind it: several where it is the mean of replicates."""
 
 
 def _locked(method: Callable[Concatenate["Study", P], T]) -> Callable[Concatenate["Study", P], T]:
@@ -68,9 +60,27 @@ def _locked(method: Callable[Concatenate["Study", P], T]) -> Callable[Concatenat
 class Study:
     """Proposes designs from `space` and learns from their results. Threads may share one.
 
-    Initial designs, the same for every method, fill the study until it holds `initial`, told and
-    pending ones included. `goals` replaces `direction` where there are several outcomes. A
-    `cautious` study keeps its proposals within reach of what it has measured, and apart.
+    Args:
+        space: The designs that may be tried.
+        method: A method's name, or a dictionary of its `name` and settings.
+        direction: `"minimize"` or `"maximize"`, for a study of one outcome.
+        seed: The same seed and the same calls give the same designs.
+        initial: How many designs, told and pending ones included, come before the method's own.
+            None scales that to the space.
+        goals: In place of `direction`, where there are several outcomes, limits or a target.
+        team: Where the method's parts run; by default, in this process.
+        cautious: Keep the proposals within reach of what has been measured, and apart.
+        initial_design: `"space-filling"` or `"random"`.
+        fidelities: The cost of each way to measure a design. The dearest is the real one.
+
+    Example:
+        >>> from distopt import Range, Space
+        >>> study = Study(Space([Range("x", 0, 10, step=1)]), direction="maximize")
+        >>> for _ in range(3):
+        ...     designs = study.ask(3)
+        ...     study.tell(designs, [-((each["x"] - 7) ** 2) for each in designs])
+        >>> study.best.design
+        {'x': 7}
     """
 
     def __init__(
@@ -84,6 +94,7 @@ class Study:
         team: Team | None = None,
         cautious: bool = False,
         initial_design: InitialDesign = "space-filling",
+        fidelities: Mapping[str, float] | None = None,
     ) -> None:
         if not isinstance(space, Space):
             raise InputError(
@@ -96,21 +107,34 @@ class Study:
         self.initial = default_size(space) if initial is None else int(initial)
         self.initial_design = initial_design
         self.goals = Goals([Goal("value", direction)] if goals is None else goals)
-        self._context = Context(space, self.goals, self.seed, team or InlineTeam(), bool(cautious))
+        self.fidelities = Fidelities(fidelities, space.names)
+        self._context = Context(
+            space,
+            self.goals,
+            self.seed,
+            team or InlineTeam(),
+            bool(cautious),
+            self.fidelities.costs,
+        )
         self._lock = threading.RLock()
         self._reset()
 
     def _reset(self) -> None:
         self.log, self.history = Log(), History(self.space, self.goals)
+        self.history.sources = {k: History(self.space, self.goals) for k in self.fidelities.cheap}
         self.diagnostics = Diagnostics()
         """How the last `ask` went."""
         self.last_forecast: Floats = np.empty(0)
         """What the model expected of the first goal at the designs of the last `ask`."""
-        self._random = RandomSearch(self.space, self.seed, Role.INITIAL)
+        self._planner = Planner(self.method, self._context, self.initial, self.initial_design)
+        self._real: list[Experiment] = []
+        """The experiments in the history's rows."""
+        self._paid: Counter[str | None] = Counter()
+        """How many results at each fidelity count against a budget."""
+        self._last_context: Design = {}
         self._behind = False
         """Whether the log has asks that this study's method has not made."""
-        for name in ("_method", "_initial", "_standings", "_forecaster"):
-            vars(self).pop(name, None)
+        vars(self).pop("_findings", None)
 
     @classmethod
     def from_spec(
@@ -126,6 +150,7 @@ class Study:
             team=team,
             cautious=spec.cautious,
             initial_design=spec.initial_design,
+            fidelities=spec.fidelities,
         )
 
     @property
@@ -134,6 +159,7 @@ class Study:
             variables=list(self.space.variables),
             constraints=list(self.space.constraints),
             goals=list(self.goals),
+            fidelities=self.fidelities.costs,
             method=self.method.given(),
             seed=self.seed,
             initial=self._given_initial,
@@ -149,66 +175,61 @@ class Study:
 
     # Asking
 
-    def ask(self, n: int = 1) -> list[Design]:
-        """Return `n` feasible, new designs, now pending; fewer if fewer are left."""
-        return [dict(each.design) for each in self.start(n)]
+    def ask(self, n: int = 1, fixed: Mapping[str, Any] | None = None) -> list[Design]:
+        """Propose designs, which are pending until they are told.
+
+        Args:
+            n: How many. Fewer come back only if fewer are left.
+            fixed: Values that all of them must have: of any variable, or `"fidelity"`. A context
+                that is not given here keeps its last recorded value.
+
+        Returns:
+            Feasible, new designs, each as `{name: value}`.
+
+        Raises:
+            SpaceExhausted: No new design is left.
+        """
+        return [dict(each.design) for each in self.start(n, fixed)]
 
     @_locked
-    def start(self, n: int = 1) -> list[Experiment]:
-        """Like `ask`, but return the experiments, which have ids."""
+    def start(
+        self, n: int = 1, fixed: Mapping[str, Any] | None = None, allowance: float | None = None
+    ) -> list[Experiment]:
+        """Like `ask`, but return the experiments, which have ids.
+
+        With fidelities, they cost at most `allowance` in all.
+        """
         n = whole_number("n", n, 1, MAX_BATCH)
+        if (given := {} if fixed is None else as_mapping(fixed)) is None:
+            raise InputError(f"give fixed as {{name: value}}; found {fixed!r:.80}")
         if self._behind:
             self._replay()
-        event = self._propose(n)
-        self.log.append(event)
+        held = {plain_value(name): plain_value(value) for name, value in given.items()}
+        allowance = allowance if self.fidelities.costs else None
+        event = self._propose(Event((), n, self._usual_context() | held, allowance))
+        self._append(event)
         if not event.experiments:
+            remedy = "Fix fewer values" if held else "Widen the bounds, or use smaller steps"
             raise SpaceExhausted(
-                f"no new design is left: {len(self.history)} are told or pending. "
-                "Widen the bounds, or use smaller steps."
+                f"no new design is left: {len(self.history)} are told or pending. {remedy}."
             )
         return list(event.experiments)
 
-    @cached_property
-    def _method(self) -> Method:
-        return self.method.build(self._context)
+    def _usual_context(self) -> Design:
+        """Return each context's last recorded value; before any, its middle or first level."""
+        if len(self._last_context) == len(names := self.space.context):
+            return self._last_context
+        columns = [column for column in self.space.coding.columns if column.name in names]
+        middles = {
+            c.name: c.decode(c.invert(np.full((1, c.width), 0.5))[0].item()) for c in columns
+        }
+        return middles | self._last_context
 
-    @cached_property
-    def _initial(self) -> Method:
-        spread = self.initial_design == "space-filling"
-        return SpaceFilling(self.space, self.seed) if spread else self._random
-
-    def _propose(self, n: int) -> Event:
-        """Choose up to `n` designs, and make them pending in the history."""
-        history, ids = self.history, list(self.log.free_ids(n))
-        self.diagnostics, self.last_forecast = Diagnostics(), np.full(n, np.nan)
-        designs: list[Design] = []
-
-        def take(levels: Ints) -> int:
-            x = self.space.values(levels)
-            history.reserve(x, levels, ids[len(designs) : len(designs) + len(x)])
-            designs.extend(self.space.decode(x))
-            return len(x)
-
-        def take_from(source: Method, count: int) -> int:
-            return take(source.propose(history, count).levels) if count > 0 else 0
-
-        try:
-            informed = (np.isfinite(history.y).sum(0) >= 2).all()
-            got = take_from(self._initial, min(n, self.initial - len(history)) if informed else n)
-            if informed and got < n:
-                method = self._method  # Building it may load the libraries to be held.
-                with single_threaded():
-                    proposal = method.propose(history, n - got)
-                take(proposal.levels)
-                self.diagnostics = proposal.diagnostics
-                if proposal.forecast is not None:
-                    self.last_forecast[got : len(designs)] = proposal.forecast
-                if extra := take_from(self._random, n - len(designs)):
-                    self.diagnostics.fallback = f"{extra} random in place of repeated designs"
-        except BaseException:
-            history.withdraw(ids)
-            raise
-        return Event(tuple(map(Experiment, ids, designs)), asked=n)
+    def _propose(self, request: Event) -> Event:
+        """Choose the designs that an event asks for, and make them pending in the history."""
+        chosen = self._planner.choose(self.history, list(self.log.free_ids(request.asked)), request)
+        self.diagnostics, self.last_forecast = chosen.diagnostics, np.array(chosen.forecast)
+        return replace(request, experiments=tuple(map(Experiment, chosen.ids, chosen.designs)))
 
     def _replay(self) -> None:
         """Make the logged asks again, which restores all that the method had learned.
@@ -220,9 +241,9 @@ class Study:
         try:
             for event in events:
                 if faithful and event.asked:
-                    again = self._propose(event.asked)
+                    again = self._propose(event)
                     if faithful := again == event:
-                        self.log.append(event)
+                        self._append(event)
                         continue
                     self.history.withdraw(each.id for each in again.experiments)
                 self._apply(event)
@@ -233,18 +254,26 @@ class Study:
     # Telling
 
     @_locked
-    def tell(self, designs: Any, values: Any) -> None:
-        """Record an `Outcome` for each design, asked for or not, feasible or not.
+    def tell(self, designs: Any, values: Any, sd: Any = None, source: str | None = None) -> None:
+        """Record results, asked for or not, feasible or not. If any is unreadable, none is recorded.
 
-        If any design or value cannot be read, nothing is recorded.
+        Args:
+            designs: Dictionaries or a data frame, or one design alone.
+            values: For each, a number or `{goal: number}`. NaN or None marks a failure. In place
+                of a number may stand a `Measurement`, or a text such as `"450 ± 12"` or `"<0.1"`.
+            sd: Known errors of measurement, laid out like `values`; or one for all.
+            source: Where the results come from, if they only inform the model. They may be on any
+                scale, and never count as best, known or spent.
         """
         if is_design(designs):
-            designs, values = [designs], [values]
-        x = self.space.encode(designs)
-        fresh = self.log.free_ids(len(x))
-        ids = [next(fresh) if id is None else id for id in self.history.answered_by(x)]
-        experiments = list(map(Experiment, ids, self.space.decode(x)))
-        self._apply(Event(tuple(with_results(experiments, self.goals, values))))
+            designs, values, sd = [designs], [values], None if sd is None else [sd]
+        if source is None:
+            experiments = self._identified(designs, History.answered_by)
+        else:
+            ids = count(self.log.lowest_id - 1, -1)
+            plain = self.space.plain(designs)
+            experiments = [Experiment(next(ids), each, source=source) for each in plain]
+        self._apply(Event(tuple(with_results(experiments, self.goals, values, sd))))
 
     @_locked
     def finish(self, experiments: Iterable[Experiment]) -> None:
@@ -255,42 +284,83 @@ class Study:
     @_locked
     def reserve(self, designs: Any) -> None:
         """Mark designs as pending that were not asked for here."""
-        x = self.space.encode(designs)
-        named = dict(zip(self.history.identify(x), self.space.decode(x), strict=True))
-        new = [design for key, design in named.items() if self.history.pending_id(key) is None]
-        self.finish(map(Experiment, list(self.log.free_ids(len(new))), new))
+        found = self._identified(designs, _pending_ids)
+        new = {
+            tuple(e.design.values()): e.design for e in found if e.id not in self.log.experiments
+        }
+        self.finish(map(Experiment, list(self.log.free_ids(len(new))), new.values()))
 
     @_locked
     def withdraw(self, designs: Any) -> None:
         """Give up pending designs; they may be proposed again."""
-        ids = dict.fromkeys(
-            map(self.history.pending_id, self.history.identify(self.space.encode(designs)))
-        )
+        ids = dict.fromkeys(each.id for each in self._identified(designs, _pending_ids))
         known = self.log.experiments
-        self.finish(replace(known[id], state="withdrawn") for id in ids if id is not None)
+        self.finish(replace(known[id], state="withdrawn") for id in ids if id in known)
+
+    def encode(self, designs: Any) -> Floats:
+        """Return the `x` of each design, whatever its fidelity."""
+        if self.fidelities.costs:
+            designs = [{k: v for k, v in row.items() if k != KEY} for row in rows_of(designs)]
+        return self.space.encode(designs)
+
+    def _identified(
+        self, designs: Any, find: Callable[[History, Floats], list[Any]]
+    ) -> list[Experiment]:
+        """Give each design the id of the pending experiment that `find` names, or else a new one."""
+        rows = rows_of(designs)
+        x = self.encode(rows)
+        plain, parts = self.space.decode(x), {"": list(range(len(x)))}
+        if self.fidelities.costs:
+            parts = {}
+            for number, (design, row) in enumerate(zip(plain, rows, strict=True)):
+                design[KEY] = self.fidelities.check(plain_value(row.get(KEY)))
+                parts.setdefault(design[KEY], []).append(number)
+        ids: dict[int, Any] = {}
+        for name, own in parts.items():
+            ids.update(zip(own, find(self.history.part(name), x[own]), strict=True))
+        fresh = self.log.free_ids(len(x))
+        return [Experiment(ids[i] or next(fresh), design) for i, design in enumerate(plain)]
 
     def _apply(self, event: Event) -> None:
         """Add an event to the log, and bring the history up to it."""
-        history, names = self.history, self.goals.names
-        x, start = self.space.encode([each.design for each in event.experiments]), 0
-        for each in event.experiments:
-            if each.id in self.log.experiments and self.log.experiments[each.id].state != "pending":
-                raise InputError(f"experiment {each.id} has already ended")
-            if stray := each.outcomes.keys() - names:
-                raise unknown("goal", min(stray), names)
-        for state, group in groupby(event.experiments, lambda each: each.is_told or each.state):
-            alike = list(group)
-            ids, own = [each.id for each in alike], x[start : (start := start + len(alike))]
+        x, start = self.encode([each.design for each in event.experiments]), 0
+        places = [(self._part_of(e), e.is_told or e.state) for e in event.experiments]
+        for (name, state), group in groupby(places):
+            rows = slice(start, start := start + len(list(group)))
+            alike = event.experiments[rows]
+            if alike[0].source and name not in self.history.sources:
+                self.history.sources[name] = History(self.space, self.goals)
+            history, ids = self.history.part(name), [each.id for each in alike]
             if state == "pending":
-                history.reserve(own, ids=ids)
+                history.reserve(x[rows], ids=ids)
             elif state == "withdrawn":
                 history.withdraw(ids)
             else:
-                y = [[each.outcomes.get(name, np.nan) for name in names] for each in alike]
-                history.record(own, np.array(y), ids)
-                vars(self).pop("_forecaster", None)
-                vars(self).pop("_standings", None)
+                y, sd, censored = outcome_arrays(alike, self.goals)
+                history.record(x[rows], y, ids, sd, censored)
+                self._real += alike if history is self.history else ()
+                self._paid.update(self.fidelities.of(e) for e in alike if e.id > 0 and not e.source)
+                vars(self).pop("_findings", None)
+        self._append(event)
+
+    def _part_of(self, experiment: Experiment) -> str:
+        """Check an experiment, and return the name of its source or fidelity, if it has one."""
+        known, source = self.log.experiments.get(experiment.id), experiment.source
+        if known and known.state != "pending":
+            raise InputError(f"experiment {experiment.id} has already ended")
+        if stray := experiment.outcomes.keys() - self.goals.names:
+            raise unknown("goal", min(stray), self.goals.names)
+        if source is None:
+            return self.fidelities.of(experiment) or ""
+        if not isinstance(source, str) or not source or source in self.fidelities.costs:
+            raise InputError(f"a source needs a name, and not a fidelity's; found {source!r:.80}")
+        return source
+
+    def _append(self, event: Event) -> None:
         self.log.append(event)
+        for name in self.space.context:
+            values = [e.design[name] for e in event.experiments if e.source is None]
+            self._last_context |= {name: value for value in values if value is not None}
 
     # What is known
 
@@ -301,65 +371,45 @@ class Study:
         return copy.deepcopy(list(self.log.experiments.values()))
 
     @property
-    def spent(self) -> int:
-        """How many results count against a budget."""
-        return self.log.spent
+    def spent(self) -> float:
+        """How many results count against a budget or, with fidelities, what they cost."""
+        return self.fidelities.total(self._paid)
 
     @property
     @_locked
     def pending(self) -> list[Design]:
         """The designs that await their results."""
-        return [dict(self.log.experiments[id].design) for id in self.history.pending_ids]
+        parts = (self.history, *self.history.sources.values())
+        ids = sorted(id for part in parts for id in part.pending_ids)
+        return [dict(self.log.experiments[id].design) for id in ids]
+
+    @cached_property
+    def _findings(self) -> Findings:
+        return Findings(self.history, self._real)
 
     @property
     @_locked
     def results(self) -> list[Result]:
-        """Every told design with its own measurement, in order."""
-        return self._as_told(range(len(self.log.told)))
+        """Every told design with its own measurement, in order; none from a source."""
+        return self._findings.as_told(self.log.told)
 
     @property
     @_locked
     def best(self) -> Result:
         """The best design that meets the limits, or else the closest; replicates are averaged."""
-        if len(ranking := self._standings.ranking) == 0:
-            raise DistoptError(
-                "there is no best design yet: none that can be made has every objective measured"
-            )
-        return self._averaged(ranking[:1])[0]
+        return self._findings.best()
 
     @property
     @_locked
     def front(self) -> list[Result]:
         """The designs that meet the limits and that no other beats in every objective."""
-        return self._averaged(self._standings.front)
+        return self._findings.front()
 
     @property
     @_locked
     def suspects(self) -> list[Result]:
         """The results that the others contradict. They do not steer the model."""
-        if (np.isfinite(self.history.y).sum(0) < 2).any():
-            return []
-        return self._as_told(dict.fromkeys(each.row for each in self.forecaster.suspects()))
-
-    @cached_property
-    def _standings(self) -> Standings:
-        designs = [each.design for each in self.log.told]
-        return Standings.of(self.goals, self.space.variables, designs, self.history.y)
-
-    def _as_told(self, rows: Iterable[int]) -> list[Result]:
-        y = self.history.y
-        values, met = self.goals.values(y), self.goals.shortfall(y) == 0
-        return [self._result([row], y[row], values[row], met[row]) for row in rows]
-
-    def _averaged(self, places: Ints) -> list[Result]:
-        s = self._standings
-        return [self._result(s.rows[k], s.y[k], s.values[k], s.meets_limits[k]) for k in places]
-
-    def _result(self, rows: Sequence[int], y: Floats, value: float, met: bool) -> Result:
-        told = [self.log.told[row] for row in rows]
-        outcomes = dict(zip(self.goals.names, y.tolist(), strict=True))
-        ids = tuple(each.id for each in told)
-        return Result(dict(told[0].design), float(value), outcomes, bool(met), ids)
+        return self._findings.suspects()
 
     @_locked
     def has_reached(self, target: float | None, since: int = 0) -> bool:
@@ -367,35 +417,29 @@ class Study:
 
         With `since`, only if a result from that row on does so itself, which is quick to see.
         """
-        if target is None:
-            return False
-        goals, y = self.goals, self.history.y[since:]
-        sign = goals.directed().sign
-
-        def reaches(value: Floats | float) -> Any:
-            return sign * (value - target) <= 1e-12 * abs(target)
-
-        if not (reaches(goals.values(y)) & (goals.shortfall(y) == 0)).any():
-            return False
-        leaders = self._averaged(self._standings.ranking[:1])
-        return any(each.meets_limits and reaches(each.value) for each in leaders)
+        return target is not None and self._findings.has_reached(target, since)
 
     @property
     @_locked
     def forecaster(self) -> "Forecaster":
         """The model behind `predict`, fitted to what has been told."""
-        return self._forecaster
-
-    @cached_property
-    def _forecaster(self) -> "Forecaster":
-        from distopt.surrogate.forecast import Forecaster
-
-        return Forecaster(self.history)
+        return self._findings.forecaster
 
     @_locked
     def predict(self, designs: Any) -> "dict[str, Prediction]":
-        """Return, for each goal, what measuring the designs is likely to give."""
-        return self.forecaster.predict(self.space.features(self.space.encode(designs)))
+        """Return, for each goal, what measuring the designs (at the real fidelity) may give."""
+        return self.forecaster.predict(self.space.features(self.encode(designs)))
+
+    def to_dataframe(self) -> "pd.DataFrame":
+        """Return a row for each experiment, indexed by its id.
+
+        The columns are the variables, the goals and `state`; and, where any experiment has them,
+        `fidelity`, `GOAL sd`, `GOAL censored`, `source`, `error` and the extra outputs.
+        """
+        from distopt.dataframe import experiments_frame
+
+        with self._lock:
+            return experiments_frame(self.log.experiments.values(), self.space.names, self.goals)
 
     # Running and saving
 
@@ -406,16 +450,25 @@ class Study:
     def rounds(
         self,
         evaluate: Callable[[list[Design]], Sequence[Outcome]],
-        budget: int,
+        budget: float,
         batch: int = 1,
         target: float | None = None,
+        fixed: Design | None = None,
     ) -> Iterator[Round]:
         """Ask, evaluate and tell until `budget` is spent, `target` is met or no design is left."""
-        budget, batch = (
-            whole_number("budget", budget, 1),
-            whole_number("batch", batch, 1, MAX_BATCH),
-        )
-        return drive(self, Together(evaluate, self.goals), budget, batch, target=target)
+        budget, batch = self.checked_budget(budget), whole_number("batch", batch, 1, MAX_BATCH)
+        evaluator = Together(evaluate, self.goals)
+        return drive(self, evaluator, budget, batch, target=target, fixed=fixed)
+
+    def checked_budget(self, budget: float) -> float:
+        """Check a budget: a number of evaluations or, with fidelities, a cost."""
+        if self.fidelities.real is None:
+            return whole_number("budget", budget, 1)
+        if not is_number(budget) or budget < self.fidelities.cost(self.fidelities.real):
+            raise InputError(
+                f"budget counts cost, and must pay for one {self.fidelities.real!r}; found {budget!r}"
+            )
+        return float(budget)
 
     @_locked
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -441,6 +494,10 @@ class Study:
             raise InputError(f"{os.fspath(path)}: {error}") from None
         study._behind = True
         return study
+
+
+def _pending_ids(history: History, x: Floats) -> list[Any]:
+    return [history.pending_id(key) for key in history.identify(x)]
 
 
 def whole_number(name: str, value: object, least: int, most: float = np.inf) -> int:

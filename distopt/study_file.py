@@ -12,7 +12,8 @@ from distopt.settings import Settings, parse
 from distopt.space import Design
 from distopt.spec import StudySpec
 
-FORMAT = 1
+FORMAT = 2
+"""A file of format 1 lacks only keys that have defaults."""
 
 
 class SavedStudy(Settings):

@@ -1,6 +1,6 @@
 """What every method is: settings that build something with one `propose` call."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from distopt.arrays import Floats, Ints
@@ -20,6 +20,8 @@ class Context:
     seed: int
     team: Team
     cautious: bool
+    costs: dict[str, float] = field(default_factory=dict)
+    """Each fidelity's cost, the cheapest first and the real one last; empty without fidelities."""
 
 
 @dataclass(frozen=True)
@@ -29,11 +31,16 @@ class Proposal:
     diagnostics: Diagnostics
     forecast: Floats | None = None
     """What the model expects of the first goal at each design."""
+    fidelities: list[str] | None = None
+    """How each design is to be measured. None: at the real fidelity."""
 
 
 class Method(Protocol):
     def propose(self, history: History, n: int) -> Proposal:
-        """Choose up to `n` designs. Every goal has at least two measurements in `history`."""
+        """Choose up to `n` designs from `history.space`, which may differ from ask to ask.
+
+        Every goal has at least two measurements in `history`.
+        """
 
 
 class MethodSettings(Settings):

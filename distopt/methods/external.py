@@ -47,7 +47,7 @@ class External:
         chosen: list[Ints] = []
         for _ in range(_ATTEMPTS):
             designs = list(self._optimiser.ask(n - len(chosen)))
-            levels = self._space.nearest(self._space.encode(designs))
+            levels = history.space.nearest(self._space.encode(designs))
             rows = zip(designs, levels, keys(levels), history.is_new(levels), strict=True)
             for design, row, key, new in rows:
                 if not new and key in self._known:

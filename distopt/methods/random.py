@@ -30,6 +30,8 @@ class RandomSearch:
 
     def draw(self, history: History, n: int, taken: Collection[bytes] = ()) -> Ints:
         """Return up to `n` designs that are neither in `history` nor among the keys `taken`."""
+        if history.space is not self._space:  # Other values are fixed.
+            self._space, self._queue = history.space, self._queue[:0]
         seen, misses = set(taken), 0
         found = [self._take(history, n, seen)]
         n -= len(found[0])
