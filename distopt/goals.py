@@ -1,7 +1,7 @@
 """What a study wants from its measured outcomes."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Annotated, Any
 
@@ -148,8 +148,7 @@ class Goals(tuple[Goal, ...]):
 
     @property
     def leading(self) -> Goal:
-        """The first objective or, where there are only limits, the first goal."""
-        return self[(self.objectives or [0])[0]]
+        return leading_goal(self)
 
     @property
     def pareto(self) -> bool:
@@ -260,6 +259,11 @@ class Goals(tuple[Goal, ...]):
         return np.unique([np.lexsort((each, shortfall))[:share] for each in scores.T])
 
 
+def leading_goal(goals: Sequence[Goal]) -> Goal:
+    """Return the first objective or, where there are only limits, the first goal."""
+    return next((goal for goal in goals if goal.is_objective), goals[0])
+
+
 def _spread(values: Floats) -> float:
     measured = values[~np.isnan(values)]
     size = float(np.abs(measured).max(initial=0))  # The square of 1e300, for "very bad", overflows.
@@ -273,6 +277,19 @@ def measurement(value: Any) -> Measurement:
     if isinstance(value, str) and (parsed := Measurement.parse(value)):
         return parsed
     return Measurement(_number(value))
+
+
+def measured(goals: Goals, outputs: Mapping[str, Any]) -> dict[str, Measurement]:
+    """Pick the goals out of a program's outputs. One that is no measurement is left out."""
+
+    def plain(value: Any) -> Any:
+        if isinstance(value, Mapping) and value.keys() == {"value", "sd", "censored"}:
+            return Measurement(**value)  # as JSON carries one
+        if isinstance(value, str):
+            return Measurement.parse(value)
+        return value if is_number(value) or isinstance(value, Measurement) else None
+
+    return goals.read({name: plain(outputs.get(name)) for name in (*goals.names, *goals.error_names)})
 
 
 def _number(value: Any) -> float:

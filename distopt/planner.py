@@ -1,6 +1,7 @@
 """Chooses a study's next designs: the initial ones, then the method's, under the batch's rules."""
 
 import math
+import sys
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -11,7 +12,8 @@ from distopt.experiments import Event
 from distopt.fidelities import KEY, Fidelities
 from distopt.history import Diagnostics, History
 from distopt.methods import Context, Method, MethodSettings, Proposal
-from distopt.methods.initial import SpaceFilling
+from distopt.methods.base import WarmStarting
+from distopt.methods.initial import SpaceFilling, default_size
 from distopt.methods.random import RandomSearch
 from distopt.randomness import Role
 from distopt.space import Design, Space
@@ -36,10 +38,11 @@ class Chosen:
 
 class Planner:
     def __init__(
-        self, method: MethodSettings, context: Context, initial: int, initial_design: InitialDesign
+        self, method: MethodSettings, context: Context, initial: int | None, initial_design: InitialDesign
     ) -> None:
         self._settings, self._context, self._space = method, context, context.space
-        self._initial_size, self._initial_design = initial, initial_design
+        self._initial_size = default_size(context.space) if initial is None else initial
+        self._least_initial, self._initial_design = initial or 0, initial_design
         self._fidelities = Fidelities(context.costs)
         self._random = RandomSearch(context.space, context.seed, Role.INITIAL)
         self._restricted = context.space
@@ -91,9 +94,8 @@ class Planner:
         def take_from(method: Method, count: int) -> int:
             return self._take(chosen, history, method.propose(own, count), only) if count > 0 else 0
 
-        informed = own is history and self._informed(history)
-        take_from(self._initial, min(n, self._initial_size - len(own)) if informed else n)
-        if informed and len(chosen.designs) < stop:
+        first = min(n, self._initial_left(history)) if own is history else n
+        if take_from(self._initial, first) == max(first, 0) < n:
             method = self._method  # Building it may load the libraries to be held to one thread.
             with single_threaded():
                 proposal = method.propose(own, stop - len(chosen.designs))
@@ -102,9 +104,16 @@ class Planner:
             if extra := take_from(self._random, stop - len(chosen.designs)):
                 chosen.diagnostics.fallback = f"{extra} random in place of repeated designs"
 
-    def _informed(self, history: History) -> bool:
-        """Whether the method has enough to go on."""
-        return bool((np.isfinite(history.y).sum(0) >= 2).all())
+    def _initial_left(self, history: History) -> int:
+        """Count the initial designs still due. They go on until each goal has two results."""
+        informed = (np.isfinite(history.y).sum(0) >= 2).all()
+        left = self._initial_size - len(history) if informed else sys.maxsize
+        if left > 0 and history.sources and self._settings.uses_surrogate:
+            method = self._method
+            with single_threaded():
+                if isinstance(method, WarmStarting) and method.can_start(history):
+                    return self._least_initial - len(history)
+        return left
 
     def _take(self, chosen: Chosen, history: History, proposal: Proposal, only: str | None) -> int:
         """Make the proposed designs pending, as far as the allowance goes, and count them."""

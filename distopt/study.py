@@ -126,7 +126,7 @@ class Study:
         """How the last `ask` went."""
         self.last_forecast: Floats = np.empty(0)
         """What the model expected of the first goal at the designs of the last `ask`."""
-        self._planner = Planner(self.method, self._context, self.initial, self.initial_design)
+        self._planner = Planner(self.method, self._context, self._given_initial, self.initial_design)
         self._real: list[Experiment] = []
         """The experiments in the history's rows."""
         self._paid: Counter[str | None] = Counter()
@@ -255,7 +255,7 @@ class Study:
 
     @_locked
     def tell(self, designs: Any, values: Any, sd: Any = None, source: str | None = None) -> None:
-        """Record results, asked for or not, feasible or not. If any is unreadable, none is recorded.
+        """Record results, asked for or not, feasible or not. If one is unreadable, none is.
 
         Args:
             designs: Dictionaries or a data frame, or one design alone.
@@ -306,7 +306,7 @@ class Study:
     def _identified(
         self, designs: Any, find: Callable[[History, Floats], list[Any]]
     ) -> list[Experiment]:
-        """Give each design the id of the pending experiment that `find` names, or else a new one."""
+        """Give each design the id of the pending experiment that `find` names, or a new one."""
         rows = rows_of(designs)
         x = self.encode(rows)
         plain, parts = self.space.decode(x), {"": list(range(len(x)))}
@@ -359,8 +359,9 @@ class Study:
     def _append(self, event: Event) -> None:
         self.log.append(event)
         for name in self.space.context:
-            values = [e.design[name] for e in event.experiments if e.source is None]
-            self._last_context |= {name: value for value in values if value is not None}
+            for each in event.experiments:
+                if each.source is None and each.design.get(name) is not None:
+                    self._last_context[name] = each.design[name]
 
     # What is known
 
@@ -466,7 +467,7 @@ class Study:
             return whole_number("budget", budget, 1)
         if not is_number(budget) or budget < self.fidelities.cost(self.fidelities.real):
             raise InputError(
-                f"budget counts cost, and must pay for one {self.fidelities.real!r}; found {budget!r}"
+                f"budget must cover the cost of one {self.fidelities.real!r}; found {budget!r}"
             )
         return float(budget)
 

@@ -66,10 +66,11 @@ class Contender:
     unsaid: frozenset[str] = frozenset()
     """The keys of its record that the job left to their defaults."""
 
-    def spec(self, goals: Goals, seed: int) -> StudySpec:
+    def spec(self, problem: ProblemRecord, seed: int) -> StudySpec:
         """Describe its study of a problem whose space is already built."""
         keys = self.record.model_dump(include={"initial", "initial_design"})
-        return StudySpec(goals=list(goals), method=self.settings.given(), seed=seed, **keys)
+        keys |= {"goals": problem.goals, "fidelities": problem.fidelities}
+        return StudySpec(method=self.settings.given(), seed=seed, **keys)
 
 
 class Plan:

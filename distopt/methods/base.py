@@ -1,7 +1,7 @@
 """What every method is: settings that build something with one `propose` call."""
 
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Any, Protocol, runtime_checkable
 
 from distopt.arrays import Floats, Ints
 from distopt.goals import Goals
@@ -41,6 +41,12 @@ class Method(Protocol):
 
         Every goal has at least two measurements in `history`.
         """
+
+
+@runtime_checkable
+class WarmStarting(Protocol):
+    def can_start(self, history: History) -> bool:
+        """Say whether the sources let it choose designs before the initial ones are in."""
 
 
 class MethodSettings(Settings):

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from distopt.history import History
-from distopt.methods.base import Method, Proposal
+from distopt.methods.base import Method, Proposal, WarmStarting
 from distopt.threads import single_threaded
 
 
@@ -25,6 +25,10 @@ class Hybrid:
         second = self._second
         with single_threaded():  # Again, since building it may have loaded torch.
             return second.propose(history, n)
+
+    def can_start(self, history: History) -> bool:
+        due = self._first if len(history) < self._switch else self._second
+        return isinstance(due, WarmStarting) and due.can_start(history)
 
     def propose(self, history: History, n: int) -> Proposal:
         before = self._switch - len(history)

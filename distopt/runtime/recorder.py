@@ -8,10 +8,11 @@ from dataclasses import asdict, dataclass, field
 from functools import reduce
 
 from distopt.experiments import Experiment
+from distopt.fidelities import KEY
 from distopt.loop import Round
-from distopt.space import Design
 from distopt.store import PHASES, ProblemRecord, TrialKey
 from distopt.store.best import best_after
+from distopt.store.records import experiment_of, uncertainty
 from distopt.store.schema import Row
 from distopt.store.writer import Stored
 
@@ -54,7 +55,7 @@ class Recorder:
         """Go on from what the store holds."""
         designs = problem.designs([row["x"] for row in stored.evaluations])
         last = max([-1, *stored.rounds, *(row["round"] for row in stored.evaluations)])
-        return cls(key, problem, map(_experiment, stored.evaluations, designs), last + 1)
+        return cls(key, problem, map(experiment_of, stored.evaluations, designs), last + 1)
 
     def learn(self, experiment: Experiment) -> None:
         """Take note of an experiment whose row is stored by someone else."""
@@ -79,6 +80,7 @@ class Recorder:
                 **self._results(experiment),
                 "evaluation": experiment.id,
                 "round": round_,
+                "cost": self._problem.fidelities.get(experiment.design.get(KEY, "")),
                 "x": self._problem.x(experiment.design),
                 "best": self._after(self._best, experiment) if in_order else None,
                 "status": "ok" if experiment.outcomes else "failed",
@@ -121,6 +123,8 @@ class Recorder:
         return {
             "value": experiment.outcomes.get(self._problem.leading.name),
             "outcomes": list(experiment.outcomes.items()) if self._named_goals else None,
+            "fidelity": experiment.design[KEY] if self._problem.fidelities else None,
+            **uncertainty(experiment),
         }
 
     def _after(self, best: float | None, experiment: Experiment) -> float | None:
@@ -136,16 +140,3 @@ def _folder_name(name: str) -> str:
     """Keep a name that is safe on any system, and give any other a safe one of its own."""
     safe = re.sub(r"[^a-z0-9]+", "-", name.lower()).strip("-")[:60]
     return name if name == safe else f"{safe}_{zlib.crc32(name.encode()):08x}"
-
-
-def _experiment(row: Row, design: Design) -> Experiment:
-    pairs = [("value", row["value"])] if row["outcomes"] is None else row["outcomes"]
-    outcomes = {name: value for name, value in pairs if value is not None}
-    return Experiment(
-        row["evaluation"],
-        design,
-        "done" if outcomes else "failed",
-        outcomes,
-        json.loads(row["extras"] or "{}"),
-        row["error"],
-    )

@@ -6,14 +6,13 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from distopt.errors import DistoptError
+from distopt.errors import DistoptError, InputError
 from distopt.evaluation import describe
 from distopt.experiments import Experiment
-from distopt.goals import Goals
+from distopt.goals import Goals, measured
 from distopt.loop import Evaluator, InTurn, drive
 from distopt.runtime.recorder import Recorder
-from distopt.space import Design
-from distopt.space.plain import is_number
+from distopt.space import Design, Variable
 from distopt.store.schema import Row
 from distopt.study import Study
 
@@ -29,6 +28,7 @@ class Allowance:
     deadline: float = math.inf
     """As `time.time` gives it."""
     give_up_after: int = 10
+    fixed: Design | None = None
 
 
 def run_study(
@@ -61,6 +61,7 @@ def run_study(
             allowance.batch,
             allowance.slots,
             target=allowance.target,
+            fixed=allowance.fixed,
             halt=lambda: time.time() >= allowance.deadline or hopeless(),
             first_round=first_round,
             running=running,
@@ -73,7 +74,7 @@ def run_study(
             ended.update(each.id for each in evaluator.wait())
         running = ()
         try:
-            play(_Replay(recorder.known, evaluator), 0)
+            play(_Replay(recorder.known, evaluator, study.space.context), 0)
         except _Diverged:
             study, diverged = new_study(), True
     if allowance.slots or diverged:
@@ -89,7 +90,7 @@ def run_study(
         )
     if study.has_reached(allowance.target):
         stopped = "target"
-    elif len(recorder.known) >= allowance.budget:
+    elif not study.fidelities.affordable(allowance.budget - study.spent, study.fidelities.real):
         stopped = "budget"
     else:
         stopped = "time_limit" if time.time() >= allowance.deadline else "exhausted"
@@ -103,15 +104,20 @@ class _Diverged(Exception):
 class _Replay:
     """Answers from the stored experiments, and passes on only the others."""
 
-    def __init__(self, stored: Mapping[int, Experiment], evaluator: Evaluator) -> None:
+    def __init__(
+        self, stored: Mapping[int, Experiment], evaluator: Evaluator, context: Sequence[str]
+    ) -> None:
         self._stored, self._evaluator = dict(stored), evaluator
+        self._reported = dict.fromkeys(context)
+        """What an evaluation may have found to be other than it was asked at."""
         self._ready: list[Experiment] = []
 
     def start(self, experiments: Sequence[Experiment], round_: int) -> None:
         new = [each for each in experiments if each.id not in self._stored]
         known = [each for each in experiments if each.id in self._stored]
         self._ready = [self._stored.pop(each.id) for each in known]
-        if [each.design for each in known] != [each.design for each in self._ready]:
+        asked, stored = ([e.design | self._reported for e in each] for each in (known, self._ready))
+        if asked != stored:
             raise _Diverged
         if new and self._stored:  # A gap before later rounds: one of those may hold its design.
             raise _Diverged
@@ -152,11 +158,22 @@ class InTrial(InTurn):
         return self._recorder.add(ended, self._rounds.pop(experiment.id))
 
 
-def judged(experiment: Experiment, goals: Goals, outputs: Mapping[str, Any]) -> Experiment:
-    """End an experiment with what its objective gave, sorted into goals and extra outputs."""
+def judged(
+    experiment: Experiment,
+    goals: Goals,
+    outputs: Mapping[str, Any],
+    variables: Sequence[Variable] = (),
+) -> Experiment:
+    """End an experiment with what its objective gave: goals, their errors, context and extras."""
+    if outputs.keys() == {"value", "sd", "censored"} and not goals.error_names:
+        outputs = {"value": outputs}  # a bare Measurement
     if len(goals) == 1 and list(outputs) == ["value"]:  # A lone goal may come as a bare number.
         outputs = {goals.names[0]: outputs["value"]}
-    outcomes = {name: outputs[name] for name in goals.names if is_number(outputs.get(name))}
+    try:
+        experiment, outputs = experiment.in_context(variables, outputs)
+        outcomes = measured(goals, outputs)
+    except InputError as error:
+        return replace(experiment, state="failed", extras=dict(outputs), error=str(error))
     extras = {name: value for name, value in outputs.items() if name not in goals.names}
     faults = []
     for name in (name for name in goals.names if name not in outcomes):

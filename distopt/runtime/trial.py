@@ -79,9 +79,11 @@ def run_trial(config: dict[str, Attempt], setup: Setup) -> None:
     team = _team(workers) if workers else None
     if team:
         team.start_trial(str(key))
-    # Before the clock starts: imports are no trial's own cost. Only `auto` can do without torch.
-    if contender.settings.uses_surrogate or contender.settings.uses_team:
-        import_module("distopt.methods.auto" if contender.record.name == "auto" else "botorch")
+    # Before the clock starts: imports are no trial's own cost.
+    if contender.settings.uses_surrogate:
+        import_module("distopt.methods.auto")
+        if getattr(contender.settings, "surrogate", None) == "botorch":
+            import_module("distopt.surrogate.botorch_model")
 
     def send(report: Report) -> None:
         tune.report({"report": report, "done": report.trial is not None})
@@ -117,17 +119,16 @@ def run_trial(config: dict[str, Attempt], setup: Setup) -> None:
     recorder = brokered.recorder if brokered else Recorder.of(key, case.record, attempt.stored)
     try:
         with inside(shipping.root() / setup.folder):
-            goals = Goals(case.record.goals)
             evaluator: Evaluator
             if brokered:
                 space, evaluator = case.user_space, brokered
             else:
                 problem = case.build(key.seed)
                 space, row["optimum"] = problem.space, problem.optimum
-                evaluator = InTrial(problem.objective, goals, recorder, meanwhile)
+                evaluator = InTrial(problem.objective, Goals(case.record.goals), recorder, meanwhile)
 
             def new_study() -> Study:
-                study = Study.from_spec(contender.spec(goals, key.seed), space, team)
+                study = Study.from_spec(contender.spec(case.record, key.seed), space, team)
                 study.finish(experiment for _, experiment in case.earlier)
                 return study
 
@@ -161,6 +162,7 @@ def _allowance(attempt: Attempt, setup: Setup, case: Case) -> Allowance:
         case.record.target,
         attempt.deadline or math.inf,
         setup.give_up_after,
+        case.record.fixed,
     )
 
 

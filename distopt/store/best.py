@@ -5,13 +5,15 @@ It is stored as null for an evaluation that finishes before an earlier one, and 
 
 import math
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from distopt.measurements import side
 from distopt.store.manifest import Manifest, ProblemRecord
 from distopt.store.schema import KEYS, Row, TrialKey, belonging
 
-COLUMNS = (*KEYS, "evaluation", "value", "outcomes", "best")
+COLUMNS = (*KEYS, "evaluation", "value", "outcomes", "censored", "fidelity", "best")
 """What `with_best` needs."""
 
 
@@ -20,10 +22,18 @@ def best_after(problem: ProblemRecord, best: float | None, row: Row) -> float | 
     value: float | None = row["value"]
     if value is None or not problem.is_better(value, best):
         return best
-    outcomes = dict(row.get("outcomes") or {"value": value})
-    limited = (goal for goal in problem.goals if goal.is_limited)
-    met = all(g.limits[0] <= outcomes.get(g.name, math.nan) <= g.limits[1] for g in limited)
-    return value if met else best
+    if row.get("fidelity") != problem.real_fidelity:
+        return best
+    outcomes, censored = dict(row.get("outcomes") or {"value": value}), dict(row.get("censored") or {})
+    for goal in problem.goals:
+        low, high = goal.limits
+        if goal.is_limited and not low <= outcomes.get(goal.name, math.nan) <= high:
+            return best
+        if goal.name in censored:
+            bound = np.array(side(censored[goal.name]))
+            if goal.may_miss_limits(bound) or goal.is_flattered(bound):
+                return best
+    return value
 
 
 def with_best(table: pa.Table, manifest: Manifest, only: TrialKey | None = None) -> pa.Table:

@@ -1,6 +1,7 @@
 """What a results folder holds: the problems, the methods and their resolved settings."""
 
 import json
+import math
 import uuid
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, Self
@@ -11,7 +12,7 @@ import pydantic
 from distopt.arrays import Floats
 from distopt.direction import Direction, sign
 from distopt.errors import InputError
-from distopt.goals import Goal
+from distopt.goals import Goal, leading_goal
 from distopt.space import Choice, Design, Range, Space
 from distopt.spec import Declaration, InitialDesign
 from distopt.store.migration import upgrade_manifest
@@ -21,13 +22,21 @@ FORMAT_VERSION = 2
 
 
 class Column(pydantic.BaseModel):
-    """One entry of `x`. A choice has `levels`, and is stored as the index of one."""
+    """One entry of `x`. A choice has `levels`, and is stored as the index of one.
+
+    A variable that does not exist in a design is stored as NaN.
+    """
 
     name: str
     low: float | None = None
     high: float | None = None
     log: bool = False
     levels: list[Any] | None = None
+
+    def number(self, value: Any) -> float:
+        if value is None:
+            return math.nan
+        return float(self.levels.index(value) if self.levels else value)
 
 
 class ProblemRecord(pydantic.BaseModel):
@@ -41,9 +50,12 @@ class ProblemRecord(pydantic.BaseModel):
     direction: Direction
     variables: list[Column]
     goals: list[Goal] = []
+    fidelities: dict[str, float] = {}
+    """The cost of each, the cheapest first."""
     default_initial: int = 20
     """How many initial designs a method gets that does not say."""
     target: float | None = None
+    fixed: Design = {}
     optimum: float | None = None
     settings: dict[str, Any] = {}
     sources: dict[str, str] = {}  # a digest of each file that the problem is made from
@@ -59,8 +71,11 @@ class ProblemRecord(pydantic.BaseModel):
 
     @property
     def leading(self) -> Goal:
-        """The first objective or, where there are only limits, the first goal."""
-        return next((goal for goal in self.goals if goal.is_objective), self.goals[0])
+        return leading_goal(self.goals)
+
+    @property
+    def real_fidelity(self) -> str | None:
+        return next(reversed(self.fidelities), None)
 
     def is_better(self, value: float, than: float | None) -> bool:
         """Compare two outcomes of the leading goal."""
@@ -98,18 +113,21 @@ class ProblemRecord(pydantic.BaseModel):
         names = [each.name for each in self.variables]
         columns = []
         for each, values in zip(self.variables, np.reshape(x, (-1, len(names))).T, strict=True):
+            absent = np.isnan(values)
+            present = np.where(absent, 0, values)
             if each.levels:
-                columns.append([each.levels[index] for index in values.astype(int).tolist()])
+                column = [each.levels[index] for index in present.astype(int).tolist()]
             else:
-                columns.append(values.astype(int if each.name in whole else float).tolist())
+                exact = each.name in whole and (present % 1 == 0).all()
+                column = present.astype(int if exact else float).tolist()
+            for row in np.flatnonzero(absent):
+                column[row] = None
+            columns.append(column)
         return [dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)]
 
     def x(self, design: Design) -> list[float]:
         """Return a design as it is stored."""
-        return [
-            float(each.levels.index(design[each.name]) if each.levels else design[each.name])
-            for each in self.variables
-        ]
+        return [each.number(design[each.name]) for each in self.variables]
 
 
 class MethodRecord(pydantic.BaseModel):

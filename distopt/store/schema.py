@@ -35,6 +35,10 @@ _KEY = [
     ("seed", pa.int64()),
 ]
 _OUTCOMES = pa.map_(pa.string(), pa.float64())
+_UNCERTAINTY = [
+    ("sd", _OUTCOMES),  # known errors, by goal
+    ("censored", pa.map_(pa.string(), pa.string())),  # "<" or ">", by goal
+]
 _PHASES = [(name, pa.float64()) for name in PHASES]
 
 EVALUATIONS = pa.schema(
@@ -53,6 +57,9 @@ EVALUATIONS = pa.schema(
         ("finished", pa.timestamp("us", "UTC")),
         ("node", pa.string()),
         ("files", pa.string()),  # a folder, relative to the results
+        *_UNCERTAINTY,
+        ("fidelity", pa.string()),
+        ("cost", pa.float64()),  # null without fidelities
     ]
 )
 
@@ -97,7 +104,14 @@ TRIALS = pa.schema(
 )
 
 EARLIER = pa.schema(
-    [*_KEY[:2], ("source", pa.string()), ("design", pa.string()), ("outcomes", _OUTCOMES)]
+    [
+        *_KEY[:2],
+        ("source", pa.string()),
+        ("design", pa.string()),  # JSON
+        ("outcomes", _OUTCOMES),
+        *_UNCERTAINTY,
+        ("related", pa.bool_()),  # from a source that only informs the model
+    ]
 )
 
 SCHEMAS = {"earlier": EARLIER, "evaluations": EVALUATIONS, "rounds": ROUNDS, "trials": TRIALS}
