@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from distopt.advice import Adviser
 from distopt.arrays import Floats, Ints
 from distopt.errors import DistoptError
 from distopt.experiments import Experiment, outcome_arrays
@@ -39,8 +40,9 @@ class Result:
 class Findings:
     """Holds until the next result is told. `real` are the experiments in the history's rows."""
 
-    def __init__(self, history: History, real: Sequence[Experiment]) -> None:
+    def __init__(self, history: History, real: Sequence[Experiment], seed: int) -> None:
         self._history, self._goals, self._real = history, history.goals, real
+        self._seed = seed
 
     @cached_property
     def standings(self) -> Standings:
@@ -54,6 +56,10 @@ class Findings:
         from distopt.surrogate.forecast import Forecaster
 
         return Forecaster(self._history)
+
+    @cached_property
+    def adviser(self) -> Adviser:
+        return Adviser(self._history, self.forecaster, self.standings, self._seed)
 
     def best(self) -> Result:
         if len(ranking := self.standings.ranking) == 0:

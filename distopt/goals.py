@@ -289,7 +289,9 @@ def measured(goals: Goals, outputs: Mapping[str, Any]) -> dict[str, Measurement]
             return Measurement.parse(value)
         return value if is_number(value) or isinstance(value, Measurement) else None
 
-    return goals.read({name: plain(outputs.get(name)) for name in (*goals.names, *goals.error_names)})
+    return goals.read(
+        {name: plain(outputs.get(name)) for name in (*goals.names, *goals.error_names)}
+    )
 
 
 def _number(value: Any) -> float:

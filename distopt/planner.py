@@ -38,7 +38,11 @@ class Chosen:
 
 class Planner:
     def __init__(
-        self, method: MethodSettings, context: Context, initial: int | None, initial_design: InitialDesign
+        self,
+        method: MethodSettings,
+        context: Context,
+        initial: int | None,
+        initial_design: InitialDesign,
     ) -> None:
         self._settings, self._context, self._space = method, context, context.space
         self._initial_size = default_size(context.space) if initial is None else initial

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar, get_args
 
 import numpy as np
 
+from distopt.advice import Adviser, Explanation, Outlook
 from distopt.arrays import Floats
 from distopt.direction import Direction
 from distopt.errors import InputError, SpaceExhausted, unknown
@@ -30,13 +31,13 @@ from distopt.planner import Planner
 from distopt.space import Design, Space
 from distopt.space.plain import as_mapping, is_design, is_number, plain_value, rows_of
 from distopt.spec import InitialDesign, StudySpec
-from distopt.study_file import FORMAT, SavedStudy
+from distopt.study_file import FORMAT, SavedStudy, read_json, write_json
 from distopt.team import InlineTeam, Team
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from distopt.surrogate.forecast import Forecaster, Prediction
+    from distopt.surrogate.forecast import Forecaster, Prediction, Usefulness
 
 Value = float | str | Measurement | None
 Outcome = Value | Mapping[str, Value]
@@ -126,7 +127,9 @@ class Study:
         """How the last `ask` went."""
         self.last_forecast: Floats = np.empty(0)
         """What the model expected of the first goal at the designs of the last `ask`."""
-        self._planner = Planner(self.method, self._context, self._given_initial, self.initial_design)
+        self._planner = Planner(
+            self.method, self._context, self._given_initial, self.initial_design
+        )
         self._real: list[Experiment] = []
         """The experiments in the history's rows."""
         self._paid: Counter[str | None] = Counter()
@@ -386,7 +389,7 @@ class Study:
 
     @cached_property
     def _findings(self) -> Findings:
-        return Findings(self.history, self._real)
+        return Findings(self.history, self._real, self.seed)
 
     @property
     @_locked
@@ -431,6 +434,29 @@ class Study:
         """Return, for each goal, what measuring the designs (at the real fidelity) may give."""
         return self.forecaster.predict(self.space.features(self.encode(designs)))
 
+    @property
+    @_locked
+    def adviser(self) -> Adviser:
+        """The judge behind `explain` and `outlook`."""
+        return self._findings.adviser
+
+    @_locked
+    def explain(self, designs: Any) -> list[Explanation]:
+        """Return each design's chance of beating the best, and its purpose."""
+        return self.adviser.explain(self.encode(designs))
+
+    @property
+    @_locked
+    def outlook(self) -> Outlook | None:
+        """How much is left to gain; None while the results are too few to say."""
+        return self.adviser.outlook()
+
+    @property
+    @_locked
+    def usefulness(self) -> "list[Usefulness]":
+        """What each source and each cheaper fidelity has proved worth, for each goal."""
+        return self.forecaster.usefulness()
+
     def to_dataframe(self) -> "pd.DataFrame":
         """Return a row for each experiment, indexed by its id.
 
@@ -471,13 +497,10 @@ class Study:
             )
         return float(budget)
 
-    @_locked
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the study as JSON, whole or not at all."""
-        saved = SavedStudy.model_construct(
-            format=FORMAT, study=self.spec, candidates=self.space.candidates, log=self.log.events
-        )
-        saved.write(Path(path))
+        with self._lock:
+            write_json(Path(path), self.to_dict())
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "Study":
@@ -485,14 +508,27 @@ class Study:
 
         Its first `ask` makes the earlier ones again, and takes as long as they did.
         """
-        saved = SavedStudy.read(Path(path))
+        return cls.from_dict(read_json(Path(path)), os.fspath(path))
+
+    @_locked
+    def to_dict(self) -> dict[str, Any]:
+        """Return what `save` writes."""
+        saved = SavedStudy.model_construct(
+            format=FORMAT, study=self.spec, candidates=self.space.candidates, log=self.log.events
+        )
+        return saved.to_dict()
+
+    @classmethod
+    def from_dict(cls, content: Mapping[str, Any], where: str = "the saved study") -> "Study":
+        """Return the study that `to_dict` described. Errors call it `where`."""
+        saved = SavedStudy.from_dict(content, where)
         spec = saved.study
         try:
             study = cls.from_spec(spec, Space(spec.variables, spec.constraints, saved.candidates))
             for event in saved.log:
                 study._apply(event)
         except InputError as error:
-            raise InputError(f"{os.fspath(path)}: {error}") from None
+            raise InputError(f"{where}: {error}") from None
         study._behind = True
         return study
 

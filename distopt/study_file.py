@@ -2,6 +2,7 @@
 
 import json
 from pathlib import Path
+from typing import Any
 
 from pydantic_core import PydanticSerializationError
 
@@ -22,29 +23,42 @@ class SavedStudy(Settings):
     candidates: list[Design] | None
     log: list[Event]
 
-    def write(self, path: Path) -> None:
+    def to_dict(self) -> dict[str, Any]:
         try:
             content = self.model_dump(mode="json", exclude={"log"})
-            content |= self.model_dump(mode="json", include={"log"}, exclude_defaults=True)
-            with replacing(path) as draft:
-                draft.write_text(json.dumps(content) + "\n", encoding="utf-8")
+            return content | self.model_dump(mode="json", include={"log"}, exclude_defaults=True)
         except PydanticSerializationError as error:
-            raise InputError(f"{path}: only JSON values can be saved: {error}") from None
-        except OSError as error:
-            raise DistoptError(
-                f"cannot write {path}: {error.strerror}. Choose a folder that you can write to."
-            ) from error
+            raise InputError(f"only JSON values can be saved: {error}") from None
 
     @classmethod
-    def read(cls, path: Path) -> "SavedStudy":
+    def from_dict(cls, content: Any, where: str) -> "SavedStudy":
         try:
-            content = json.loads(path.read_bytes())
             version, _ = int(content["format"]), content["study"]
-        except OSError as error:
-            raise InputError(f"{path}: {error.strerror}. Check the path.") from None
-        except (ValueError, KeyError, TypeError, RecursionError):
-            raise InputError(
-                f"{path} is damaged, or is not what `Study.save` wrote. Restore it."
-            ) from None
-        check_version(path, version, FORMAT)
-        return parse(cls, content, str(path))
+        except (ValueError, KeyError, TypeError):
+            raise _damaged(where) from None
+        check_version(where, version, FORMAT)
+        return parse(cls, content, where)
+
+
+def write_json(path: Path, content: object) -> None:
+    """Write a file whole or not at all."""
+    try:
+        with replacing(path) as draft:
+            draft.write_text(json.dumps(content) + "\n", encoding="utf-8")
+    except OSError as error:
+        raise DistoptError(
+            f"cannot write {path}: {error.strerror}. Choose a folder that you can write to."
+        ) from error
+
+
+def read_json(path: Path) -> Any:
+    try:
+        return json.loads(path.read_bytes())
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}. Check the path.") from None
+    except (ValueError, RecursionError):
+        raise _damaged(path) from None
+
+
+def _damaged(where: object) -> InputError:
+    return InputError(f"{where} is damaged, or is not what `Study.save` wrote. Restore it.")

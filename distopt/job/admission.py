@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 from distopt import __version__
 from distopt.errors import InputError
+from distopt.fidelities import Fidelities
 from distopt.job.plan import Plan
 from distopt.methods import resolve
 from distopt.store import MethodRecord, ProblemRecord, TrialKey
@@ -85,7 +86,10 @@ def _has_more_to_do(key: TrialKey, plan: Plan, writer: Writer) -> bool:
     if (row := writer.finished.get(key)) is None:
         return True
     budget = plan.contenders[key.method].record.budget
-    return row["stopped"] in ("budget", "time_limit") and row["evaluations"] < budget
+    fidelities = Fidelities(plan.cases[key.problem, key.dim].record.fidelities)
+    left = budget - (row["cost"] if fidelities.costs else row["evaluations"] or 0)
+    affordable = fidelities.affordable(left, fidelities.real) > 0
+    return row["stopped"] in ("budget", "time_limit") and affordable
 
 
 def _changes(was: Record, new: Record) -> list[str]:
@@ -104,9 +108,10 @@ def _declared(record: ProblemRecord | MethodRecord) -> dict[str, Any]:
         keys = {"name", "batch", "initial", "initial_design"}
         return {**record.model_dump(include=keys), "settings": settings}
     return {
-        **record.model_dump(include={"direction", "target", "goals"}),
+        **record.model_dump(include={"direction", "target", "goals", "fidelities", "fixed"}),
         "variables": [each.model_dump(exclude={"log"}) for each in record.variables],
-        "settings": record.settings | record.declaration.model_dump(exclude={"goals"}),
+        "settings": record.settings
+        | record.declaration.model_dump(exclude={"goals", "fidelities"}),
     }
 
 
@@ -114,7 +119,7 @@ def _edits(was: Record, new: Record, manifest: Manifest) -> list[str]:
     """Name the files, and the keys that count as files, that differ."""
     names = list(new.sources | was.sources)
     if manifest.format_version == 1:  # It watched other files, so one that a side lacks is no edit.
-        shared = was.sources.keys() & new.sources.keys() | {"env", "start_from"}
+        shared = was.sources.keys() & new.sources.keys() | {"env", "start_from", "[[sources]]"}
         names = [name for name in names if name in shared]
     edited = [name for name in names if was.sources.get(name) != new.sources.get(name)]
     # The same bytes of a table may be read as other values by another release.

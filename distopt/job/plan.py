@@ -17,7 +17,7 @@ from distopt.errors import InputError
 from distopt.evaluation import UserObjective
 from distopt.experiments import Experiment
 from distopt.goals import Goal, Goals
-from distopt.job import sources
+from distopt.job import dependencies
 from distopt.job.earlier import as_experiments, is_elsewhere, read_earlier
 from distopt.job.file import MAX_TRIALS, Job, MethodEntry, Pace, ProblemSpec, ReadyProblem
 from distopt.methods import MethodSettings, resolve
@@ -87,7 +87,7 @@ class Plan:
         """The files that a cluster needs, under the names that the job gives them."""
         with _place(job.where):
             with _place("files"):
-                self._extras = self._take(sources.matching(job.folder, job.files))
+                self._extras = self._take(dependencies.matching(job.folder, job.files))
             cases: list[Case] = []
             for number, spec in enumerate(job.problems, 1):
                 with _place(f"problems, entry {number}"):
@@ -148,7 +148,7 @@ class Plan:
         with inside(self.job.folder):
             for label, contender in self.contenders.items():
                 with _place(f"{self.job.where}: method {label!r}"):
-                    for reference in sources.references(contender.record.settings):
+                    for reference in dependencies.references(contender.record.settings):
                         load_object(reference)
             for case in self.cases.values():
                 if case.user_objective:
@@ -158,7 +158,7 @@ class Plan:
     def _take(self, names: list[str]) -> dict[str, str]:
         """Note files to ship, and return their digests."""
         found = {name: self.job.folder / name for name in names}
-        digests = {name: sources.digest(path) for name, path in found.items()}
+        digests = {name: dependencies.digest(path) for name, path in found.items()}
         self.files |= found
         return digests
 
@@ -194,7 +194,7 @@ class Plan:
         settings["variables"] = [asdict(each) for each in space.variables]
         settings["constraints"] = [asdict(each) for each in space.constraints]
 
-        names = sources.of_objective(job.folder, spec.objective, command, spec.keep, spec.env)
+        names = dependencies.of_objective(job.folder, spec.objective, command, spec.keep, spec.env)
         digests = self._take(names) | self._extras
         objective = UserObjective(
             spec.objective,
@@ -277,8 +277,8 @@ class Plan:
                 )
             names = [
                 name
-                for reference in sources.references(resolved)
-                for name in sources.of_reference(job.folder, reference)
+                for reference in dependencies.references(resolved)
+                for name in dependencies.of_reference(job.folder, reference)
             ]
             record = MethodRecord(
                 label=own.label or settings.name,

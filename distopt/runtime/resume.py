@@ -94,7 +94,8 @@ def run_study(
         stopped = "budget"
     else:
         stopped = "time_limit" if time.time() >= allowance.deadline else "exhausted"
-    return {"stopped": stopped, "diverged": diverged}
+    cost = study.spent if study.fidelities.costs else None
+    return {"stopped": stopped, "diverged": diverged, "cost": cost}
 
 
 class _Diverged(Exception):

@@ -125,7 +125,9 @@ def run_trial(config: dict[str, Attempt], setup: Setup) -> None:
             else:
                 problem = case.build(key.seed)
                 space, row["optimum"] = problem.space, problem.optimum
-                evaluator = InTrial(problem.objective, Goals(case.record.goals), recorder, meanwhile)
+                evaluator = InTrial(
+                    problem.objective, Goals(case.record.goals), recorder, meanwhile
+                )
 
             def new_study() -> Study:
                 study = Study.from_spec(contender.spec(case.record, key.seed), space, team)

@@ -24,7 +24,10 @@ def best_after(problem: ProblemRecord, best: float | None, row: Row) -> float | 
         return best
     if row.get("fidelity") != problem.real_fidelity:
         return best
-    outcomes, censored = dict(row.get("outcomes") or {"value": value}), dict(row.get("censored") or {})
+    outcomes, censored = (
+        dict(row.get("outcomes") or {"value": value}),
+        dict(row.get("censored") or {}),
+    )
     for goal in problem.goals:
         low, high = goal.limits
         if goal.is_limited and not low <= outcomes.get(goal.name, math.nan) <= high:

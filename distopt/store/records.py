@@ -11,7 +11,10 @@ from distopt.store.schema import Row
 
 def uncertainty(experiment: Experiment) -> Row:
     """Return the columns `sd` and `censored`."""
-    return {"sd": [*experiment.sd.items()] or None, "censored": [*experiment.censored.items()] or None}
+    return {
+        "sd": [*experiment.sd.items()] or None,
+        "censored": [*experiment.censored.items()] or None,
+    }
 
 
 def earlier_rows(problem: str, dim: int, earlier: Iterable[tuple[str, Experiment]]) -> list[Row]:

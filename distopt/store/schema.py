@@ -100,6 +100,7 @@ TRIALS = pa.schema(
         ("wall_seconds", pa.float64()),
         *_PHASES,
         ("stopped", pa.string()),  # "budget", "target", "exhausted" or "time_limit"
+        ("cost", pa.float64()),  # of its evaluations; null without fidelities
     ]
 )
 

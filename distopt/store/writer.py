@@ -76,7 +76,7 @@ class Writer:
         self.manifest = Manifest() if data is None else Manifest.from_bytes(data, str(folder))
         self._newest = {t: _Newest(t, len(folder.names(t)) + 1) for t in TRIAL_TABLES}
         self._open: defaultdict[TrialKey, _Open] = defaultdict(_Open)
-        columns = [*KEYS, "status", "evaluations", "stopped"]
+        columns = [*KEYS, "status", "evaluations", "stopped", "cost"]
         trials = gather(folder, self.manifest, "trials", columns).to_pylist()
         check_counts(folder, gather(folder, self.manifest, "evaluations", KEYS), trials)
         self.finished = {TrialKey.of(row): row for row in trials if row["status"] == "ok"}

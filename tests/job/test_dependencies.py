@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from distopt.job import inputs, mentions
-from distopt.job.sources import of_objective, of_reference
+from distopt.job.dependencies import of_objective, of_reference
 from distopt.store import Manifest
 
 # Beside every job below. Only those that a case expects may be found.

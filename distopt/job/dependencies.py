@@ -14,11 +14,13 @@ from distopt.job.mentions import Mention
 
 
 def references(settings: Mapping[str, Any]) -> Iterator[str]:
-    """Yield each `"module:Class"` in a method's settings, those of its parts included."""
+    """Yield each `"module:Class"` and surrogate in a method's settings, and in its parts'."""
     name = settings.get("name")
     if isinstance(name, str) and ":" in name:
         yield name
         return
+    if ":" in (surrogate := settings.get("surrogate") or ""):
+        yield surrogate
     for value in settings.values():
         if isinstance(value, Mapping):
             yield from references(value)
