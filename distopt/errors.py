@@ -27,7 +27,7 @@ def unknown(kind: str, name: object, known: Iterable[object]) -> InputError:
     return InputError(f"unknown {kind} {name!r}.{hint} Choose from: {listed}")
 
 
-def check_version(path: Path, found: object, known: int) -> None:
+def check_version(path: Path | str, found: object, known: int) -> None:
     """Refuse a file that a later distopt wrote."""
     if isinstance(found, int) and found > known:
         raise InputError(
