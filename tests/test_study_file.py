@@ -99,7 +99,7 @@ def test_where_a_replayed_ask_differs_the_logged_designs_stand(tmp_path):
     [
         (lambda text: text[:-9], "is damaged"),
         (lambda text: "[1]", "is damaged"),
-        (lambda text: json.dumps(json.loads(text) | {"format": 2}), "format 2.*Upgrade"),
+        (lambda text: json.dumps(json.loads(text) | {"format": 2}), "format 3.*Upgrade"),
         (lambda text: text.replace('"hours": ', '"h": '), "unknown variable 'h'"),
         (lambda text: text.replace('"value": 1.0', '"other": 1.0'), "unknown goal 'other'"),
     ],

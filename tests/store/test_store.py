@@ -137,13 +137,13 @@ def test_no_flipped_bit_changes_what_is_read(tmp_path):
 
 def test_a_table_may_gain_a_column(tmp_path, monkeypatch):
     fill(tmp_path, 2)
-    wider = SCHEMAS["evaluations"].append(pyarrow.field("cost", pyarrow.float64()))
+    wider = SCHEMAS["evaluations"].append(pyarrow.field("later", pyarrow.float64()))
     monkeypatch.setitem(SCHEMAS, "evaluations", wider)
     with writing(Folder(tmp_path)) as store:
         assert len(store.recall(A).evaluations) == 2
-        store.add_evaluations([{**rows(A, [3])[0], "cost": 0.5}])
+        store.add_evaluations([{**rows(A, [3])[0], "later": 0.5}])
         store.flush()
-    assert load(tmp_path).evaluations["cost"].to_pylist() == [None, None, 0.5]
+    assert load(tmp_path).evaluations["later"].to_pylist() == [None, None, 0.5]
 
 
 def test_a_failed_trial_is_reopened_with_its_evaluations_unless_all_failed(tmp_path):
