@@ -25,9 +25,13 @@ def rounded(value: float, sd: float) -> float:
 
 
 def describe(design: Mapping[str, Any], space: Space, digits: int = 6) -> str:
-    """List a design's values, without the components that it lacks."""
+    """List a design's values, without the components and variables that it lacks."""
     components = {n for v in space.variables if isinstance(v, Mixture) for n in v.names}
-    present = [(n, value) for n, value in design.items() if value != 0 or n not in components]
+    present = [
+        (name, value)
+        for name, value in design.items()
+        if value is not None and (value != 0 or name not in components)
+    ]
     return ", ".join(f"{name} = {show(value, digits)}" for name, value in present) or "nothing"
 
 

@@ -7,7 +7,7 @@ import sys
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import chdir, contextmanager
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -191,8 +191,8 @@ class Plan:
         if spec.target is not None:
             goals.directed()
         settings = spec.model_dump(include={"objective", "command"})
-        settings["variables"] = [asdict(each) for each in space.variables]
-        settings["constraints"] = [asdict(each) for each in space.constraints]
+        settings["variables"] = [each.as_dict() for each in space.variables]
+        settings["constraints"] = [each.as_dict() for each in space.constraints]
 
         names = dependencies.of_objective(job.folder, spec.objective, command, spec.keep, spec.env)
         digests = self._take(names) | self._extras

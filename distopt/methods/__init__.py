@@ -7,10 +7,12 @@ from pydantic import BeforeValidator, PositiveInt, SerializeAsAny
 
 from distopt.errors import InputError, unknown
 from distopt.methods.base import Context, Method, MethodSettings, Proposal
+from distopt.methods.bo_paper import PaperBoSettings
 from distopt.methods.external import ExternalSettings
 from distopt.methods.hybrid import Hybrid
 from distopt.methods.random import RandomSettings
 from distopt.methods.settings import (
+    LITERAL_DQN,
     PAPER_DQN,
     PAPER_ONLINE,
     AutoSettings,
@@ -64,9 +66,11 @@ METHODS: dict[str, tuple[type[MethodSettings], Mapping[str, Any]]] = {
     "random": (RandomSettings, {}),
     "bo-ei": (BoSettings, {}),
     "bo-logei": (BoSettings, {}),
+    "bo-paper": (PaperBoSettings, {}),
     "auto": (AutoSettings, {}),
     "dqn": (DqnSettings, {}),
     "dqn-paper": (DqnSettings, PAPER_DQN),
+    "dqn-literal": (DqnSettings, LITERAL_DQN),
     "dqn-online": (OnlineSettings, PAPER_ONLINE),
     "hybrid": (HybridSettings, {"first": "bo-logei", "second": "dqn"}),
 }
