@@ -61,6 +61,14 @@ class Axis:
             return self.nearest(self._column.invert(rng.random((n, 1))))[:, None]
         return rng.integers(self.size, size=(n, 1))
 
+    @property
+    def weights(self) -> Floats:
+        """The chance of each level in a sample."""
+        if not self._log:
+            return np.full(self.size, 1 / self.size)
+        edges = self._column.features((self.numbers[1:] + self.numbers[:-1]) / 2)[:, 0]
+        return np.diff(edges, prepend=0, append=1)
+
     def unrank(self, ranks: Ints) -> Ints:
         return ranks[:, None]
 

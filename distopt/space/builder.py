@@ -3,16 +3,18 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import cache
 from typing import Any
 
 import numpy as np
 
-from distopt.arrays import Floats
+from distopt.arrays import Bools, Floats
 from distopt.errors import InputError, unknown
 from distopt.space.axis import Axis
 from distopt.space.candidates import admit, breaches, broken_rules, within
 from distopt.space.coding import Coding, Scale
 from distopt.space.conditions import Condition, forbidden, parents_first, when_of
+from distopt.space.diagram import Contradiction, Masks
 from distopt.space.embedded import Embedded
 from distopt.space.lattice import Lattice
 from distopt.space.logic import Logic
@@ -125,17 +127,55 @@ class Builder:
 
     def _inner(self, fixed: Fixed) -> Lattice:
         variables = [_with_values(each, fixed) for each in parents_first(self._variables)]
-        excluded, required = list(self._forbidden), list[Condition]()
-        for name, value in fixed.items():
-            condition = self._coding.conditions.get(self._coding.index[name], {})
-            if value is None:
-                excluded.append(condition)
-            elif self._must_exist(name):
-                required.append(condition)
-        logic = Logic(variables, excluded, required)
+        try:
+            logic = self._logic(fixed)
+        except Contradiction as error:
+            raise self._refusal(error) from None
         if self._constraints:
             return constrain(variables, self._constraints, logic)
         return logic.product(variables)
+
+    def _logic(self, fixed: Fixed) -> Logic:
+        """Write the conditions and rules as masks over the levels of the inner lattice."""
+        coding, places = self._coding, np.argsort(self._order).tolist()
+        weights: dict[int, Floats] = {}
+
+        @cache
+        def grid(name: str) -> tuple[int, Floats]:
+            place, axis = places[coding.index[name]], self._axis(name)
+            pinned = self._is_pinned(name, fixed.get(name))
+            weights[place] = np.ones(1) if pinned else axis.weights
+            return place, np.array([self._pin(name, fixed[name])[1]]) if pinned else axis.numbers
+
+        @cache
+        def mask(name: str, levels: tuple[Any, ...]) -> Bools:
+            return coding.columns[coding.index[name]].is_among(grid(name)[1], levels)
+
+        def masks(condition: Condition) -> Masks:
+            return {grid(name)[0]: mask(name, tuple(each)) for name, each in condition.items()}
+
+        conditions = {grid(coding.names[j])[0]: masks(c) for j, c in coding.conditions.items()}
+        excluded = [masks(each) for each in self._forbidden if all(each.values())]
+        for name, value in fixed.items():
+            condition = conditions.get(places[coding.index[name]], {})
+            if value is None:
+                excluded.append(condition)
+            elif self._must_exist(name):
+                excluded += [{j: ~levels} for j, levels in condition.items()]
+        return Logic(weights, conditions, excluded)
+
+    def _refusal(self, error: Contradiction) -> InputError:
+        names = [self._coding.names[self._order[i]] for i in error.columns]
+        listed = ", ".join(map(repr, names[:10]))
+        forbids = [each for each in self._rules if isinstance(each, Forbid)]
+        said = [f"{each.label:.120}" for each in forbids if each.forbid.keys() & set(names)]
+        verdict = "is empty" if error.proven else "seems empty after a long search"
+        if not said:
+            return InputError(f"the conditions on {listed} rule it out. Fix other values.")
+        return InputError(
+            f"the space {verdict}: the rules leave no levels for {listed} (forbidden: "
+            f"{'; '.join(said[:5])}{'; ...' if len(said) > 5 else ''}). Remove or narrow a rule."
+        )
 
 
 def _with_values(variable: Variable, fixed: Fixed) -> Variable:
@@ -155,9 +195,7 @@ def _with_values(variable: Variable, fixed: Fixed) -> Variable:
         return replace(variable, components={**variable.components, **bounds}, min_amount=lowest)
     value = values[variable.name]
     if isinstance(variable, Choice):
-        # The other levels stay known, since rules name them.
-        others = [each for each in variable.every_level if each != value]
-        return replace(variable, levels=[value], retired=others, descriptors=None)
+        return replace(variable, levels=[value], retired=(), descriptors=None)
     return replace(variable, low=value, high=value, log=False)
 
 

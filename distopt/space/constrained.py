@@ -88,14 +88,16 @@ class Constrained:
         first, second = levels[rng.integers(len(levels), size=(2, len(levels)))]
         # A whole difference keeps any equality, and a mixture's total.
         shares = np.minimum(1.5 * rng.random((len(levels), 1)) ** 2, 1)
-        return np.asarray(levels + np.rint((first - second) * shares), np.int64)
+        return np.asarray(
+            levels + np.rint((first - second) * shares) * self._product.sliding(levels), np.int64
+        )
 
     def _basis_step(self, levels: Ints, rng: np.random.Generator) -> Ints:
         moves, strides = self._repair.moves
         picks = rng.integers(len(moves), size=len(levels))
         times = np.ceil(strides[picks] * rng.random(len(levels)) ** 3).astype(int)
         times *= rng.choice([-1, 1], len(levels))
-        return np.asarray(levels + moves[picks] * times[:, None])
+        return np.asarray(levels + moves[picks] * times[:, None] * self._product.sliding(levels))
 
     def sample(self, rng: np.random.Generator, n: int) -> Ints:
         if self._yield < _REJECTION_DOWN_TO:

@@ -40,7 +40,7 @@ class Substitution:
             shares = (
                 np.abs(rows) * sizes / np.maximum(np.abs(limits.weights) @ sizes, _TINY)[:, None]
             )
-            able = (shares >= _NEGLIGIBLE) & box.continuous & left[:, None]
+            able = (shares >= _NEGLIGIBLE) & box.continuous & ~box.conditional & left[:, None]
             if not able.any():
                 break
             precision = np.minimum(shares * able, 1).max(1)

@@ -8,6 +8,7 @@ import numpy as np
 from distopt.arrays import Bools, Floats, Ints
 from distopt.errors import InputError, unknown
 from distopt.space.coding import Coding, Labels
+from distopt.space.conditions import when_of
 from distopt.space.variables import Choice, Constraint, Mixture, Range, Variable
 
 ROUNDING = 1e-12
@@ -33,6 +34,8 @@ class Box:
     """The ranges that have no step."""
     log: Bools
     """Those of them that have a log scale."""
+    conditional: Bools
+    """The variables with `when`. Their bounds are widened to 0, which they count as if inactive."""
 
     @classmethod
     def of(cls, variables: Sequence[Variable]) -> "Box":
@@ -49,7 +52,10 @@ class Box:
                     bounds = each.components.values()
                     rows += [(low, min(high, each.total), False, False) for low, high in bounds]
         table = np.array(rows, float).T
-        return cls(table[0], table[1], table[2] > 0, table[3] > 0)
+        conditional = np.array([bool(when_of(each)) for each in variables for _ in each.names])
+        low = np.where(conditional, np.minimum(table[0], 0), table[0])
+        high = np.where(conditional, np.maximum(table[1], 0), table[1])
+        return cls(low, high, table[2] > 0, (table[3] > 0) & ~conditional, conditional)
 
     def extent(self, x: Floats) -> Floats:
         """Return each column's width; on a log scale, as it appears from `x`."""

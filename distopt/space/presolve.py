@@ -42,7 +42,7 @@ def constrain(
         limits = Limits.of(constraints, Coding(variables)).merged()
         return _with_mixtures(variables, limits, logic) if len(limits) else logic.product(variables)
     except Infeasible as error:
-        raise _refusal(error, constraints) from None
+        raise _refusal(error, constraints, logic) from None
 
 
 def windows(
@@ -58,12 +58,15 @@ def windows(
     except Infeasible as error:
         raise _refusal(error, constraints) from None
     owners = [each for each in variables for _ in each.names]
-    return {
-        each.name: (low, high)
+    parts = [
+        (each, max(low, each.low), min(high, each.high))
         for each, low, high in zip(owners, box.low.tolist(), box.high.tolist(), strict=True)
         if isinstance(each, Range)
-        and 0 < _share(each, low, high) < _FOCUS_BELOW
-        and high - low >= (each.step or 0)
+    ]
+    return {
+        each.name: (low, high)
+        for each, low, high in parts
+        if 0 < _share(each, low, high) < _FOCUS_BELOW and high - low >= (each.step or 0)
     }
 
 
@@ -199,6 +202,9 @@ def _eliminated(
 
 def _regridded(variable: Range, low: float, high: float) -> Range:
     """Return the range over only `low` to `high`, if that is much less than the whole."""
+    low, high = max(low, variable.low), min(high, variable.high)
+    if low > high:  # Only a conditional range can be left no room: it is never active.
+        return variable
     share = _share(variable, low, high)
     if share == 0:
         rounded = (float(f"{(low + high) / 2:.{digits}e}") for digits in range(17))
@@ -221,9 +227,15 @@ def _rounded(end: float, width: float, direction: Callable[[float], int]) -> flo
     return float(f"{direction(end / 10.0**exponent)}e{exponent}")
 
 
-def _refusal(error: Infeasible, constraints: Sequence[Constraint]) -> InputError:
+def _refusal(
+    error: Infeasible, constraints: Sequence[Constraint], logic: Logic | None = None
+) -> InputError:
     listed = "; ".join(f"{each.label:.120}" for each in constraints[:5])
     listed += "; ..." if len(constraints) > 5 else ""
+    if logic and logic.excluded:
+        listed += "; and what is forbidden"
+    if logic and logic.conditions:
+        listed += "; a variable counts as 0 where its when does not hold"
     verdict = "the space is empty" if error.proven else "the space seems empty after a long search"
     if error.between_steps:
         return InputError(

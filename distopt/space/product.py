@@ -52,14 +52,7 @@ class Product:
         return np.hstack([block.sample(rng, n) for block, _ in self.blocks])
 
     def listing(self, most: int) -> Ints | None:
-        sizes = [block.size for block, _ in self.blocks]
-        if math.prod(sizes) > most:
-            return None
-        ranks, parts = np.arange(math.prod(sizes)), []
-        for (block, _), size in zip(self.blocks, sizes, strict=True):
-            parts.append(block.unrank(np.arange(size))[ranks % size])
-            ranks = ranks // size
-        return np.hstack(parts)
+        return combinations(self.blocks, len(self.low), most)
 
     def span(self, levels: Ints, column: int) -> tuple[Ints, Ints]:
         block, at = self._owners[column]
@@ -93,3 +86,21 @@ class Product:
             block, at = self._owners[index]
             moved[:, at] = block.perturb(moved[:, at], rng)
         return moved
+
+    def sliding(self, levels: Ints) -> Bools:
+        """Tell which columns of each design can move with no variable coming or going."""
+        return np.ones(levels.shape, bool)
+
+
+def combinations(
+    blocks: Sequence[tuple[Axis | Simplex, slice]], width: int, most: int
+) -> Ints | None:
+    """Return every combination of the blocks, with 0 in other columns; None if over `most`."""
+    count = math.prod(block.size for block, _ in blocks)
+    if count > most:
+        return None
+    ranks, levels = np.arange(count), np.zeros((count, width), np.int64)
+    for block, at in blocks:
+        levels[:, at] = block.unrank(np.arange(block.size))[ranks % block.size]
+        ranks = ranks // block.size
+    return levels

@@ -33,12 +33,12 @@ class Repair:
         self._even = (product.steps > 0) & (product.low < product.high)
         self._columns = np.flatnonzero(self._even & self._thin.weights.any(0) & thin.any())
         self._margin: Floats = 0.5 / np.maximum(product.high - product.low, 1)
-        self._gapped = np.zeros(len(product.low), bool)
+        self._gapped = box.conditional.copy()
         for block, at in product.blocks:
-            self._gapped[at] = isinstance(block, Simplex) and not block.gapless
+            self._gapped[at] |= isinstance(block, Simplex) and not block.gapless
         rigid = self._gapped | ~self._even & (product.low < product.high)
         self.incomplete = bool(limits[thin].weights[:, rigid].any())
-        """Whether a thin row weighs uneven levels or a sparse mixture, which `moves` miss."""
+        """Whether a thin row weighs uneven levels or what may be absent, which `moves` miss."""
         self._later: dict[int, list[tuple[Ints, Basis]]] = {}
 
     def feasible(self, levels: Ints) -> Bools:

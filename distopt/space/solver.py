@@ -7,7 +7,9 @@ from scipy.optimize import Bounds, LinearConstraint, OptimizeResult, milp
 from scipy.sparse import dok_array
 
 from distopt.arrays import Floats
+from distopt.space.diagram import Masks, Runs
 from distopt.space.limits import Box, Infeasible, Limits
+from distopt.space.logic import Conditional, Logic
 from distopt.space.product import Product
 from distopt.space.simplex import Simplex
 
@@ -22,21 +24,31 @@ class _Programme:
         self.unknowns: list[tuple[float, float, bool]] = []
         self.rows: list[tuple[Mapping[int, float], float, float]] = []
         self.terms: list[dict[int, float]] = []
-        self.offsets = product.values(np.zeros_like(product.low))
+        self.offsets = Product.values(product, np.zeros_like(product.low))
+        self._levels: dict[int, dict[int, float]] = {}
+        """The level of a column likewise, without an offset."""
+        logic = product.logic if isinstance(product, Conditional) else Logic({}, {}, [])
         for block, at in product.blocks:
             j = at.start
-            if not limits.weights[:, at].any():
+            if not limits.weights[:, at].any() and j not in logic.weights:
                 self.terms += [{}] * block.width
             elif isinstance(block, Simplex):
                 self._add_mixture(block)
             elif box.continuous[j]:
-                self.offsets[j] = box.low[j]
-                self.terms.append({self.add(0, 1, whole=False): box.high[j] - box.low[j]})
+                low, high = (
+                    block.numbers[[0, -1]] if box.conditional[j] else (box.low[j], box.high[j])
+                )
+                self.offsets[j] = low
+                self.terms.append({self.add(0, 1, whole=False): high - low})
+                self._levels[j] = dict.fromkeys(self.terms[-1], 1)
             elif block.step:
                 self.terms.append({self.add(0, block.size - 1): block.step})
+                self._levels[j] = dict.fromkeys(self.terms[-1], 1)
             else:
                 self.terms.append({self.add(0, 1): gap for gap in block.numbers - self.offsets[j]})
                 self.rows.append((dict.fromkeys(self.terms[-1], 1), 1, 1))
+                self._levels[j] = {k: level for level, k in enumerate(self.terms[-1])}
+        self._add_logic(logic)
         # The last unknown is the least distance from a limit, as a share of that row's reach.
         depth = self.add(0, 1, whole=False)
         reaches = limits.reach(box)
@@ -57,6 +69,31 @@ class _Programme:
     def add(self, low: float, high: float, whole: bool = True) -> int:
         self.unknowns.append((low, high, whole))
         return len(self.unknowns) - 1
+
+    def _add_logic(self, logic: Logic) -> None:
+        """Give each run of levels an unknown that is 1 if the column lies in it."""
+        named = [*logic.excluded, *logic.conditions.values()]
+        picks: dict[int, list[tuple[int, int]]] = {}
+        for j in sorted({j for masks in named for j in masks}):
+            runs = Runs(logic.weights[j], [masks[j] for masks in named if j in masks])
+            picked = [self.add(0, 1) for _ in runs.first]
+            self.rows.append((dict.fromkeys(picked, 1), 1, 1))
+            for ends, low, high in ((runs.first, 0, np.inf), (runs.last, -np.inf, 0)):
+                self.rows.append(
+                    (self._levels[j] | dict(zip(picked, -ends, strict=True)), low, high)
+                )
+            picks[j] = list(zip(picked, runs.first, strict=True))
+
+        def met(masks: Masks) -> dict[int, float]:
+            return {k: 1 for j, mask in masks.items() for k, level in picks[j] if mask[level]}
+
+        self.rows += [(met(rule), 0, len(rule) - 1) for rule in logic.excluded]
+        for j, condition in logic.conditions.items():
+            active = self.add(0, 1)
+            self.rows.append((met(condition) | {active: -1}, -np.inf, len(condition) - 1))
+            self.rows += [(met({i: mask}) | {active: -1}, 0, 1) for i, mask in condition.items()]
+            self.rows.append((self._levels[j] | {active: -len(logic.weights[j])}, -np.inf, 0))
+            self.terms[j], self.offsets[j] = self.terms[j] | {active: self.offsets[j]}, 0
 
     def _add_mixture(self, block: Simplex) -> None:
         amounts = [self.add(low, high) for low, high in zip(block.low, block.high, strict=True)]
