@@ -3,16 +3,40 @@
 import math
 import re
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from distopt.errors import InputError
 
 Censoring = Literal["<", ">"]
 
-_NUMBER = r"(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
-_TEXT = re.compile(
-    rf"(?P<bound>[<>]=?|[≤≥])?\s*(?P<value>[-+]?{_NUMBER})\s*(?:(?:±|\+/?-)\s*(?P<sd>{_NUMBER}))?"
-)
+_NUMBER = re.compile(r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?")
+_BOUND = re.compile(r"(?:(<<|<=?|=<|[≤≦⩽≪])|>>|>=?|=>|[≥≧⩾≫])\s*(.+)")
+_PLUS_MINUS = re.compile(r"±|\+ ?/ ?-|\+-")
+_BRACKETED = re.compile(r"\(([^()]+)\)(.*)")
+
+
+class Parts(NamedTuple):
+    """The parts of a measurement such as `450 ± 12` or `<0.1`, still as text."""
+
+    value: str
+    error: str = ""
+    censored: Censoring | None = None
+
+
+def split_measurement(text: str) -> Parts:
+    """Split off an error or a bound. Text that has neither is returned whole, as the value.
+
+    Example:
+        >>> split_measurement("(1.2 +/- 0.1)e3")
+        Parts(value='1.2e3', error='0.1e3', censored=None)
+    """
+    if bound := _BOUND.fullmatch(text := text.strip()):
+        return Parts(bound[2], censored="<" if bound[1] else ">")
+    inner, factor = found.groups() if (found := _BRACKETED.fullmatch(text)) else (text, "")
+    parts = [part.strip() for part in _PLUS_MINUS.split(inner)]
+    if len(parts) != 2 or not all(parts):
+        return Parts(text)
+    return Parts(parts[0] + factor, parts[1] + factor)
 
 
 @dataclass(frozen=True)
@@ -48,11 +72,10 @@ class Measurement:
     @classmethod
     def parse(cls, text: str) -> "Measurement | None":
         """Read `"450 ± 12"`, `"<0.1"` or `">1000"`. Any other text, a bare number too, is None."""
-        found = _TEXT.fullmatch(text.strip())
-        if not found or not (found["bound"] or found["sd"]):
+        value, error, censored = split_measurement(text)
+        if not (error or censored) or not all(map(_NUMBER.fullmatch, (value, error or "0"))):
             return None
-        side: Censoring | None = found["bound"] and ("<" if found["bound"][0] in "<≤" else ">")
-        return cls(float(found["value"]), float(found["sd"]) if found["sd"] else None, side)
+        return cls(float(value), float(error) if error else None, censored)
 
 
 def side(censored: str | None) -> int:

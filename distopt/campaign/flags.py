@@ -60,7 +60,7 @@ def read_mixture(text: str) -> Mixture:
 
 def read_keys(given: Mapping[str, Any]) -> TableKeys:
     """Gather the flags that say how a table is read."""
-    flags = {name: given[name] for name in TableKeys.model_fields}
+    flags = {name: given.get(name) for name in TableKeys.model_fields}
     for name in ("columns", "summaries"):
         if flags[name] is not None:
             flags[name] = read_names(flags[name]) if flags[name] else []

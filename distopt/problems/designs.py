@@ -1,56 +1,207 @@
-"""A table's rows as designs, exactly as they were made."""
+"""A table's rows as designs, exactly as they were made, and as their results."""
 
-from collections.abc import Sequence
-from dataclasses import replace
-from difflib import get_close_matches
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from distopt.arrays import Floats
+from distopt.arrays import Bools, Floats, Ints
 from distopt.errors import InputError
-from distopt.space import Choice, Design, Mixture, Variable
-from distopt.tables import Table, fold, listing, match_level, meaning, merge_spellings
+from distopt.goals import Goal
+from distopt.measurements import Censoring, Measurement
+from distopt.space import Choice, Design, Mixture, Range, Variable
+from distopt.tables import Cell, Table, listing, match_level, meaning, merge_spellings, near_miss
 
 SUM_TOLERANCE = 0.05
 """How far a measured mixture may miss its total, as a share of it."""
+UNRECORDED = "not recorded"
+"""The level of a context in the rows that leave it empty."""
+
+_CENSORING: dict[int, Censoring | None] = {-1: "<", 0: None, 1: ">"}
 
 
-def read_designs(table: Table, variables: Sequence[Variable]) -> list[Design]:
-    """Return a design for each row. Bounds and steps do not apply; what cannot be right raises."""
+def read_designs(
+    table: Table, variables: Sequence[Variable], *, foreign: bool = False
+) -> list[Design]:
+    """Return a design for each row. Bounds and steps do not apply.
+
+    A variable is None in the rows in which its `when` does not hold, whatever the cell says.
+    A context that a row leaves empty is the median of the others, or the level "not recorded".
+
+    Args:
+        table: It has a column for each variable and each component.
+        variables: What to read.
+        foreign: Whether the table is someone else's, so that an unknown level is expected and is
+            not suspected of being a slip.
+
+    Raises:
+        InputError: For a cell that cannot be right.
+    """
     columns: dict[str, list[Any]] = {}
-    for variable in variables:
+    for variable in _parents_first(variables):
         if isinstance(variable, Mixture):
             columns.update(zip(variable.names, _amounts(table, variable).T.tolist(), strict=True))
-        elif isinstance(variable, Choice):
-            columns[variable.name] = (_sizes if variable.ordered else _levels)(table, variable)
+            continue
+        active = _active(variable, variables, columns, len(table))
+        name = column_of(table, variable.name)
+        own = (
+            table.with_defaults({name: _usual(table, name, variable)})
+            if variable.context
+            else table
+        )
+        if isinstance(variable, Range):
+            values = own.numbers(name, required=True, rows=active).tolist()
+        elif variable.ordered:
+            values = _sizes(own.numbers(name, required=True, rows=active), variable)
         else:
-            columns[variable.name] = table.numbers(
-                _column(table, variable.name), required=True
-            ).tolist()
-    return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+            values = _levels(own, name, variable, active, foreign)
+        for row in np.flatnonzero(~active):
+            values[row] = None
+        columns[variable.name] = values
+    names = [name for variable in variables for name in variable.names]
+    rows = zip(*(columns[name] for name in names), strict=True)
+    return [dict(zip(names, row, strict=True)) for row in rows]
 
 
 def with_retired(variables: Sequence[Variable], designs: Sequence[Design]) -> tuple[Variable, ...]:
-    """Return the variables, with each level that the designs hold and no choice offers retired."""
+    """Return the variables, with each level that the designs hold and no choice offers retired.
+
+    A context gains such a level instead: nobody chooses it, and its results may be the best.
+    """
 
     def widened(choice: Choice) -> Choice:
-        seen = dict.fromkeys([*choice.retired, *(design[choice.name] for design in designs)])
-        return replace(choice, retired=[level for level in seen if level not in choice.levels])
+        seen = dict.fromkeys(design[choice.name] for design in designs)
+        new = [level for level in seen if level is not None and level not in choice.every_level]
+        if not new:
+            return choice
+        if choice.context:
+            return replace(choice, levels=[*choice.levels, *new])
+        return replace(choice, retired=[*choice.retired, *new])
 
     return tuple(widened(v) if isinstance(v, Choice) and not v.ordered else v for v in variables)
 
 
-def _column(table: Table, name: str) -> str:
+def column_of(table: Table, name: str) -> str:
     """Return a variable's column. `distopt export` marks one whose name it also has a use for."""
     marked = f"{name} (variable)"
     return marked if marked in table else name
 
 
+@dataclass(frozen=True)
+class TableResults:
+    """What a table's rows measured. The arrays are (rows, goals)."""
+
+    names: list[str]
+    y: Floats
+    """NaN where a goal was not measured."""
+    sd: Floats
+    """NaN where the error is not known."""
+    censored: Ints
+    """-1 where the true value lies below `y`, +1 where above, and else 0."""
+    failed: Bools
+    """The rows with no result that say "failed"."""
+    notes: tuple[str, ...]
+
+    @property
+    def measured(self) -> Bools:
+        """The rows with at least one result."""
+        return np.logical_not(np.isnan(self.y).all(1))
+
+    def told(self, rows: Bools | slice = slice(None)) -> list[dict[str, Measurement]]:
+        """Return what each of these rows measured, as `Study.tell` takes it."""
+        arrays = (each[rows].tolist() for each in (self.y, self.sd, self.censored))
+        return [
+            {
+                name: Measurement(value, None if math.isnan(sd) else sd, _CENSORING[side])
+                for name, value, sd, side in zip(self.names, *row, strict=True)
+                if not math.isnan(value)
+            }
+            for row in zip(*arrays, strict=True)
+        ]
+
+
+def read_results(
+    table: Table,
+    goals: Sequence[Goal],
+    columns: Mapping[str, str] | None = None,
+    *,
+    partial: bool = False,
+) -> TableResults:
+    """Return each goal's values, errors and bounds.
+
+    An error is the cell's own, as in `450 ± 12`, or else that which the goal's `sd` gives.
+
+    Args:
+        table: The results.
+        goals: What to read.
+        columns: The column of each goal that does not have one of its own name.
+        partial: Whether the columns of a goal, and of its errors, may be missing.
+    """
+    shape = len(table), len(goals)
+    y, sd, censored = np.full(shape, np.nan), np.full(shape, np.nan), np.zeros(shape, np.int64)
+    failed, notes = np.zeros(len(table), bool), list[str]()
+    for j, goal in enumerate(goals):
+        name = (columns or {}).get(goal.name, goal.name)
+        if partial and name not in table:
+            continue
+        errors = goal.sd if isinstance(goal.sd, str) and (goal.sd in table or not partial) else None
+        y[:, j], sd[:, j], censored[:, j], assumed = table.measurements(name, errors)
+        if isinstance(goal.sd, int | float):
+            sd[np.isnan(sd[:, j]) & ~np.isnan(y[:, j]), j] = goal.sd
+        failed |= table.failed(name)
+        notes += assumed
+    failed &= np.isnan(y).all(1)
+    return TableResults([goal.name for goal in goals], y, sd, censored, failed, tuple(notes))
+
+
+def _parents_first(variables: Sequence[Variable]) -> list[Variable]:
+    """Put each variable after those that its `when` names, as far as there is such an order."""
+    ordered, waiting = list[Variable](), list(variables)
+    while waiting:
+        unread = {name for variable in waiting for name in variable.names}
+        ready = [isinstance(v, Mixture) or unread.isdisjoint(v.when or ()) for v in waiting]
+        if not any(ready):  # A circle, which `Space` refuses.
+            return ordered + waiting
+        ordered += [v for v, is_ready in zip(waiting, ready, strict=True) if is_ready]
+        waiting = [v for v, is_ready in zip(waiting, ready, strict=True) if not is_ready]
+    return ordered
+
+
+def _active(
+    variable: Range | Choice,
+    variables: Sequence[Variable],
+    columns: Mapping[str, list[Any]],
+    size: int,
+) -> Bools:
+    """Say in which rows a variable exists, given the columns read so far."""
+    active = np.ones(size, bool)
+    parents = (v for v in variables if isinstance(v, Choice) and v.name in (variable.when or ()))
+    for parent in (each for each in parents if each.name in columns):
+        wanted, values = (variable.when or {})[parent.name], columns[parent.name]
+        wanted = wanted if isinstance(wanted, list | tuple) else [wanted]
+        seen = set(values) - {None}
+        if parent.ordered:  # A number between the levels counts as the nearest.
+            nearest = {v: min(parent.every_level, key=lambda level: abs(level - v)) for v in seen}
+            values = [nearest.get(value) for value in values]
+        active &= np.array([value in wanted for value in values], bool)
+    return active
+
+
+def _usual(table: Table, name: str, context: Range | Choice) -> Cell:
+    """Return what stands in for a context in the rows that leave it empty."""
+    if isinstance(context, Choice) and not context.ordered:
+        return UNRECORDED
+    numbers = table.numbers(name)
+    declared = context.levels if isinstance(context, Choice) else (context.low, context.high)
+    return float(np.median(declared) if np.isnan(numbers).all() else np.nanmedian(numbers))
+
+
 def _amounts(table: Table, mixture: Mixture) -> Floats:
     """Return (rows, components). An empty cell is an absent component."""
-    names = [_column(table, name) for name in mixture.names]
-    amounts = np.nan_to_num(table.matrix(names))
+    names = [column_of(table, name) for name in mixture.names]
+    amounts = table.amounts(names, mixture.total)
     for row, column in np.argwhere(amounts < 0)[:1]:
         raise InputError(
             f"{table.place(row, names[column])}: {amounts[row, column]:g} is negative, "
@@ -79,35 +230,25 @@ def _amounts(table: Table, mixture: Mixture) -> Floats:
     return amounts
 
 
-def _sizes(table: Table, choice: Choice) -> list[Any]:
+def _sizes(numbers: Floats, choice: Choice) -> list[Any]:
     """Return each row's number. One that shows as a level, as 0.30000000000000004 does, is it."""
-    values = table.numbers(_column(table, choice.name), required=True).tolist()
-    levels = {f"{level:.12g}": float(level) for level in (*choice.levels, *choice.retired)}
-    return [levels.get(f"{value:.12g}", value) for value in values]
+    levels = {f"{level:.12g}": float(level) for level in choice.every_level}
+    return [levels.get(f"{value:.12g}", value) for value in numbers.tolist()]
 
 
-def _levels(table: Table, choice: Choice) -> list[Any]:
+def _levels(table: Table, column: str, choice: Choice, active: Bools, foreign: bool) -> list[Any]:
     """Return each row's level. A level no longer offered is kept, unless it looks like a slip."""
-    column = _column(table, choice.name)
-    texts = table.labels(column)
-    known = {str(level): level for level in (*choice.levels, *choice.retired)}
-    folded = {fold(text): text for text in known}
-    levels = {}
-    for text in dict.fromkeys(texts):
+    texts = table.labels(column, active)
+    known = {str(level): level for level in choice.every_level}
+    levels: dict[str, Any] = {"": None}
+    for text in filter(None, dict.fromkeys(texts)):
         if (spelling := text if text in known else match_level(text, known)) is not None:
             levels[text] = known[spelling]
-            continue
-        close = get_close_matches(fold(text), folded, n=1, cutoff=0.8)
-        # Names that differ in a number, such as "mould 1" and "mould 2", are no slips.
-        if close and _digits(fold(text)) == _digits(close[0]):
+        elif not foreign and (close := near_miss(text, known)):
             raise InputError(
                 f"{table.place(texts.index(text), column)}: {text!r} is not a level. Did you mean "
-                f"{folded[close[0]]!r}? If so, correct it, or set {meaning(text, folded[close[0]])}"
-                ". If it is another thing, add it to the choice's `levels` or `retired`."
+                f"{close!r}? If so, correct it, or set {meaning(text, close)}. "
+                "If it is another thing, add it to the choice's `levels` or `retired`."
             )
     levels |= merge_spellings(text for text in texts if text not in levels)
     return [levels[text] for text in texts]
-
-
-def _digits(text: str) -> str:
-    return "".join(filter(str.isdigit, text))

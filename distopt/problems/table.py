@@ -2,7 +2,7 @@
 
 import logging
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from os import PathLike
 from typing import Any
@@ -58,17 +58,19 @@ def table_problem(
         raise InputError(f"direction must be 'minimize' or 'maximize'; found {direction!r}")
     expect = [*(inputs or ()), *([column] if column else [])]
     table = read_table(path, expect=expect, **reading)
-    column, names = _roles(table, column, inputs)
+    column, names = _roles(table, column, inputs, reading.get("where", ()))
     table = table.holding([*names, column])
-    unmeasured = np.isnan(table.numbers(column)) & ~table.failed(column)
+    unmeasured = np.isnan(table.measurements(column).values) & ~table.failed(column)
     table = table.without(np.flatnonzero(unmeasured).tolist(), f"with no value of {column!r}")
-    notes = list(table.notes)
+    notes, measured_column = list(table.notes), table.measurements(column)
+    if (bounds := measured_column.censored != 0).any():
+        notes.append(f"A result such as <0.1 counts as its bound: {table.name_rows(bounds)}.")
     if unused := table.unused():
         notes.append(f"Columns not used: {listing(map(repr, unused))}.")
 
     replicates: dict[_Key, list[float]] = {}
     keys = zip(*(_settings(table, each, notes) for each in names), strict=True)
-    for key, value in zip(keys, table.numbers(column).tolist(), strict=True):
+    for key, value in zip(keys, measured_column.values.tolist(), strict=True):
         replicates.setdefault(key, []).extend([] if math.isnan(value) else [value])
     means = {key: math.fsum(v) / len(v) if v else math.nan for key, v in replicates.items()}
     measured = [value for value in means.values() if not math.isnan(value)]
@@ -87,7 +89,7 @@ def table_problem(
 
 
 def _roles(
-    table: Table, column: str | None, inputs: Sequence[str] | None
+    table: Table, column: str | None, inputs: Sequence[str] | None, selectors: Iterable[str]
 ) -> tuple[str, tuple[str, ...]]:
     """Return the value's column and the design's columns, as the table spells them."""
     named = [heading.name for heading in table.headings if heading.given]
@@ -98,7 +100,8 @@ def _roles(
         )
     column = table.find(column or named[-1])
     if inputs is None:
-        inputs = [name for name in named if name != column]
+        constant = {table.find(name) for name in selectors if len(set(table.texts(name))) == 1}
+        inputs = [name for name in named if name != column and name not in constant]
     names = tuple(dict.fromkeys(table.find(name) for name in inputs))
     if column in names:
         raise InputError(

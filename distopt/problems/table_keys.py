@@ -2,9 +2,11 @@
 
 from typing import Any, Literal
 
-from pydantic import FiniteFloat
+from pydantic import Field, FiniteFloat
 
 from distopt.settings import Settings
+
+Value = FiniteFloat | str
 
 
 class TableKeys(Settings):
@@ -15,10 +17,22 @@ class TableKeys(Settings):
     encoding: str | None = None
     decimal: Literal[".", ","] | None = None
     percent: Literal["shown", "stored"] | None = None
-    means: dict[str, FiniteFloat | str | dict[str, FiniteFloat | str]] | None = None
+    means: dict[str, Value | dict[str, Value]] | None = None
     summaries: list[str] | None = None
+    where: dict[str, Value | list[Value]] | None = None
 
     @property
     def reading(self) -> dict[str, Any]:
         """The keys that are set, as arguments for `read_table`."""
         return self.model_dump(include=set(TableKeys.model_fields), exclude_none=True)
+
+
+class SourceTable(TableKeys):
+    """A `[[sources]]` entry: results from elsewhere, which only inform the model."""
+
+    name: str = Field(min_length=1)
+    table: str
+    rename: dict[str, str] = Field(default={})
+    """The study's name for each column that the table names otherwise."""
+    defaults: dict[str, Value] = Field(default={})
+    """The value of each variable that the table does not record, or leaves empty."""

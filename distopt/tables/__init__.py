@@ -1,15 +1,16 @@
 """The one reader and writer of users' CSV files and workbooks."""
 
-from distopt.tables.cells import fold, is_blank, is_error
+from distopt.tables.cells import Cell, fold, is_blank, is_error
 from distopt.tables.grid import WORKBOOKS
 from distopt.tables.layout import read_table
-from distopt.tables.spellings import ELEMENTS, match_level, merge_spellings
+from distopt.tables.spellings import ELEMENTS, match_level, merge_spellings, near_miss
 from distopt.tables.table import Table, key, listing, meaning
 from distopt.tables.write import Dialect, check_format, write_table
 
 __all__ = [
     "ELEMENTS",
     "WORKBOOKS",
+    "Cell",
     "Dialect",
     "Table",
     "check_format",
@@ -21,6 +22,7 @@ __all__ = [
     "match_level",
     "meaning",
     "merge_spellings",
+    "near_miss",
     "read_table",
     "write_table",
 ]

@@ -4,7 +4,8 @@ import math
 import re
 import unicodedata
 from collections.abc import Sequence
-from typing import NamedTuple
+
+from distopt.measurements import Parts, side, split_measurement
 
 Cell = float | str
 """A workbook's number, or stripped text. An empty cell is ``""``."""
@@ -52,9 +53,6 @@ def _pattern(mark: str, group: str) -> re.Pattern[str]:
 
 _ONLY_A_POINT = re.compile(r"-?[0-9]{1,99}\.(?:[0-9]{1,2}|[0-9]{4,})")
 _WITH_UNIT = re.compile(r"[-\u2212]?[\d.,]+(?:\s|(?=[°℃]))((?:[°℃]|[^\W\d])+(?:/[^\W\d]+)?%?)")
-_BOUND = re.compile(r"(?:(<<|<=?|=<|[≤≦⩽≪])|>>|>=?|=>|[≥≧⩾≫]) ?(.+)")
-_PLUS_MINUS = re.compile(r" ?(?:±|\+ ?/ ?-|\+-) ?")
-_BRACKETED = re.compile(r"\(([^()]+)\)(.*)")
 _CONVENTIONS = {".": (_pattern(".", ","), ","), ",": (_pattern(",", "."), ".")}
 
 
@@ -87,39 +85,18 @@ def is_balance(cell: Cell) -> bool:
     return isinstance(cell, str) and bool(_BALANCE.fullmatch(cell))
 
 
-class Parts(NamedTuple):
-    """The parts of a measurement such as ``450 ± 12`` or ``<0.1``, still as text."""
-
-    value: str
-    error: str = ""
-    censored: int = 0
-    """-1 if the true value is below `value`, and +1 if it is above."""
-
-
-def split_measurement(text: str) -> Parts:
-    """Split off an error or a bound. Text that has neither is returned whole, as the value.
-
-    Example:
-        >>> split_measurement("(1.2 +/- 0.1)e3")
-        Parts(value='1.2e3', error='0.1e3', censored=0)
-    """
-    text = text.translate(_AS_ASCII).strip()
-    if bound := _BOUND.fullmatch(text):
-        return Parts(bound[2], censored=-1 if bound[1] else 1)
-    inner, factor = found.groups() if (found := _BRACKETED.fullmatch(text)) else (text, "")
-    parts = _PLUS_MINUS.split(inner)
-    if len(parts) != 2 or not all(parts):
-        return Parts(text)
-    value, error = (part + factor for part in parts)
+def split_cell(text: str) -> Parts:
+    """Split off an error or a bound. Text that has neither is returned whole, as the value."""
+    parts = split_measurement(text := text.translate(_AS_ASCII))
     # In 1.2 ± 0.1 × 10⁻³ the power may or may not belong to both.
-    is_ambiguous = _POWER.match(error) and not _POWER.match(value)
-    return Parts(text) if is_ambiguous else Parts(value, error)
+    is_ambiguous = parts.error and _POWER.match(parts.error) and not _POWER.match(parts.value)
+    return Parts(text) if is_ambiguous else parts
 
 
 def censoring(cell: Cell) -> int:
     """Return -1 for a cell such as ``<0.1``, +1 for ``>1000``, and 0 for any other."""
     may_be = isinstance(cell, str) and not cell[:1].isdecimal()
-    return split_measurement(str(cell)).censored if may_be else 0
+    return side(split_cell(str(cell)).censored) if may_be else 0
 
 
 def readings(cell: Cell, unit: str = "") -> dict[str, float]:
@@ -133,7 +110,7 @@ def readings(cell: Cell, unit: str = "") -> dict[str, float]:
         return dict.fromkeys(_CONVENTIONS, float(cell)) if math.isfinite(cell) else {}
     if _ONLY_A_POINT.fullmatch(cell):  # Most cells of a long table are like this.
         return {".": float(cell)}
-    value, error, _ = split_measurement(cell)
+    value, error, _ = split_cell(cell)
     found = _number(value, unit)
     if error:
         errors = _number(error, unit)
@@ -174,7 +151,7 @@ def unit_of(name: str) -> str:
 def unit_in(cells: Sequence[Cell]) -> str:
     """Return the one unit that follows the number in most cells: ``°C`` from ``60 °C``."""
     texts = (c for c in cells if isinstance(c, str) and not c[-1:].isdecimal())
-    ends = (parts.error or parts.value for parts in map(split_measurement, texts))
+    ends = (parts.error or parts.value for parts in map(split_cell, texts))
     units = [match[1] for text in ends if (match := _WITH_UNIT.fullmatch(text))]
     is_usual = len(set(units)) == 1 and 2 * len(units) > len(cells) - cells.count("")
     return unicodedata.normalize("NFKC", units[0]) if is_usual else ""

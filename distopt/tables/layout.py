@@ -1,6 +1,6 @@
 """Finding the table in a file: its sheet, its header, and the rows that are data."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from os import PathLike
 from pathlib import Path
 from typing import Literal
@@ -32,6 +32,7 @@ def read_table(
     percent: Literal["shown", "stored"] | None = None,
     means: Means | None = None,
     summaries: Sequence[str] | None = None,
+    where: Mapping[str, Cell | list[Cell]] | None = None,
 ) -> Table:
     """Read a CSV file or a workbook, as a spreadsheet shows it.
 
@@ -48,20 +49,27 @@ def read_table(
         percent: With "stored", a workbook's cell that shows 31 % is 0.31.
         means: What texts such as "n.d." stand for.
         summaries: The labels of the rows that are no samples, in place of finding them.
+        where: Keep only the rows that have this value, or one of these, in each column named.
+
+    Returns:
+        The table. Its cells are judged only when their column is asked for.
+
+    Raises:
+        InputError: The file cannot be read, or it leaves open where the table is.
     """
     path = Path(path)
-    wanted = {fold(name) for name in (*expect, *(columns or ()))}
+    wanted = {fold(name) for name in (*expect, *(columns or ()), *(where or ()))}
     grids = read_grids(path, sheet, encoding)
     grid = _choose_sheet(path, grids, wanted)
-    where, rows = locate(path, grid.sheet), grid.rows
+    place, rows = locate(path, grid.sheet), grid.rows
     header = find_header(rows, wanted)
     if columns is not None:
-        header, named = _given_names(where, grid, header, columns)
+        header, named = _given_names(place, grid, header, columns)
     elif not rows:
-        raise InputError(f"{where} is empty. It needs at least a row of column names.")
+        raise InputError(f"{place} is empty. It needs at least a row of column names.")
     elif header is None:
         raise InputError(
-            f"{where} has no header: row {rows[first_data(rows)][0]} holds numbers, with no "
+            f"{place} has no header: row {rows[first_data(rows)][0]} holds numbers, with no "
             "column names above it. Add a row of names, or name the columns in order with "
             '--columns a,b,c (in a campaign or job file, columns = ["a", "b", "c"]).'
         )
@@ -70,7 +78,7 @@ def read_table(
 
     body, remarks = _split(rows[header.stop :], rows[header], len(filled([h.name for h in named])))
     if grid.separator or columns is not None:
-        _check_widths(where, body, len(named))
+        _check_widths(place, body, len(named))
     width = max([len(named), *(len(cells) for _, cells in body)])
     named += [Heading("")] * (width - len(named))
     cells = [[row[j] if j < len(row) else "" for _, row in body] for j in range(width)]
@@ -95,7 +103,11 @@ def read_table(
         used=tuple(expect),
     )
     table = without_summaries(table.translated(means) if means else table, summaries)
-    return table.as_stored() if percent == "stored" else table
+    if percent == "stored":
+        table = table.as_stored()
+    if where:
+        table = table.where_equal({n: v if isinstance(v, list) else [v] for n, v in where.items()})
+    return table
 
 
 def _unnamed(index: int) -> Heading:

@@ -8,8 +8,9 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable
+from difflib import get_close_matches
 
-from distopt.tables.cells import SUPERSCRIPTS
+from distopt.tables.cells import SUPERSCRIPTS, fold
 
 _SYMBOLS = """H He Li Be B C N O F Ne Na Mg Al Si P S Cl Ar K Ca Sc Ti V Cr Mn Fe Co Ni Cu Zn Ga Ge
     As Se Br Kr Rb Sr Y Zr Nb Mo Tc Ru Rh Pd Ag Cd In Sn Sb Te I Xe Cs Ba La Ce Pr Nd Pm Sm Eu Gd Tb
@@ -18,6 +19,8 @@ ELEMENTS = tuple(_SYMBOLS.split())
 # "tin" is the one element whose name spells a compound.
 _FORMULA = re.compile(rf"(?:{'|'.join(ELEMENTS)})+|[Tt]in")
 _AROMATIC_RING = re.compile(r"[bcnops]\]?([1-9]).*\1")
+_SLIP_SIMILARITY = 0.8
+"""That of a word of five letters to itself with one letter wrong, or with two swapped."""
 
 
 def merge_spellings(texts: Iterable[str]) -> dict[str, str]:
@@ -45,6 +48,17 @@ def match_level(text: str, levels: Iterable[str]) -> str | None:
         level for level in alike if not _case_matters(text, level)
     ]
     return text if text in same else same[0] if len(same) == 1 else None
+
+
+def near_miss(text: str, levels: Iterable[str]) -> str | None:
+    """Return the level for which `text` looks like a slip of the pen, if any.
+
+    Names that differ in a number, such as "mould 1" and "mould 2", are no slips.
+    """
+    folded, typed = {fold(level): level for level in sorted(levels)}, fold(text)
+    close = get_close_matches(typed, folded, n=1, cutoff=_SLIP_SIMILARITY)
+    same_digits = close and re.sub(r"\D", "", typed) == re.sub(r"\D", "", close[0])
+    return folded[close[0]] if same_digits else None
 
 
 def _plain(text: str) -> str:

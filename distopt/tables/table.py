@@ -28,10 +28,11 @@ from distopt.tables.cells import (
     is_blank,
     is_error,
     readings,
-    split_measurement,
+    split_cell,
     unit_in,
     unit_of,
 )
+from distopt.tables.spellings import match_level, near_miss
 from distopt.tables.write import Dialect
 
 Means = Mapping[str, float | str | Mapping[str, float | str]]
@@ -180,15 +181,61 @@ class Table:
         """Return the table without these rows, and with a note of them."""
         if not indices:
             return self
-        gone = set(indices)
-        rows = [(self.rows[i], [column[i] for column in self.columns]) for i in sorted(gone)]
-        kept = [i for i in range(len(self)) if i not in gone]
+        gone = np.isin(np.arange(len(self)), indices)
+        rows = [(self.rows[i], [c[i] for c in self.columns]) for i in np.flatnonzero(gone)]
+        return replace(self.only(~gone), notes=self.notes + skipped(rows, reason))
+
+    def where_equal(self, wanted: Mapping[str, Sequence[Cell]]) -> "Table":
+        """Return the rows that have, in each of these columns, one of its values.
+
+        A value that no row has is refused if it looks like a slip for one that some have.
+        """
+        chosen, gaps = np.ones(len(self), bool), np.zeros(len(self), bool)
+        for name, values in wanted.items():
+            j, texts = self._position(name), list(map(as_text, values))
+            numbers = self._values(j, self._decimal_mark(j))
+            found = {c for c in numbers if numbers[c] in values or match_level(as_text(c), texts)}
+            if not found:
+                _check_spelling(self, name, texts)
+            chosen &= self._rows_with(j, found)
+            gaps |= self._rows_with(j, {""} - found)
+        columns = listing(repr(self.find(name)) for name in wanted)
+        notes = [f"Kept {chosen.sum():,} of {len(self):,} rows, by {columns}."]
+        if gaps.any():
+            notes.append(f"Left out for an empty cell there: {self.name_rows(gaps)}.")
+        return replace(self.only(chosen), notes=(*self.notes, *notes))
+
+    def only(self, rows: Bools) -> "Table":
+        """Return the table with just these rows."""
+        kept = np.flatnonzero(rows).tolist()
         return replace(
             self,
             rows=[self.rows[i] for i in kept],
             columns=[[column[i] for i in kept] for column in self.columns],
-            notes=self.notes + skipped(rows, reason),
         )
+
+    def renamed(self, names: Mapping[str, str]) -> "Table":
+        """Return the table with columns under new names, which no other column then has."""
+        new = {self._position(old): name for old, name in names.items()}
+        taken = {j for name in names.values() for j in self._positions(name)} - new.keys()
+        new |= {j: f"{self.names[j]} (replaced)" for j in taken}
+        headings = [
+            Heading(new[j], unit=self._unit(j)) if j in new else heading
+            for j, heading in enumerate(self.headings)
+        ]
+        return replace(self, headings=headings)
+
+    def with_defaults(self, values: Mapping[str, Cell]) -> "Table":
+        """Return the table with each value in its column's empty cells, or in a new column."""
+        headings, columns = list(self.headings), list(self.columns)
+        for name, value in values.items():
+            if name in self:
+                j = self._position(name)
+                columns[j] = [value if is_blank(cell) else cell for cell in columns[j]]
+            else:
+                headings.append(Heading(name))
+                columns.append([value] * len(self))
+        return replace(self, headings=headings, columns=columns) if values else self
 
     def unused(self) -> list[str]:
         """Return the columns that hold something and are not among those used."""
@@ -331,7 +378,7 @@ class Table:
         is_percentage = "%" in unit or self.is_percent(name)
         for i, cell in enumerate(self.columns[j]):
             if isinstance(cell, str) and values[i] == values[i]:
-                parts = split_measurement(cell)
+                parts = split_cell(cell)
                 is_percentage |= parts.value.endswith("%")
                 if found := readings(parts.error, unit):
                     marks = self._readings(j)[cell]
@@ -521,6 +568,15 @@ class Table:
                 + " ".join([f"Its columns are {', '.join(map(repr, self.names))}.", *self.notes])
             )
         return positions[0]
+
+
+def _check_spelling(table: Table, name: str, values: Sequence[str]) -> None:
+    for value in values:
+        if close := near_miss(value, set(table.texts(name))):
+            raise InputError(
+                f"{table.where}: no row has {value!r} in column {table.find(name)!r}. Did you mean "
+                f"{close!r}? If so, correct `where`. If not, add a row that has {value!r}."
+            )
 
 
 def _spelling(cell: Cell) -> str:
