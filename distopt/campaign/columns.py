@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Set
+from collections.abc import Sequence, Set
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -25,6 +25,8 @@ BOOKKEEPING = _words("""sample specimen suggestion batch lot run trial experimen
     file filename operator author user analyst by who status page unnamed week barcode serial
     versuch probe datum bemerkung bemerkungen kommentar essai échantillon remarque remarques
     commentaire muestra fecha observaciones 序号 编号 日期 备注 備考""")
+SAMPLES = _words("""sample specimen experiment exp entry run trial barcode versuch probe essai
+    échantillon muestra 序号 编号""")
 CATEGORIES = _words("""catalyst cat ligand solvent base acid additive substrate reagent precursor
     dopant support binder polymer monomer electrolyte anion cation metal element material gas
     atmosphere type kind method route mode grade supplier source electrode halide quench medium
@@ -59,6 +61,13 @@ def words_of(name: str) -> list[str]:
     bare = re.sub(r"(?<=[a-z]{3})(?=[A-Z])", " ", re.split(r"(?<=.)[(\[]", name)[0])
     words = re.findall(r"[^\W\d_]+\d*|#", bare.casefold())
     return [re.sub(r"(?<=\D{3})\d+|(?<=^t)\d+", "", word) for word in words]
+
+
+def names_samples(name: str, texts: Sequence[str]) -> bool:
+    """Say whether a column is like "Sample" or "Heat no.", and most of its cells differ."""
+    words, given = set(words_of(name)), list(filter(None, texts))
+    is_id = (words <= SAMPLES | TAGS or bool(words & TAGS)) and not words & (QUANTITIES | {"of"})
+    return bool(words) and is_id and 2 * len(set(given)) > len(given)
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,27 +1,37 @@
 """The campaign file: where the table is, what may be varied, and what is wanted."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
+import numpy as np
 from pydantic import Field, field_validator
 
+from distopt.arrays import Bools
 from distopt.campaign.percents import settle_percents
 from distopt.errors import InputError, check_version
+from distopt.fidelities import KEY as FIDELITY
+from distopt.fidelities import Fidelities
 from distopt.goals import Goal, Goals
 from distopt.methods import resolve
 from distopt.problems.designs import read_designs, with_retired
-from distopt.problems.table_keys import TableKeys
+from distopt.problems.sources import Source, read_source
+from distopt.problems.table_keys import SourceTable, TableKeys
 from distopt.settings import parse, read_toml
-from distopt.space import Design, Space, Variable
+from distopt.space import Design, Mixture, Space, Variable
+from distopt.space.descriptors import with_tables
 from distopt.spec import StudySpec
 from distopt.study import Study
 from distopt.tables import Table, read_table
 from distopt.words import count
 
 FORMAT = 1
+
+Keys = TypeVar("Keys", bound=TableKeys)
 
 
 class Candidates(TableKeys):
@@ -35,7 +45,10 @@ class CampaignSettings(StudySpec, TableKeys):
 
     format: int = FORMAT
     table: str | None = None
+    id: str | None = None
+    """The column in which the user names the samples; "" for none. By default it is looked for."""
     candidates: Candidates | None = None
+    sources: list[SourceTable] = Field(default=[])
     cautious: bool = True
     variables: list[Variable] = Field(min_length=1)
     goals: list[Goal] = Field(min_length=1)
@@ -45,28 +58,58 @@ class CampaignSettings(StudySpec, TableKeys):
     def _only_a_path(cls, value: object) -> object:
         return {"table": value} if isinstance(value, str) else value
 
+    @field_validator("sources")
+    @classmethod
+    def _distinct_names(cls, sources: list[SourceTable]) -> list[SourceTable]:
+        names = [each.name for each in sources]
+        for name in (name for name in names if names.count(name) > 1):
+            raise ValueError(f"two are named {name!r}. Give each its own name.")
+        return sources
+
     def read(self, path: Path, keys: TableKeys, *, results: bool) -> Table:
         """Read the rows of a table that say anything of the variables or, too, of the `results`.
 
-        What a word or a percentage means holds for all of a campaign's tables.
+        A table of designs that are still to be made need not have their context.
         """
         goals = self.goals if results else []
         names = [name for v in self.variables for name in v.names] + [g.name for g in goals]
-        options: dict[str, Any] = {"percent": self.percent, "means": self.means} | keys.reading
-        table = read_table(path, expect=names, **options).holding(names)
-        return table if options["percent"] else settle_percents(table, self.variables, goals)
+        keys = self._inherited(keys)
+        table = read_table(path, expect=names, **keys.reading)
+        if not results:
+            contexts = [v.name for v in self.variables if not isinstance(v, Mixture) and v.context]
+            table = table.with_defaults(dict.fromkeys(contexts, ""))
+        table = table.holding(names)
+        return table if keys.percent else settle_percents(table, self.variables, goals)
+
+    def read_source(self, folder: Path, keys: SourceTable) -> Source:
+        """Read one of `sources`. Its goals may be on any scale, so they settle no percentages."""
+        keys = self._inherited(keys)
+
+        def rescale(table: Table) -> Table:
+            return table if keys.percent else settle_percents(table, self.variables, [])
+
+        return read_source(folder, keys, self.variables, self.goals, rescale)
+
+    def _inherited(self, keys: Keys) -> Keys:
+        """What a word or a percentage means holds for all of a campaign's tables."""
+        shared: dict[str, Any] = {"percent": self.percent, "means": self.means}
+        return keys.model_copy(update={k: v for k, v in shared.items() if getattr(keys, k) is None})
 
 
 @dataclass(frozen=True)
 class Campaign:
-    """A campaign file, read and checked."""
+    """A campaign file, read and checked, with its candidates and sources."""
 
     path: Path
     settings: CampaignSettings
     space: Space
     goals: Goals
+    fidelities: Fidelities
+    sources: tuple[Source, ...]
     notes: tuple[str, ...]
-    """What was left out of the candidates."""
+    """What was taken from the candidates and sources, and what was left out."""
+    inputs: tuple[Path, ...]
+    """The files that it reads."""
 
     @classmethod
     def load(cls, path: Path) -> "Campaign":
@@ -75,27 +118,52 @@ class Campaign:
     @classmethod
     def from_data(cls, data: dict[str, Any], path: Path) -> "Campaign":
         check_version(path, data.get("format", FORMAT), FORMAT)
-        settings = parse(CampaignSettings, data, str(path))
+        folder, declared = path.parent, data.get("variables")
+        declared = declared if isinstance(declared, list) else []
+        with _naming(path):
+            read = {"variables": with_tables(declared, folder)} if declared else {}
+        settings = parse(CampaignSettings, data | read, str(path))
         resolve(settings.method, f"{path}: method")
-        table = candidates = None
+        table, candidates = None, list[Design]()
         if (keys := settings.candidates) is not None:
-            table = settings.read(path.parent / keys.table, keys, results=False)
+            table = settings.read(folder / keys.table, keys, results=False)
             candidates = read_designs(table, settings.variables)
-        try:
-            variables = with_retired(settings.variables, candidates or [])
-            space = Space(variables, settings.constraints, candidates)
+        with _naming(path):
             goals = Goals(settings.goals)
-            for name in set(space.names) & set(goals.names):
-                raise InputError(f"{name!r} is both a variable and a goal. Keep one of them.")
-        except InputError as error:
-            raise InputError(f"{path}: {error}") from None
-        notes = () if table is None else tuple(_left_out(table, space, candidates or []))
-        return cls(path, settings, space, goals, notes)
+            names = [name for variable in settings.variables for name in variable.names]
+            fidelities = Fidelities(settings.fidelities, [*names, *goals.names])
+            _check_names(names, goals, settings.sources, fidelities)
+            sources = tuple(settings.read_source(folder, each) for each in settings.sources)
+            foreign = [design for source in sources for design in source.designs]
+            variables = with_retired(settings.variables, [*candidates, *foreign])
+            space = Space(variables, settings.constraints, None if table is None else candidates)
+        notes = [note for source in sources for note in source.notes]
+        notes += [] if table is None else _left_out(table, space, candidates)
+        files = [
+            settings.table,
+            *(each.table for each in (settings.candidates, *settings.sources) if each),
+            *(each.get("descriptors") for each in declared),
+        ]
+        inputs = (path, *(folder / name for name in files if isinstance(name, str)))
+        return cls(path, settings, space, goals, fidelities, sources, tuple(notes), inputs)
 
     @property
     def names(self) -> list[str]:
-        """Every column that the campaign reads: the variables, then the goals."""
+        """The columns of the variables, then of the goals."""
         return [*self.space.names, *self.goals.names]
+
+    @property
+    def more_columns(self) -> list[str]:
+        """The other columns that the table needs: of errors, of the fidelity, and for `where`."""
+        fidelity = [FIDELITY] if self.fidelities.costs else []
+        return list(
+            dict.fromkeys([*self.goals.error_names, *fidelity, *(self.settings.where or ())])
+        )
+
+    @cached_property
+    def chosen(self) -> Bools:
+        """Which of the space's columns are no context."""
+        return np.array([name not in self.space.context for name in self.space.names])
 
     @property
     def table(self) -> Path | None:
@@ -106,11 +174,13 @@ class Campaign:
         return self.path.resolve().with_suffix(".pending.json")
 
     def knowing(self, designs: list[Design]) -> "Campaign":
-        """Return the campaign with a space that can describe these designs."""
+        """Return the campaign with a space that can describe these designs, or parts of designs."""
         variables = with_retired(self.space.variables, designs)
         if variables == self.space.variables:
             return self
-        return replace(self, space=Space(variables, self.space.constraints, self.space.candidates))
+        with _naming(self.path):
+            space = Space(variables, self.space.constraints, self.space.candidates)
+        return replace(self, space=space)
 
     def new_study(self, method: str | None = None) -> Study:
         """Return an empty study of this campaign's space and goals."""
@@ -119,14 +189,32 @@ class Campaign:
 
     def check_output(self, out: Path, *, overwrite: bool) -> None:
         """Refuse to write over the campaign's own files, or over any other unless asked."""
-        candidates = self.settings.candidates.table if self.settings.candidates else None
-        inputs = [self.settings.table, candidates, self.path.name, self.pending_file]
-        for own in (self.path.parent / name for name in inputs if name is not None):
+        for own in (*self.inputs, self.pending_file):
             if out.resolve() == own.resolve() or (
                 out.exists() and own.exists() and out.samefile(own)
             ):
                 raise InputError(f"{out} belongs to the campaign itself. Choose another --out.")
         check_new(out, overwrite=overwrite)
+
+
+@contextmanager
+def _naming(path: Path) -> Iterator[None]:
+    """Put the campaign file's name before any complaint."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+
+
+def _check_names(
+    variables: Sequence[str], goals: Goals, sources: Sequence[SourceTable], fidelities: Fidelities
+) -> None:
+    for name in set(variables) & set(goals.names):
+        raise InputError(f"{name!r} is both a variable and a goal. Keep one of them.")
+    for name in {*variables, *goals.names} & set(goals.error_names):
+        raise InputError(f"{name!r} is a variable or a goal, so `sd` cannot name it. Name another.")
+    for name in fidelities.costs.keys() & {source.name for source in sources}:
+        raise InputError(f"{name!r} is both a source and a fidelity. Rename the source.")
 
 
 def _left_out(table: Table, space: Space, candidates: list[Design]) -> Iterator[str]:

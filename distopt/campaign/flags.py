@@ -5,12 +5,13 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from distopt.campaign.bounds import tidy
-from distopt.errors import InputError
+from distopt.errors import InputError, unknown
+from distopt.fidelities import KEY as FIDELITY
 from distopt.goals import Goal
 from distopt.problems.table_keys import TableKeys
 from distopt.settings import parse
-from distopt.space import Choice, Mixture, Range
-from distopt.tables import fold
+from distopt.space import Choice, Design, Mixture, Range, Space
+from distopt.tables import fold, match_level
 
 
 def read_goals(
@@ -58,14 +59,62 @@ def read_mixture(text: str) -> Mixture:
     return Mixture(dict.fromkeys(read_names(names), (0, total)), step=total / 100, total=total)
 
 
+def read_fixed(texts: Sequence[str], space: Space, fidelities: Sequence[str]) -> Design:
+    """Read each ``NAME=VALUE`` of --fix. A context may have a level that is new."""
+    form = "--fix NAME=VALUE"
+    choices = {v.name: v for v in space.variables if isinstance(v, Choice) and not v.ordered}
+    choices |= {FIDELITY: Choice(FIDELITY, fidelities)} if fidelities else {}
+    names = list(dict.fromkeys([*space.names, *choices]))
+    fixed: Design = {}
+    for text in texts:
+        name, typed = _named(text, names, form)
+        value: object
+        if choice := choices.get(name):
+            levels = {str(level): level for level in choice.levels}
+            if (level := match_level(typed, levels)) is None and not (choice.context and typed):
+                raise InputError(f"--fix: {unknown(f'level of {name!r}', typed, levels)}")
+            value = typed if level is None else levels[level]
+        else:
+            value = _number(typed, text, f"--fix NAME=NUMBER for {name!r}")
+        if fixed.setdefault(name, value) != value:
+            raise InputError(f"--fix gives {name!r} two values. Keep one.")
+    return fixed
+
+
+def _named(text: str, names: Sequence[str], form: str) -> tuple[str, str]:
+    """Split at the equals sign that follows one of `names`. A SMILES has others."""
+    folded = {fold(name): name for name in names}
+    for i in (i for i, char in enumerate(text) if char == "="):
+        if (name := text[:i].strip()) in names or fold(name) in folded:
+            return name if name in names else folded[fold(name)], text[i + 1 :].strip()
+    _split(text, form)
+    raise InputError(f"{form}: {unknown('variable', text.partition('=')[0].strip(), names)}")
+
+
+def read_pairs(texts: Sequence[str], form: str) -> dict[str, float | str]:
+    """Read each ``NAME=VALUE``, whose value may be a number or text."""
+    return {name: _number_or_text(value) for name, value in (_split(t, form) for t in texts)}
+
+
+def read_where(texts: Sequence[str], flag: str) -> dict[str, Any] | None:
+    """Read each ``COLUMN=VALUE``. A column that is named several times may have any of them."""
+    found: dict[str, list[float | str]] = {}
+    for text in texts:
+        name, sign, value = text.partition("=")
+        if not (name.strip() and sign):
+            raise _malformed(text, f"{flag} COLUMN=VALUE")
+        found.setdefault(name.strip(), []).append(_number_or_text(value))
+    return {name: each[0] if len(each) == 1 else each for name, each in found.items()} or None
+
+
 def read_keys(given: Mapping[str, Any]) -> TableKeys:
     """Gather the flags that say how a table is read."""
     flags = {name: given.get(name) for name in TableKeys.model_fields}
     for name in ("columns", "summaries"):
         if flags[name] is not None:
             flags[name] = read_names(flags[name]) if flags[name] else []
-    pairs = [_split(text, "--means TEXT=VALUE") for text in flags["means"] or ()]
-    flags["means"] = {text: _number_or_text(value) for text, value in pairs} or None
+    flags["means"] = read_pairs(flags["means"] or (), "--means TEXT=VALUE") or None
+    flags["where"] = read_where(flags["where"] or (), "--where")
     return parse(TableKeys, flags, "the flags")
 
 

@@ -11,6 +11,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import date
+from itertools import product
 from pathlib import Path
 from typing import NamedTuple
 
@@ -20,8 +21,9 @@ from pydantic import Field
 
 from distopt.arrays import Floats
 from distopt.campaign.file import Campaign
-from distopt.campaign.record import Record
+from distopt.campaign.record import Record, at_fidelity
 from distopt.errors import InputError, check_version, unknown
+from distopt.fidelities import KEY as FIDELITY
 from distopt.files import replacing
 from distopt.settings import Settings, parse
 from distopt.space import Choice, Design, Mixture, Range, Variable
@@ -52,11 +54,23 @@ class Suggestion(Settings):
     written: bool = False
     """False until that file is known to be complete."""
     withdrawn: bool = False
-    design: dict[str, bool | int | float | str]
+    design: dict[str, bool | int | float | str | None]
+    fidelity: str | None = None
     close_before: tuple[str, ...] = ()
     """Fingerprints of the rows that were already close, and so cannot be its answer."""
     repeats: tuple[str, ...] = ()
     """Of a repeat, the fingerprints of the rows that had its very design, results included."""
+
+    def asked(self, campaign: Campaign) -> Design:
+        """Return the design as the campaign's study takes it.
+
+        One that was suggested before there were fidelities is at the real one.
+        """
+        return at_fidelity(self.design, self.fidelity or campaign.fidelities.real)
+
+    def part_of(self, record: Record) -> Record:
+        """Return the rows that could answer it: those at its fidelity."""
+        return record.cheaper.get(self.fidelity or "", record)
 
 
 class Ledger(Settings):
@@ -78,8 +92,9 @@ class Ledger(Settings):
         return parse(cls, data, str(path))
 
     def save(self, path: Path) -> None:
-        plain = {i: {"repeats"} for i, each in enumerate(self.suggestions) if not each.repeats}
-        unused = {"suggestions": plain}
+        optional = ("repeats", "fidelity")
+        unset = ({key for key in optional if not getattr(each, key)} for each in self.suggestions)
+        unused = {"suggestions": dict(enumerate(unset))}
         with replacing(path) as draft:
             draft.write_text(
                 self.model_dump_json(indent=2, exclude=unused) + "\n", encoding="utf-8"
@@ -93,22 +108,32 @@ class Ledger(Settings):
 
     def extended(self, designs: Sequence[Design], record: Record) -> list[Suggestion]:
         """Return these designs as the next batch, with ids that neither file has used."""
-        used = [each.id for each in self.suggestions] + record.ids
+        used = [each.id for each in self.suggestions] + [i for p in record.parts for i in p.ids]
         last = max((int(i[1:]) for i in used if re.fullmatch(r"S[0-9]{1,9}", i)), default=0)
-        return [
-            Suggestion(
-                id=f"S{number}",
-                batch=self.next_batch,
-                made=date.today(),
-                file="",
-                design=design,
-                close_before=sorted(
-                    {_fingerprint(record.designs[i]) for i in _close_rows(record, design, CLOSE)}
-                ),
-                repeats=[_results_print(record, i) for i in record.rows_of(design)],
+        batch = []
+        for number, asked in enumerate(designs, last + 1):
+            design = {name: asked[name] for name in record.campaign.space.names}
+            fidelity = asked[FIDELITY] if record.fidelity else None
+            part = record.cheaper.get(fidelity or "", record)
+            close = {_fingerprint(part.designs[i], part) for i in _close_rows(part, design, CLOSE)}
+            batch.append(
+                Suggestion(
+                    id=f"S{number}",
+                    batch=self.next_batch,
+                    made=date.today(),
+                    file="",
+                    design=design,
+                    fidelity=fidelity,
+                    close_before=sorted(close),
+                    repeats=[_results_fingerprint(part, i) for i in part.rows_of(design)],
+                )
             )
-            for number, design in enumerate(designs, last + 1)
-        ]
+        return batch
+
+    def contexts(self, campaign: Campaign) -> list[Design]:
+        """Return the context of each suggestion, which may be one that no row has yet."""
+        names = campaign.space.context
+        return [{name: each.design.get(name) for name in names} for each in self.suggestions]
 
     @property
     def next_batch(self) -> int:
@@ -119,9 +144,15 @@ class Ledger(Settings):
 
         A row answers the suggestion that it names, if it is like it, or else the closest one.
         """
-        naming = self._naming(record)
+        still = {each.id for part in record.parts for each in self._pending_in(part, record)}
+        return [each for each in self.suggestions if each.id in still]
+
+    def _pending_in(self, record: Record, whole: Record) -> list[Suggestion]:
+        """Return those of them that are at the fidelity of `record`, a part of the `whole`."""
+        own = [each for each in self.suggestions if each.part_of(whole) is record]
+        naming = _naming_rows(record, own)
         named = {record.ids[row] for row in naming}
-        open_ = [each for each in self.suggestions if each.id not in named and not each.withdrawn]
+        open_ = [each for each in own if each.id not in named and not each.withdrawn]
         pairs = sorted(
             (distance, number, row)
             for number, each in enumerate(open_)
@@ -138,25 +169,29 @@ class Ledger(Settings):
 
     def misnamed(self, record: Record) -> Iterator[str]:
         """Yield a sentence for each pending suggestion whose id a row of another design has."""
-        for each in self.pending(record):
-            if each.id in record.ids:
-                rows = record.table.name_rows(np.array(record.ids) == each.id)
+        for each, part in product(self.pending(record), record.parts):
+            if each.id in part.ids:
+                rows = part.table.name_rows(np.array(part.ids) == each.id)
+                same = each.part_of(record) is part
+                other = "with another design, perhaps of another campaign"
                 yield (
-                    f"{each.id} stays pending: its id is in {rows}, but with another design, "
-                    "perhaps of another campaign. If it will not be made, withdraw it."
+                    f"{each.id} stays pending: its id is in {rows}, but "
+                    f"{other if same else 'at another fidelity'}. "
+                    "If it will not be made, withdraw it."
                 )
 
-    def _naming(self, record: Record) -> set[int]:
-        """Return the rows that name a suggestion and are like it, as far as can still be told."""
-        by_id: dict[str, list[int]] = {}
-        for row, name in enumerate(record.ids):
-            by_id.setdefault(name, []).append(row)
-        naming = set()
-        for each in self.suggestions:
-            if rows := by_id.get(each.id):
-                comparable = fits(each, record.campaign)
-                naming |= set(_close_rows(record, each.design, ALIKE, rows) if comparable else rows)
-        return naming
+
+def _naming_rows(record: Record, suggestions: Sequence[Suggestion]) -> set[int]:
+    """Return the rows that name a suggestion and are like it, as far as can still be told."""
+    by_id: dict[str, list[int]] = {}
+    for row, name in enumerate(record.ids):
+        by_id.setdefault(name, []).append(row)
+    naming = set()
+    for each in suggestions:
+        if rows := by_id.get(each.id):
+            comparable = fits(each, record.campaign)
+            naming |= set(_close_rows(record, each.design, ALIKE, rows) if comparable else rows)
+    return naming
 
 
 def fits(suggestion: Suggestion, campaign: Campaign) -> bool:
@@ -165,7 +200,7 @@ def fits(suggestion: Suggestion, campaign: Campaign) -> bool:
         campaign.space.encode([suggestion.design])
     except InputError:
         return False
-    return True
+    return suggestion.fidelity in (None, *campaign.fidelities.costs)
 
 
 @contextmanager
@@ -188,7 +223,10 @@ def withdraw(path: Path, ids: Sequence[str] | None, say: Callable[[str], None]) 
     """Withdraw these pending suggestions, or all of them, and return them."""
     campaign = Campaign.load(path)
     with locked(campaign, say) as ledger:
-        pending = {each.id: each for each in ledger.pending(Record.read(campaign))}
+        pending = {
+            each.id: each
+            for each in ledger.pending(Record.read(campaign.knowing(ledger.contexts(campaign))))
+        }
         chosen = list(pending) if ids is None else list(dict.fromkeys(i.upper() for i in ids))
         for name in chosen:
             if not pending:
@@ -201,14 +239,16 @@ def withdraw(path: Path, ids: Sequence[str] | None, say: Callable[[str], None]) 
         return withdrawn
 
 
-def _fingerprint(design: Design) -> str:
-    text = repr(sorted((n, f"{v:.9g}" if isinstance(v, float) else v) for n, v in design.items()))
+def _fingerprint(design: Design, record: Record) -> str:
+    """Identify a row's values. Its context is left out, since that may be filled in later."""
+    values = [(n, v) for n, v in design.items() if n not in record.campaign.space.context]
+    text = repr(sorted((n, f"{v:.9g}" if isinstance(v, float) else v) for n, v in values))
     return hashlib.sha256(text.encode()).hexdigest()[:10]
 
 
-def _results_print(record: Record, row: int) -> str:
+def _results_fingerprint(record: Record, row: int) -> str:
     results = zip(record.campaign.goals.names, record.outcomes[row].tolist(), strict=True)
-    return _fingerprint(record.designs[row] | dict(results))
+    return _fingerprint(record.designs[row] | dict(results), record)
 
 
 def _new_rows(record: Record, suggestion: Suggestion) -> dict[int, float]:
@@ -220,10 +260,10 @@ def _new_rows(record: Record, suggestion: Suggestion) -> dict[int, float]:
     new = {}
     for row, distance in _close_rows(record, suggestion.design, CLOSE).items():
         if row in same:  # A further row of that design answers a repeat, as does a corrected one.
-            repeated[_results_print(record, row)] -= 1
-            is_new = repeated[_results_print(record, row)] < 0
+            repeated[_results_fingerprint(record, row)] -= 1
+            is_new = repeated[_results_fingerprint(record, row)] < 0
         else:
-            is_new = _fingerprint(record.designs[row]) not in suggestion.close_before
+            is_new = _fingerprint(record.designs[row], record) not in suggestion.close_before
         if is_new:
             new[row] = distance
     return new
@@ -232,11 +272,12 @@ def _new_rows(record: Record, suggestion: Suggestion) -> dict[int, float]:
 def _close_rows(
     record: Record, design: Design, closeness: Closeness, among: Sequence[int] | None = None
 ) -> dict[int, float]:
-    """Return the rows that are close to a design in every variable, with their distances."""
+    """Return the rows that are close to a design in all but its context, with their distances."""
     space = record.campaign.space
     x = space.encode([design])[0]
     rows = np.arange(len(record.x)) if among is None else np.array(among)
     gaps = np.abs(record.x[rows] - x) / _tolerances(space.variables, x, closeness)
+    gaps = gaps[:, record.campaign.chosen]
     close = (gaps <= 1 + 1e-9).all(1)
     distances = np.linalg.norm(gaps[close], axis=1)
     return dict(zip(rows[close].tolist(), distances.tolist(), strict=True))

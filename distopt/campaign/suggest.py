@@ -4,7 +4,7 @@ Suggestions enter the pending file before their own file is written, and are mar
 afterwards. Those that a crash left unmarked lead the next batch, so none is lost or made twice.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,15 +12,17 @@ import numpy as np
 
 from distopt.campaign.answer import table_experiments
 from distopt.campaign.file import Campaign, relative
+from distopt.campaign.flags import read_fixed
 from distopt.campaign.forecast import Forecast, can_predict, forecast
 from distopt.campaign.pending import Ledger, Suggestion, fits, locked
-from distopt.campaign.record import ID_COLUMN, Record
+from distopt.campaign.record import ID_COLUMN, Record, at_fidelity
 from distopt.errors import InputError, SpaceExhausted
+from distopt.progress import progress
 from distopt.report.answer import Answer
-from distopt.space import Design
+from distopt.space import Design, Space
 from distopt.study import Study
 from distopt.tables import WORKBOOKS, check_format, read_table, write_table
-from distopt.words import count, describe
+from distopt.words import count, describe, show
 
 SHOWN = 12
 """The most suggestions listed in the terminal."""
@@ -32,43 +34,61 @@ def suggest(
     out: Path | None = None,
     *,
     method: str | None = None,
-    repeat: Sequence[int] = (),
+    repeat: Sequence[str] = (),
+    fix: Sequence[str] = (),
     overwrite: bool = False,
     say: Callable[[str], None] = print,
 ) -> None:
-    """Write up to `n` suggestions to `out`, and keep them as pending.
+    """Write the next batch, and keep it as pending.
 
-    They are new designs, but for those of the table's rows in `repeat`, which come first.
+    Args:
+        path: The campaign file.
+        n: The size of the batch. It is smaller only if fewer designs are left.
+        out: The file to write. By default it is named after the campaign.
+        method: In place of the campaign's.
+        repeat: Samples to make again, by row number or by their own id. They come first.
+        fix: Values that every new design must have, each as `NAME=VALUE`.
+        overwrite: Whether `out` may be replaced.
+        say: Is given each line of the account.
     """
     if len(repeat) > n:
         raise InputError(f"{len(repeat)} repeats do not fit in a batch of {n}. Raise -n.")
     campaign = Campaign.load(path)
-    with locked(campaign, say) as ledger:
+    given = read_fixed(fix, campaign.space, list(campaign.fidelities.costs))
+    with locked(campaign, say) as ledger, progress("Choosing the designs") as update:
         ledger = ledger.having(_delivered(ledger, campaign), written=True)
         out = out or _default_name(campaign, ledger.next_batch)
         check_format(out)
         campaign.check_output(out, overwrite=overwrite)
-        record = Record.read(campaign)
-        campaign = record.campaign
+        record = Record.read(campaign.knowing([given, *ledger.contexts(campaign)]))
+        campaign, space = record.campaign, record.campaign.space
         for line in (record.summary(), *ledger.misnamed(record)):
             say(line)
 
+        fixed = record.context | given
+        again = [_again(record, sample, fixed) for sample in repeat]
+        _share(fixed, again, space)
         pending = [each for each in ledger.pending(record) if fits(each, campaign)]
+        owed = []
+        for each in pending:
+            if len(again) + len(owed) < n and _is_owed(each, space, fixed):
+                owed.append(each)
+                _share(fixed, [each.design], space)
+
         study = record.study(method)
-        again = [record.design_in(number) for number in repeat]
-        awaited = [*record.select(record.waiting), *(each.design for each in pending), *again]
-        study.reserve(awaited)
-        owed = [each for each in pending if not each.written and _feasible(each, campaign)]
-        owed = owed[: n - len(again)]
-        designs = _ask(study, n - len(again) - len(owed), ledger)
+        waiting = [at_fidelity(d, p.fidelity) for p in record.parts for d in p.select(p.waiting)]
+        study.reserve([*waiting, *(each.asked(campaign) for each in pending), *again])
+        designs = _ask(study, n - len(again) - len(owed), fixed, ledger, campaign)
         batch = owed + ledger.extended(again + designs, record)
         if not batch:
             raise SpaceExhausted(
                 f"{path}: every design that it allows is in the table or has been suggested. "
-                "Widen a range, use a finer step, or add candidates."
+                + ("Fix fewer values, widen" if given else "Widen")
+                + " a range, use a finer step, or add candidates."
             )
+        update(description="Predicting their results")
         expected = forecast(record, study, [each.design for each in batch])
-
+        awaited = [*record.select(record.waiting), *(each.design for each in (*pending, *batch))]
         doubts = _doubts(record, study, awaited)
         marks = [_repeated(each, record) for each in batch]
 
@@ -78,13 +98,12 @@ def suggest(
         _write(out, batch, marks, expected, record)
         ledger.having(batch, **filed, written=True).save(home)
 
-    for line in doubts:
+    for line in (*_listed(batch, marks, expected, space), *doubts):
         say(line)
-    for each, mark, line in zip(batch[:SHOWN], marks, expected.lines, strict=False):
-        name = f"{each.id}, a repeat of {mark}" if mark else each.id
-        say(f"{name}: {describe(each.design, campaign.space)}")
-        if line:
-            say(f"    {line}")
+    for name in space.context:
+        if name not in given and (value := batch[-1].design[name]) is not None:
+            origin = "as last recorded" if name in record.context else "as no row records it"
+            say(f'This assumes {name} = {show(value)}, {origin}. If not, add --fix "{name}=VALUE".')
     if designs and study.diagnostics.method == "initial":
         say(
             f"These are first designs, chosen without a model. One takes over at {study.initial} "
@@ -93,7 +112,8 @@ def suggest(
     if study.diagnostics.fallback:
         say(f"Fallback: {study.diagnostics.fallback}.")
     if len(batch) < n:
-        say(f"Only {count(len(batch), 'design')} remained.")
+        alike = " with these values" if given or space.shared else ""
+        say(f"Only {count(len(batch), 'design')} remained{alike}.")
     earlier = len(pending) - len(owed)
     say(
         f"Wrote {count(len(batch), 'suggestion')} to {out}."
@@ -110,16 +130,73 @@ def _doubts(record: Record, study: Study, awaited: list[Design]) -> list[str]:
     return list(Answer(table_experiments(record, awaited), suspects).doubts())
 
 
+def _again(record: Record, sample: str, fixed: Design) -> Design:
+    """Return a sample's design, in today's context."""
+    part, row = record.find(sample)
+    design, contexts = part.designs[row], record.campaign.space.context
+    today = {name: fixed[name] for name in contexts if name in fixed and design[name] is not None}
+    return at_fidelity(design | today, part.fidelity)
+
+
+def _share(fixed: Design, designs: Sequence[Design], space: Space) -> None:
+    """Fix each shared variable at the value that these designs of the batch have."""
+    for design in designs:
+        for name in space.shared:
+            if (value := design[name]) is not None and fixed.setdefault(name, value) != value:
+                raise InputError(
+                    f"{name!r} is shared, so one batch cannot have both {show(fixed[name])} and "
+                    f"{show(value)}. Make that repeat in a batch of its own."
+                )
+
+
+def _is_owed(suggestion: Suggestion, space: Space, fixed: Design) -> bool:
+    """Say whether a suggestion was never handed out, and can be in this batch."""
+    if suggestion.written:
+        return False
+    design = at_fidelity(suggestion.design, suggestion.fidelity)
+    agrees = all(design.get(name) in (None, value) for name, value in fixed.items())
+    return agrees and bool(
+        suggestion.repeats or space.contains(space.encode([suggestion.design]))[0]
+    )
+
+
+def _ask(study: Study, n: int, fixed: Design, ledger: Ledger, campaign: Campaign) -> list[Design]:
+    """Ask for `n` designs, passing over any that was once suggested and then let go."""
+    before = {frozenset(each.asked(campaign).items()) for each in ledger.suggestions}
+    designs: list[Design] = []
+    try:
+        while len(designs) < n:
+            asked = study.ask(n - len(designs), fixed)
+            designs += [design for design in asked if frozenset(design.items()) not in before]
+            _share(fixed, designs, campaign.space)
+    except SpaceExhausted:
+        pass
+    return designs
+
+
+def _listed(
+    batch: list[Suggestion], marks: list[str | None], expected: Forecast, space: Space
+) -> Iterator[str]:
+    for each, mark, line in zip(batch[:SHOWN], marks, expected.lines, strict=False):
+        name = f"{each.id}, a repeat of {mark}" if mark else each.id
+        yield f"{name}: {describe(at_fidelity(each.design, each.fidelity), space)}"
+        if line:
+            yield f"    {line}"
+
+
 def _write(
     out: Path, batch: list[Suggestion], marks: list[str | None], expected: Forecast, record: Record
 ) -> None:
     campaign = record.campaign
-    names = [ID_COLUMN, *campaign.names, *expected.names]
-    # The goals' own columns are left empty, so that a row can be filled in and pasted.
-    blanks = [None] * len(campaign.goals)
+    own = list(dict.fromkeys([*campaign.names, *campaign.more_columns]))
+    # The goals' columns are left empty, so that a row can be filled in and pasted. It has the
+    # values by which `where` will pick it.
+    where = {n: v for n, v in (campaign.settings.where or {}).items() if not isinstance(v, list)}
+    cells = (where | at_fidelity(each.design, each.fidelity) for each in batch)
+    names = [ID_COLUMN, *own, *expected.names]
     rows = [
-        [each.id, *(each.design[name] for name in campaign.space.names), *blanks, *more]
-        for each, more in zip(batch, expected.rows, strict=True)
+        [each.id, *map(values.get, own), *more]
+        for each, values, more in zip(batch, cells, expected.rows, strict=True)
     ]
     if any(marks):
         names.append("repeat of")
@@ -127,29 +204,13 @@ def _write(
     write_table(out, names, rows, record.table.dialect)
 
 
-def _ask(study: Study, n: int, ledger: Ledger) -> list[Design]:
-    """Ask for `n` designs, passing over any that was once suggested and then let go."""
-    before = {frozenset(each.design.items()) for each in ledger.suggestions}
-    designs: list[Design] = []
-    try:
-        while len(designs) < n:
-            designs += [
-                d for d in study.ask(n - len(designs)) if frozenset(d.items()) not in before
-            ]
-    except SpaceExhausted:
-        pass
-    return designs
-
-
-def _feasible(suggestion: Suggestion, campaign: Campaign) -> bool:
-    space = campaign.space
-    return bool(suggestion.repeats or space.contains(space.encode([suggestion.design]))[0])
-
-
 def _repeated(suggestion: Suggestion, record: Record) -> str | None:
-    """Name the row that a suggestion repeats, if any."""
-    rows = record.rows_of(suggestion.design) if suggestion.repeats else []
-    return f"row {record.table.rows[rows[0]]}" if rows else None
+    """Name the sample that a suggestion repeats, if any."""
+    part = suggestion.part_of(record)
+    for row in part.rows_of(suggestion.design)[:1] if suggestion.repeats else ():
+        place = f"row {part.table.rows[row]}"
+        return f"{part.labels[row]} ({place})" if part.labels[row] else place
+    return None
 
 
 def _delivered(ledger: Ledger, campaign: Campaign) -> list[Suggestion]:

@@ -37,6 +37,7 @@ Decimal = Annotated[str | None, _reading(".|,", "The decimal mark.")]
 Percent = Annotated[str | None, _reading("shown|stored", "Is a workbook's 31 % 31, or 0.31?")]
 Means = Annotated[Texts, _reading("TEXT=VALUE", "What a text stands for: n.d.=0 (repeatable).")]
 Summaries = Annotated[str | None, _reading("A,B", 'Labels of rows to skip, or "" for none.')]
+Where = Annotated[Texts, _reading("COLUMN=VALUE", "Read only these rows (repeatable).")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace --out if it exists.")]
 
 
@@ -92,6 +93,7 @@ def init(
     percent: Percent = None,
     means: Means = None,
     summaries: Summaries = None,
+    where: Where = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Draft a campaign file from a table's columns.
@@ -137,8 +139,14 @@ def suggest(
     ] = None,
     method: Annotated[str | None, typer.Option(help="In place of the campaign's.")] = None,
     repeat: Annotated[
-        list[int] | None,
-        typer.Option(metavar="ROW", help="Make this row's design again, as part of the batch."),
+        Texts,
+        typer.Option(metavar="ROW", help="Make this row's design again, by its number or its id."),
+    ] = None,
+    fix: Annotated[
+        Texts,
+        typer.Option(
+            metavar="NAME=VALUE", help="Today's context, or a value that every design must have."
+        ),
     ] = None,
     overwrite: Overwrite = False,
 ) -> None:
@@ -146,7 +154,16 @@ def suggest(
     from distopt.campaign.suggest import suggest
 
     with _writing():
-        suggest(campaign, n, out, method=method, repeat=repeat or (), overwrite=overwrite, say=_say)
+        suggest(
+            campaign,
+            n,
+            out,
+            method=method,
+            repeat=repeat or (),
+            fix=fix or (),
+            overwrite=overwrite,
+            say=_say,
+        )
 
 
 @app.command()
@@ -201,6 +218,7 @@ def predict(
     percent: Percent = None,
     means: Means = None,
     summaries: Summaries = None,
+    where: Where = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Predict the goals for your own candidates."""

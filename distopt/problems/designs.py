@@ -72,7 +72,7 @@ def with_retired(variables: Sequence[Variable], designs: Sequence[Design]) -> tu
     """
 
     def widened(choice: Choice) -> Choice:
-        seen = dict.fromkeys(design[choice.name] for design in designs)
+        seen = dict.fromkeys(design.get(choice.name) for design in designs)
         new = [level for level in seen if level is not None and level not in choice.every_level]
         if not new:
             return choice
@@ -108,6 +108,16 @@ class TableResults:
     def measured(self) -> Bools:
         """The rows with at least one result."""
         return np.logical_not(np.isnan(self.y).all(1))
+
+    def only(self, rows: Bools) -> "TableResults":
+        """Return the results of these rows."""
+        y, sd, censored, failed = (
+            self.y[rows],
+            self.sd[rows],
+            self.censored[rows],
+            self.failed[rows],
+        )
+        return replace(self, y=y, sd=sd, censored=censored, failed=failed)
 
     def told(self, rows: Bools | slice = slice(None)) -> list[dict[str, Measurement]]:
         """Return what each of these rows measured, as `Study.tell` takes it."""
