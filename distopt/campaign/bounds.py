@@ -7,7 +7,7 @@ import numpy as np
 
 from distopt.arrays import Floats
 from distopt.problems.designs import SUM_TOLERANCE
-from distopt.space import Choice, Constraint, Mixture, Range
+from distopt.space import Choice, Mixture, Range
 
 TOTALS = (100, 1)
 MOST_COMPONENTS = 100
@@ -130,15 +130,6 @@ def with_midpoints(choice: Choice) -> Choice:
     if all(isinstance(level, int) for level in choice.levels):
         between = between[between % 1 == 0]
     return Choice(choice.name, sorted([*choice.levels, *map(tidy, between.tolist())]))
-
-
-def skipped_together(choices: Sequence[Choice]) -> list[Constraint]:
-    """Return constraints under which the settings of one step are all 0, or none is."""
-    return [
-        Constraint({a.name: 1, b.name: -10 * round_step(max(a.levels) / b.levels[1])}, at_most=0)
-        for other in choices[1:]
-        for a, b in ((choices[0], other), (other, choices[0]))
-    ]
 
 
 def find_mixture(

@@ -58,6 +58,8 @@ class Clues:
             yield 3, "its name is that of a result"
         elif column.names_a_setting or column in self._amounts:
             yield -3, "its name is that of a setting"
+        if column.numbers is not None and column.has_errors_or_bounds:
+            yield 3, "its cells have errors or bounds"
         if column in self.beyond and self._apart:
             yield 2, "it stands among the results"
         if column.numbers is None:

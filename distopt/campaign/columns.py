@@ -3,14 +3,16 @@
 import re
 from collections import Counter
 from collections.abc import Sequence, Set
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from distopt.arrays import Bools, Floats, Ints
 from distopt.campaign.bounds import common_step, last_digit
-from distopt.tables import ELEMENTS, Table, is_blank, merge_spellings
+from distopt.errors import InputError
+from distopt.tables import ELEMENTS, Table, fold, is_balance, is_blank, merge_spellings, split_cell
 
 
 def _words(text: str) -> frozenset[str]:
@@ -42,11 +44,14 @@ RESULTS = _words("""ys uts el hv strength hardness elongation ductility modulus 
     conductivity resistivity efficiency overpotential porosity roughness selectivity conversion
     lifetime ee pce bandgap capacity purity activity phase phases outcome score rank measured
     observed result response output predicted calculated calc mean std stdev sd error err
-    uncertainty chance extrapolates total sum cost price vec entropy enthalpy mismatch delta δ ω
+    uncertainty chance purpose extrapolates total sum cost price vec entropy enthalpy mismatch delta δ ω
     omega electronegativity melting tm tg tc curie liquidus solidus colour color appearance
     morphology observation success""")
 
 VERDICTS = _words("""yes no pass fail passed failed ok good bad true false""")
+SWITCHES = _words("""yes no y n true false on off with without none ja nein oui non sí 是 否""")
+ERRORS = _words("""sd s d std stdev stddev dev deviation standard error errors err uncertainty unc se
+    sem stderr sigma σ u δ stabw fehler 误差 标准差""")
 
 _DATE = re.compile(
     r"(?:\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/. ](?:\d\d?|[A-Z][a-z]{2,8})[-/. ](?:19|20)\d\d)\b.*"
@@ -54,6 +59,8 @@ _DATE = re.compile(
 )
 MOST_LEVELS = 40
 """The most distinct numbers that still look chosen by hand."""
+TYPICAL_ROWS = 50
+"""How many rows show what kind of text a column holds."""
 
 
 def words_of(name: str) -> list[str]:
@@ -68,6 +75,38 @@ def names_samples(name: str, texts: Sequence[str]) -> bool:
     words, given = set(words_of(name)), list(filter(None, texts))
     is_id = (words <= SAMPLES | TAGS or bool(words & TAGS)) and not words & (QUANTITIES | {"of"})
     return bool(words) and is_id and 2 * len(set(given)) > len(given)
+
+
+def find_errors(table: Table, goal: str, goals: Sequence[str]) -> str | None:
+    """Return the column of a goal's errors: "YS error", or "SD" or "±" just right of "YS"."""
+    own, position = set(words_of(goal)) - {"mean", "average", "avg"}, table.names.index(goal)
+    for j, name in enumerate(table.names):
+        if name in goals or table.names.count(name) > 1:
+            continue
+        inside = re.sub(r"[()\[\]]", " ", name.replace(table.unit(goal), ""))  # YS (SD)
+        words = set(words_of(inside)) - {"of", "in"}
+        is_marked = "±" in name or "+/-" in name
+        extra = words - own
+        if own and own <= words:
+            # Beside "predicted YS", "sd of YS" is a prediction's, pasted from a suggestion.
+            is_error = extra <= ERRORS and f"predicted {name.removeprefix('sd of ')}" not in table
+        else:  # Alone, a letter could be any quantity.
+            is_error = (
+                j == position + 1 and words <= ERRORS and (is_marked or len("".join(words)) > 1)
+            )
+        same_unit = fold(table.unit(name)) in ("", "%", fold(table.unit(goal)), *ERRORS)
+        if is_error and (extra or is_marked) and same_unit and not _has_words(table, name):
+            return name
+    return None
+
+
+def _has_words(table: Table, name: str) -> bool:
+    """Say whether a column holds anything that is no error of measurement."""
+    try:
+        table.errors(name, np.ones(len(table), bool))
+    except InputError:
+        return True
+    return False
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,6 +128,30 @@ class Column:
         if column.names_a_category and column.unreadable:  # 1, 2, 3a
             return cls(name, position, column.unit, column.texts, None)
         return column
+
+    def within(self, rows: Bools) -> "Column":
+        """Return the column with its other rows emptied."""
+        texts = [text if wanted else "" for text, wanted in zip(self.texts, rows, strict=True)]
+        numbers = None if self.numbers is None else np.where(rows, self.numbers, np.nan)
+        return replace(self, texts=texts, numbers=numbers)
+
+    def level(self, row: int) -> Any:
+        return self.spellings[self.texts[row]] if self.numbers is None else float(self.numbers[row])
+
+    @cached_property
+    def balance(self) -> Bools:
+        """The rows that read "bal." or the like."""
+        words = set(filter(is_balance, set(self.texts)))
+        return np.array([text in words for text in self.texts], bool)
+
+    @cached_property
+    def has_errors_or_bounds(self) -> bool:
+        """Say whether its numbers are measurements such as 450 ± 12 or <0.1."""
+        return any(any(split_cell(text)[1:]) for text in set(self.texts[:TYPICAL_ROWS]))
+
+    @property
+    def says_yes_or_no(self) -> bool:
+        return any(level.casefold() in SWITCHES for level in self.spellings.values())
 
     @cached_property
     def words(self) -> list[str]:
@@ -171,7 +234,7 @@ class Column:
 
     @property
     def is_dates(self) -> bool:
-        texts = self.texts[:50]
+        texts = self.texts[:TYPICAL_ROWS]
         # A spreadsheet counts days from 1900.
         serial = self.says({"date", "timestamp"}) and self.values.min(initial=np.inf) > 30_000
         return bool(serial) or 2 * sum(bool(_DATE.fullmatch(text)) for text in texts) > len(texts)

@@ -1,7 +1,7 @@
 """The campaign file: where the table is, what may be varied, and what is wanted."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -22,7 +22,7 @@ from distopt.problems.designs import read_designs, with_retired
 from distopt.problems.sources import Source, read_source
 from distopt.problems.table_keys import SourceTable, TableKeys
 from distopt.settings import parse, read_toml
-from distopt.space import Design, Mixture, Space, Variable
+from distopt.space import Choice, Design, Mixture, Space, Variable
 from distopt.space.descriptors import with_tables
 from distopt.spec import StudySpec
 from distopt.study import Study
@@ -108,8 +108,8 @@ class Campaign:
     sources: tuple[Source, ...]
     notes: tuple[str, ...]
     """What was taken from the candidates and sources, and what was left out."""
-    inputs: tuple[Path, ...]
-    """The files that it reads."""
+    declared: Sequence[Mapping[str, Any]]
+    """The variables as the file gives them."""
 
     @classmethod
     def load(cls, path: Path) -> "Campaign":
@@ -118,34 +118,27 @@ class Campaign:
     @classmethod
     def from_data(cls, data: dict[str, Any], path: Path) -> "Campaign":
         check_version(path, data.get("format", FORMAT), FORMAT)
-        folder, declared = path.parent, data.get("variables")
-        declared = declared if isinstance(declared, list) else []
+        folder, declared = path.parent, data.get("variables", [])
         with _naming(path):
-            read = {"variables": with_tables(declared, folder)} if declared else {}
-        settings = parse(CampaignSettings, data | read, str(path))
+            described = with_tables(declared, folder)
+        settings = parse(CampaignSettings, data | {"variables": described}, str(path))
         resolve(settings.method, f"{path}: method")
         table, candidates = None, list[Design]()
-        if (keys := settings.candidates) is not None:
-            table = settings.read(folder / keys.table, keys, results=False)
-            candidates = read_designs(table, settings.variables)
         with _naming(path):
+            if (keys := settings.candidates) is not None:
+                table = settings.read(folder / keys.table, keys, results=False)
+                candidates = read_designs(table, settings.variables)
             goals = Goals(settings.goals)
             names = [name for variable in settings.variables for name in variable.names]
             fidelities = Fidelities(settings.fidelities, [*names, *goals.names])
             _check_names(names, goals, settings.sources, fidelities)
             sources = tuple(settings.read_source(folder, each) for each in settings.sources)
             foreign = [design for source in sources for design in source.designs]
-            variables = with_retired(settings.variables, [*candidates, *foreign])
+            variables = _widened(settings.variables, [*candidates, *foreign], declared, folder)
             space = Space(variables, settings.constraints, None if table is None else candidates)
         notes = [note for source in sources for note in source.notes]
         notes += [] if table is None else _left_out(table, space, candidates)
-        files = [
-            settings.table,
-            *(each.table for each in (settings.candidates, *settings.sources) if each),
-            *(each.get("descriptors") for each in declared),
-        ]
-        inputs = (path, *(folder / name for name in files if isinstance(name, str)))
-        return cls(path, settings, space, goals, fidelities, sources, tuple(notes), inputs)
+        return cls(path, settings, space, goals, fidelities, sources, tuple(notes), declared)
 
     @property
     def names(self) -> list[str]:
@@ -175,7 +168,7 @@ class Campaign:
 
     def knowing(self, designs: list[Design]) -> "Campaign":
         """Return the campaign with a space that can describe these designs, or parts of designs."""
-        variables = with_retired(self.space.variables, designs)
+        variables = _widened(self.space.variables, designs, self.declared, self.path.parent)
         if variables == self.space.variables:
             return self
         with _naming(self.path):
@@ -189,7 +182,14 @@ class Campaign:
 
     def check_output(self, out: Path, *, overwrite: bool) -> None:
         """Refuse to write over the campaign's own files, or over any other unless asked."""
-        for own in (*self.inputs, self.pending_file):
+        settings = self.settings
+        tables = [
+            settings.table,
+            *(each.table for each in (settings.candidates, *settings.sources) if each),
+            *(each.get("descriptors") for each in self.declared),
+        ]
+        inputs = [self.path.parent / name for name in tables if isinstance(name, str)]
+        for own in (*inputs, self.path, self.pending_file):
             if out.resolve() == own.resolve() or (
                 out.exists() and own.exists() and out.samefile(own)
             ):
@@ -204,6 +204,21 @@ def _naming(path: Path) -> Iterator[None]:
         yield
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
+
+
+def _widened(
+    variables: Sequence[Variable],
+    designs: Sequence[Design],
+    declared: Sequence[Mapping[str, Any]],
+    folder: Path,
+) -> tuple[Variable, ...]:
+    """Add the levels that only these designs have, with their descriptors if the file has them."""
+    widened = list(with_retired(variables, designs))
+    for j, (new, keys) in enumerate(zip(widened, declared, strict=True)):
+        if isinstance(new, Choice) and new.descriptors and new is not variables[j]:
+            (again,) = with_tables([{**keys, "retired": list(new.retired)}], folder)
+            widened[j] = replace(new, descriptors=again["descriptors"])
+    return tuple(widened)
 
 
 def _check_names(

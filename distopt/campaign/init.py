@@ -1,48 +1,160 @@
-"""Drafting a commented campaign file from a table's columns."""
+"""Drafting a campaign file from a table's columns."""
 
-import json
 import tomllib
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import asdict, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from distopt.campaign.bounds import skipped_together, tidy, with_midpoints
+from distopt.campaign.bounds import tidy, with_midpoints
+from distopt.campaign.columns import find_errors
+from distopt.campaign.draft import document, quoted
 from distopt.campaign.file import FORMAT, Campaign, check_new, relative
 from distopt.campaign.percents import means_stored
 from distopt.campaign.record import ID_COLUMN, Record
-from distopt.campaign.roles import Guess, guess_variables
-from distopt.errors import InputError
+from distopt.campaign.roles import Guess, guess_variables, with_skipped_steps
+from distopt.errors import InputError, unknown
+from distopt.fidelities import KEY as FIDELITY
 from distopt.files import replacing
 from distopt.goals import Goal
 from distopt.problems.table_keys import TableKeys
 from distopt.space import Choice, Mixture, Range, Variable
+from distopt.space.variables import in_words
 from distopt.tables import Table, check_format, fold, meaning, read_table, write_table
-from distopt.text import printable
 from distopt.words import count, wish
+
+FEW_ROWS = 10
+"""From fewer rows little can be guessed, so those of the first source are added."""
+_DRAWN = 500
+_USED_UP = 0.9
+"""The share of `_DRAWN` random designs that, if the table holds them, calls for finer steps."""
+
+
+@dataclass(frozen=True)
+class Overrides:
+    """What the user says of the columns, in place of the guesses."""
+
+    declared: Sequence[Variable] = ()
+    keep: Sequence[str] = ()
+    ignore: Sequence[str] = ()
+    context: Sequence[str] = ()
+    shared: Sequence[str] = ()
+    fidelities: Mapping[str, float | str] = field(default_factory=dict)
 
 
 def init(
-    source: Path,
+    path: Path,
     out: Path,
     goals: Sequence[Goal],
+    overrides: Overrides | None = None,
     *,
-    declared: Sequence[Variable] = (),
-    keep: Sequence[str] = (),
-    ignore: Sequence[str] = (),
+    sources: Sequence[Path] = (),
+    source_where: Mapping[str, Any] | None = None,
     keys: TableKeys | None = None,
     overwrite: bool = False,
     say: Callable[[str], None] = print,
 ) -> None:
-    """Write a campaign file for `source`, which is created, empty, if it does not exist."""
+    """Write a campaign file for a table.
+
+    Args:
+        path: The table. It is created, empty, if it does not exist.
+        out: The campaign file.
+        goals: What is wanted.
+        overrides: What is known of the other columns.
+        sources: Tables of results from elsewhere.
+        source_where: Picks the rows of each source.
+        keys: How the table is read.
+        overwrite: Whether `out` may be replaced.
+        say: Is given each line of the account.
+    """
     if out.suffix != ".toml":
         raise InputError(f"{out}: a campaign file's name ends in .toml. Choose another --out.")
+    if source_where and not sources:
+        raise InputError("--source-where picks the rows of a source. Name one with --source.")
     check_new(out, overwrite=overwrite)
-    keys, is_new = keys or TableKeys(), not source.exists()
-    named = [name for variable in declared for name in variable.names]
-    wanted = [*named, *(goal.name for goal in goals)]
-    table = _new_table(source, wanted, declared) if is_new else _old_table(source, wanted, keys)
+    given, keys, is_new = overrides or Overrides(), keys or TableKeys(), not path.exists()
+    wanted = [*(name for v in given.declared for name in v.names), *(goal.name for goal in goals)]
+    if is_new and not given.declared and not sources:
+        raise InputError(
+            f"{path} does not exist. Check the path or, to start with no data, declare the "
+            "variables with --mixture, --range and --choice, or take them from a --source."
+        )
+    if is_new:
+        check_format(path)
+        check_new(path, overwrite=False)
+    own = Table.empty(path, wanted) if is_new else _read(path, wanted, keys)
+    entries = _source_entries(sources, source_where, path, keys)
+    table = own
+    if sources and len(own) < FEW_ROWS and not given.declared:
+        source = _read(sources[0], wanted, TableKeys(**entries[0][1]))
+        table = source if is_new else own.above(source)
+    goals = _found(goals, table)
+    if keys.percent is None and table.dialect.percents:
+        stored = means_stored(table, given.declared, goals)
+        keys = keys.model_copy(update={"percent": "stored" if stored else "shown"})
+        own, table = (each.as_stored() if stored else each for each in (own, table))
+    guesses = _guesses(table, goals, given, [*(keys.where or ()), *(source_where or ())])
+
+    head = {"format": FORMAT, "table": relative(path, out.parent), **keys.reading}
+    head["fidelities"] = given.fidelities or None
+    listed = [
+        {"name": name, "table": relative(source, out.parent), **reading}
+        for source, (name, reading) in zip(sources, entries, strict=True)
+    ]
+
+    def draft(guesses: Sequence[Guess]) -> tuple[str, Record]:
+        """Return the file's text, and the table as it will be read by it."""
+        text = document(head, with_skipped_steps(guesses), listed, goals)
+        campaign = Campaign.from_data(tomllib.loads(text), out)
+        columns = [ID_COLUMN, *campaign.names, *campaign.more_columns]
+        rows = Table.empty(path, columns) if is_new else own.holding(campaign.names)
+        return text, Record.of(campaign, rows)
+
+    text, record = draft(guesses)
+    if len(own) and _is_used_up(record):
+        named = {variable.names for variable in given.declared}
+        guesses = [g if g.variable and g.variable.names in named else _finer(g) for g in guesses]
+        text, record = draft(guesses)
+    if is_new:
+        write_table(path, record.table.names, [])
+        say(f"Created {path}, for you to add a row for each sample.")
+    with replacing(out) as file:
+        file.write_text(text, encoding="utf-8")
+    if table is not own:
+        say(f"The guesses draw on the rows of {sources[0]}.")
+    for line in _report(guesses, record, keys):
+        say(line.replace("\n", " "))  # A header may be wrapped.
+    say(f"Wrote {out}. Check its variables and bounds, then run `distopt campaign suggest` on it.")
+
+
+def _read(path: Path, wanted: Sequence[str], keys: TableKeys) -> Table:
+    """Read a table, of which any column may come to be used."""
+    table = read_table(path, expect=wanted, **keys.reading)
+    return replace(table, used=tuple(table.names))
+
+
+def _source_entries(
+    sources: Sequence[Path], where: Mapping[str, Any] | None, own: Path, keys: TableKeys
+) -> list[tuple[str, dict[str, Any]]]:
+    """Name each source, and say how it is read: as the campaign's table is, if it is that file."""
+    entries, stems = [], [source.stem for source in sources]
+    for source in sources:
+        is_own = source.resolve() == own.resolve()
+        if is_own and not (where and keys.where):
+            raise InputError(
+                f"{source} is the campaign's own table. To take some of its rows for a source, "
+                "tell them apart with --where and --source-where."
+            )
+        name = source.stem if stems.count(source.stem) == 1 else source.as_posix()
+        reading = (keys.reading if is_own else {}) | ({"where": dict(where)} if where else {})
+        entries.append(("other rows" if is_own else name, reading))
+    return entries
+
+
+def _found(goals: Sequence[Goal], table: Table) -> list[Goal]:
+    """Return the goals as the table spells them, each with its column of errors if there is one."""
     if not goals:
         numeric = [n for n in table.names if table.names.count(n) == 1 and table.is_numeric(n)]
         raise InputError(
@@ -50,19 +162,33 @@ def init(
             "COLUMN=VALUE."
             + (f" The columns of numbers are {', '.join(map(repr, numeric))}." if numeric else "")
         )
-    goals = [replace(goal, name=table.find(goal.name)) for goal in goals]
-    if keys.percent is None and table.dialect.percents:
-        stored = means_stored(table, declared, goals)
-        keys = keys.model_copy(update={"percent": "stored" if stored else "shown"})
-        table = table.as_stored() if stored else table
+    names = [table.find(goal.name) for goal in goals]
+    found = []
+    for goal, name in zip(goals, names, strict=True):
+        sd = find_errors(table, name, names) if goal.sd is None else goal.sd
+        sd = table.find(sd) if isinstance(sd, str) and sd in table else sd
+        found.append(replace(goal, name=name, sd=sd))
+    return found
 
-    guesses = [Guess(variable.names[0], True, variable=variable) for variable in declared]
+
+def _guesses(
+    table: Table, goals: Sequence[Goal], given: Overrides, selectors: Sequence[str]
+) -> list[Guess]:
+    """Return a verdict on each column that is no goal."""
+    named = [name for variable in given.declared for name in variable.names]
     if len(table):
-        guesses += guess_variables(
-            table,
-            [goal.name for goal in goals],
-            *([table.find(name) for name in names] for names in (named, keep, ignore)),
-        )
+        settled = dict.fromkeys(selectors, "it picks the rows")
+        settled |= {
+            g.sd: f"it holds the errors of {g.name}" for g in goals if isinstance(g.sd, str)
+        }
+        settled |= {FIDELITY: "it names each row's fidelity"} if given.fidelities else {}
+        settled = {table.find(name): why for name, why in settled.items() if name in table}
+        settled |= {table.find(name): "--ignore says so" for name in given.ignore}
+        keep = [table.find(name) for name in (*given.keep, *given.context, *given.shared)]
+        settled = {name: why for name, why in settled.items() if name not in keep}
+        guesses = guess_variables(table, [g.name for g in goals], given.declared, keep, settled)
+    else:
+        guesses = [Guess(each.names[0], True, variable=each) for each in given.declared]
     if not any(guess.used for guess in guesses):
         reasons = "".join(f"\n  {guess.name!r}: {guess.remark}" for guess in guesses)
         cause = "no column could be taken for a variable. Name them with --variable"
@@ -70,44 +196,27 @@ def init(
             f"{table.where}: {cause if len(table) else 'there are no rows. Add some'}, "
             f"or declare the variables with --mixture, --range and --choice.{reasons}"
         )
-
-    head = {"table": relative(source, out.parent), **keys.reading}
-
-    def draft(guesses: Sequence[Guess]) -> tuple[str, Record]:
-        """Return the file's text, and the table as it will be read by it."""
-        text = "\n".join(_document(head, guesses, goals)) + "\n"
-        campaign = Campaign.from_data(tomllib.loads(text), out)
-        return text, Record.of(campaign, table.holding(campaign.names))
-
-    text, record = draft(guesses)
-    if len(table) and _is_used_up(record):
-        guesses = [g if g.variable in declared else _with_half_step(g) for g in guesses]
-        text, record = draft(guesses)
-    if is_new:
-        write_table(source, table.names, [])
-        say(f"Created {source}, for you to add a row for each sample.")
-    with replacing(out) as file:
-        file.write_text(text, encoding="utf-8")
-    for line in _report(guesses, record, keys):
-        say(line.replace("\n", " "))  # A header may be wrapped.
-    say(f"Wrote {out}. Check its variables and bounds, then run `distopt campaign suggest` on it.")
+    for role, names in (("context", given.context), ("shared", given.shared)):
+        for name in names:
+            spelled = table.find(name) if name in table and name not in named else name
+            guesses = _with_role(guesses, spelled, role)
+    return guesses
 
 
-def _new_table(source: Path, names: Sequence[str], declared: Sequence[Variable]) -> Table:
-    if not declared:
+def _with_role(guesses: Sequence[Guess], name: str, role: str) -> list[Guess]:
+    """Make the variable of this name a context, or shared."""
+    variables = {n: g.variable for g in guesses if g.used and g.variable for n in g.variable.names}
+    if name not in variables:
         raise InputError(
-            f"{source} does not exist. Check the path or, to start with no data, declare the "
-            "variables with --mixture, --range and --choice."
+            f"--{role}: {unknown('variable', name, variables)} A column with no values yet "
+            "needs --range or --choice too."
         )
-    check_format(source)
-    check_new(source, overwrite=False)
-    return Table.empty(source, [ID_COLUMN, *names])
-
-
-def _old_table(source: Path, wanted: Sequence[str], keys: TableKeys) -> Table:
-    """Read the table, of which any column may come to be used."""
-    table = read_table(source, expect=wanted, **keys.reading)
-    return replace(table, used=tuple(table.names))
+    if isinstance(variable := variables[name], Mixture):
+        raise InputError(f"--{role}: {name!r} is a component of a mixture, and cannot be {role}.")
+    changed = (
+        replace(variable, context=True) if role == "context" else replace(variable, shared=True)
+    )
+    return [replace(g, variable=changed) if g.variable is variable else g for g in guesses]
 
 
 def _report(guesses: Sequence[Guess], record: Record, keys: TableKeys) -> Iterator[str]:
@@ -123,31 +232,33 @@ def _report(guesses: Sequence[Guess], record: Record, keys: TableKeys) -> Iterat
     kept = [guess for guess in guesses if guess.used]
     for guess, variable in zip(kept, record.campaign.settings.variables, strict=True):
         yield f"Variable: {_summary(variable)}"
-        if guess.sure and guess.remark and not isinstance(variable, Mixture):
+        if guess.sure and guess.remark and (guess.balance or not isinstance(variable, Mixture)):
             yield f"  {guess.remark}"
         if isinstance(variable, Choice) and not variable.ordered:
             yield from _spellings(variable, record)
     for guess in (each for each in guesses if not each.used):
         yield f"Left out: {guess.name}, as {guess.remark}"
     for goal in record.campaign.goals:
-        yield f"Goal: {wish(goal)}"
+        errors = f", with the errors in {goal.sd}" if isinstance(goal.sd, str) else ""
+        yield f"Goal: {wish(goal)}{errors}"
     if keys.percent:
         yield f"A cell that shows 31 % is read as {'31' if keys.percent == 'shown' else '0.31'}."
     yield record.counts()
-    yield from (f"  {note}" for note in record.table.notes)
+    yield from (f"  {note}" for note in record.notes())
+    yield from record.campaign.notes
 
 
 def _reversing(guess: Guess) -> str:
     """Return the flags that reverse a guess. A name is found whatever its spacing."""
     flags = [("ignore" if guess.used else "variable", guess.name), ("ignore", guess.rival)]
-    return " ".join(f"--{flag} {_value(' '.join(name.split()))}" for flag, name in flags if name)
+    return " ".join(f"--{flag} {quoted(' '.join(name.split()))}" for flag, name in flags if name)
 
 
 def _spellings(choice: Choice, record: Record) -> Iterator[str]:
     """Yield each spelling that was merged into a level, and the close ones that were not."""
     levels = (design[choice.name] for design in record.designs)
     for text, level in dict(zip(record.table.texts(choice.name), levels, strict=True)).items():
-        if text != str(level):
+        if text and level is not None and text != str(level):
             yield f"  Merged: {text!r} is read as {level!r}"
     first: dict[str, str] = {}
     for level in map(str, choice.levels):
@@ -161,11 +272,12 @@ def _is_used_up(record: Record) -> bool:
     space = record.campaign.space
     levels, on_lattice = space.locate(record.x)
     made = set(map(tuple, levels[on_lattice].tolist()))
-    drawn = space.sample(np.random.default_rng(0), 500).tolist()
-    return sum(tuple(each) in made for each in drawn) > 0.9 * len(drawn)
+    drawn = space.sample(np.random.default_rng(0), _DRAWN).tolist()
+    return sum(tuple(each) in made for each in drawn) > _USED_UP * len(drawn)
 
 
-def _with_half_step(guess: Guess) -> Guess:
+def _finer(guess: Guess) -> Guess:
+    """Halve a guessed variable's steps."""
     variable = guess.variable
     if guess.skipped_in and isinstance(variable, Choice):
         return replace(guess, variable=with_midpoints(variable))
@@ -190,88 +302,12 @@ def _summary(variable: Variable) -> str:
             )
         case Range():
             scale = ", on a logarithmic scale" if variable.log else ""
-            return f"{variable.name}, from {variable.low:.9g} to {variable.high:.9g}{step}{scale}"
+            values = f"from {variable.low:.9g} to {variable.high:.9g}{step}{scale}"
         case Choice():
-            return f"{variable.name}, one of {', '.join(map(str, variable.levels))}"
-
-
-def _document(
-    head: Mapping[str, object], guesses: Sequence[Guess], goals: Sequence[Goal]
-) -> Iterator[str]:
-    yield "# A distopt campaign. Edit it freely: the table is read afresh, and never written."
-    yield from _pairs({"format": FORMAT, **head})
-    yield '# method = "auto"             # or dqn, bo-logei, hybrid, ...; `backtest` compares them'
-    yield "# cautious = false            # also suggest designs far from every sample"
-    yield '# candidates = "stock.csv"    # suggest only the rows of this table'
-    for guess in guesses:
-        yield ""
-        if not guess.used:
-            yield f"# Left out: {_value(guess.name)}, as {printable(guess.remark)}."
-        elif not guess.sure:
-            yield f"# Unsure: taken for a setting, as {guess.remark}. If not, delete it."
-        elif guess.remark:
-            yield f"# {guess.remark}"
-        if guess.variable is not None:
-            yield from (line if guess.used else f"# {line}" for line in _variable(guess.variable))
-    yield from _steps(guesses)
-    yield ""
-    yield "# A linear limit, on a sum of amounts or a cost:"
-    yield "# [[constraints]]"
-    yield '# weights = { "a column" = 1, "another" = 1 }'
-    yield "# at_most = 50"
-    yield ""
-    yield "# A goal has a direction or a target, limits (at_least, at_most), or both."
-    yield "# Several directions ask for the Pareto front or, with weights, for a figure of merit."
-    for number, goal in enumerate(goals):
-        yield "\n[[goals]]" if number else "[[goals]]"
-        yield from _pairs({"column": goal.name, **asdict(goal), "name": None})
-
-
-def _steps(guesses: Sequence[Guess]) -> Iterator[str]:
-    """Yield the constraints that tie the settings of each step that can be skipped."""
-    steps: dict[tuple[int, ...], list[Choice]] = {}
-    for guess in guesses:
-        if guess.skipped_in and isinstance(guess.variable, Choice):
-            steps.setdefault(guess.skipped_in, []).append(guess.variable)
-    for constraint in (each for step in steps.values() for each in skipped_together(step)):
-        first, second = map(_value, constraint.weights)
-        yield f"\n# Where {second} is 0, so is {first}."
-        yield "[[constraints]]"
-        yield from _pairs({"weights": dict(constraint.weights), "at_most": 0})
-
-
-def _variable(variable: Variable) -> Iterator[str]:
-    yield "[[variables]]"
-    yield f'type = "{variable.type}"'
-    match variable:
-        case Range():
-            keys = {key: getattr(variable, key) for key in ("name", "low", "high", "step")}
-            yield from _pairs({**keys, "log": variable.log or None})
-        case Choice():
-            yield from _pairs({"name": variable.name, "levels": variable.levels})
-        case Mixture():
-            yield from _pairs({"total": variable.total, "step": variable.step})
-            most = variable.max_components
-            yield (
-                f"max_components = {most}   # the most in any sample so far"
-                if most
-                else f"# max_components = {max(len(variable.names) - 1, 1)}"
-            )
-            least = _value(variable.total / 20)
-            yield f"# min_amount = {least}   # the least of a component that is present"
-            yield "[variables.components]   # [least, most]"
-            yield from (f"{_value(n)} = {_value(b)}" for n, b in variable.components.items())
-
-
-def _pairs(keys: Mapping[str, object]) -> Iterator[str]:
-    return (f"{key} = {_value(value)}" for key, value in keys.items() if value is not None)
-
-
-def _value(value: object) -> str:
-    """Spell a value in TOML, whose strings and arrays are JSON's but for the DEL character."""
-    if isinstance(value, list | tuple):
-        return f"[{', '.join(map(_value, value))}]"
-    if isinstance(value, dict):
-        return f"{{ {', '.join(f'{_value(k)} = {_value(v)}' for k, v in value.items())} }}"
-    plain = tidy(value) if isinstance(value, float) else value
-    return json.dumps(plain, ensure_ascii=False).replace("\x7f", "\\u007f")
+            values = f"one of {', '.join(map(str, variable.levels))}"
+    roles = {
+        f"only when {in_words(variable.when or {})}": variable.when,
+        "the same for a whole batch": variable.shared,
+        "recorded, but never chosen": variable.context,
+    }
+    return "; ".join([f"{variable.name}, {values}", *(role for role, has in roles.items() if has)])

@@ -25,10 +25,10 @@ def determines(groups: Ints, codes: Ints) -> bool:
     return len(np.unique(groups * (codes.max() + 1) + codes)) == len(np.unique(groups))
 
 
-def surely_determines(groups: Ints, codes: Ints) -> bool:
+def surely_determines(groups: Ints, codes: Ints, chance: float = CHANCE) -> bool:
     """Say whether rows of one group share their code, and too often for that to be chance."""
     agree = float(((np.bincount(codes) / len(codes)) ** 2).sum())
-    return agree ** (len(groups) - len(np.unique(groups))) < CHANCE and determines(groups, codes)
+    return agree ** (len(groups) - len(np.unique(groups))) < chance and determines(groups, codes)
 
 
 def rises_or_falls_with(column: Column, other: Column) -> bool:

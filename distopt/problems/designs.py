@@ -12,6 +12,7 @@ from distopt.errors import InputError
 from distopt.goals import Goal
 from distopt.measurements import Censoring, Measurement
 from distopt.space import Choice, Design, Mixture, Range, Variable
+from distopt.space.coding import Coding, Labels
 from distopt.tables import Cell, Table, listing, match_level, meaning, merge_spellings, near_miss
 
 SUM_TOLERANCE = 0.05
@@ -40,11 +41,14 @@ def read_designs(
         InputError: For a cell that cannot be right.
     """
     columns: dict[str, list[Any]] = {}
-    for variable in _parents_first(variables):
+    coding = Coding(variables)
+    # A condition names all of a variable's ancestors, so this order has each after them.
+    depth = {coding.names[j]: len(condition) for j, condition in coding.conditions.items()}
+    for variable in sorted(variables, key=lambda variable: depth.get(variable.names[0], 0)):
         if isinstance(variable, Mixture):
             columns.update(zip(variable.names, _amounts(table, variable).T.tolist(), strict=True))
             continue
-        active = _active(variable, variables, columns, len(table))
+        active = _active(coding, variable.name, columns, len(table))
         name = column_of(table, variable.name)
         own = (
             table.with_defaults({name: _usual(table, name, variable)})
@@ -60,9 +64,8 @@ def read_designs(
         for row in np.flatnonzero(~active):
             values[row] = None
         columns[variable.name] = values
-    names = [name for variable in variables for name in variable.names]
-    rows = zip(*(columns[name] for name in names), strict=True)
-    return [dict(zip(names, row, strict=True)) for row in rows]
+    rows = zip(*(columns[name] for name in coding.names), strict=True)
+    return [dict(zip(coding.names, row, strict=True)) for row in rows]
 
 
 def with_retired(variables: Sequence[Variable], designs: Sequence[Design]) -> tuple[Variable, ...]:
@@ -166,36 +169,15 @@ def read_results(
     return TableResults([goal.name for goal in goals], y, sd, censored, failed, tuple(notes))
 
 
-def _parents_first(variables: Sequence[Variable]) -> list[Variable]:
-    """Put each variable after those that its `when` names, as far as there is such an order."""
-    ordered, waiting = list[Variable](), list(variables)
-    while waiting:
-        unread = {name for variable in waiting for name in variable.names}
-        ready = [isinstance(v, Mixture) or unread.isdisjoint(v.when or ()) for v in waiting]
-        if not any(ready):  # A circle, which `Space` refuses.
-            return ordered + waiting
-        ordered += [v for v, is_ready in zip(waiting, ready, strict=True) if is_ready]
-        waiting = [v for v, is_ready in zip(waiting, ready, strict=True) if not is_ready]
-    return ordered
-
-
-def _active(
-    variable: Range | Choice,
-    variables: Sequence[Variable],
-    columns: Mapping[str, list[Any]],
-    size: int,
-) -> Bools:
-    """Say in which rows a variable exists, given the columns read so far."""
+def _active(coding: Coding, name: str, columns: Mapping[str, list[Any]], size: int) -> Bools:
+    """Say in which rows a variable exists, given the columns that its `when` depends on."""
     active = np.ones(size, bool)
-    parents = (v for v in variables if isinstance(v, Choice) and v.name in (variable.when or ()))
-    for parent in (each for each in parents if each.name in columns):
-        wanted, values = (variable.when or {})[parent.name], columns[parent.name]
-        wanted = wanted if isinstance(wanted, list | tuple) else [wanted]
-        seen = set(values) - {None}
-        if parent.ordered:  # A number between the levels counts as the nearest.
-            nearest = {v: min(parent.every_level, key=lambda level: abs(level - v)) for v in seen}
-            values = [nearest.get(value) for value in values]
-        active &= np.array([value in wanted for value in values], bool)
+    for parent, levels in coding.conditions.get(coding.index[name], {}).items():
+        column = coding.columns[coding.index[parent]]
+        if isinstance(column, Labels):  # Its values may be levels that the coding lacks.
+            active &= np.array([value in levels for value in columns[parent]], bool)
+        else:
+            active &= column.is_among(np.nan_to_num(np.array(columns[parent], float)), levels)
     return active
 
 

@@ -1,6 +1,6 @@
 """The one reader and writer of users' CSV files and workbooks."""
 
-from distopt.tables.cells import Cell, fold, is_blank, is_error
+from distopt.tables.cells import Cell, fold, is_balance, is_blank, is_error, split_cell
 from distopt.tables.grid import WORKBOOKS
 from distopt.tables.layout import read_table
 from distopt.tables.spellings import ELEMENTS, match_level, merge_spellings, near_miss
@@ -15,6 +15,7 @@ __all__ = [
     "Table",
     "check_format",
     "fold",
+    "is_balance",
     "is_blank",
     "is_error",
     "key",
@@ -24,5 +25,6 @@ __all__ = [
     "merge_spellings",
     "near_miss",
     "read_table",
+    "split_cell",
     "write_table",
 ]

@@ -214,6 +214,15 @@ class Table:
             columns=[[column[i] for i in kept] for column in self.columns],
         )
 
+    def above(self, other: "Table") -> "Table":
+        """Return this table's columns, each continued by the other's cells, or by empty ones."""
+        below = [
+            other.columns[found[0]] if (found := other._positions(name)) else [""] * len(other)
+            for name in self.names
+        ]
+        columns = [[*own, *more] for own, more in zip(self.columns, below, strict=True)]
+        return replace(self, rows=[*self.rows, *other.rows], columns=columns)
+
     def renamed(self, names: Mapping[str, str]) -> "Table":
         """Return the table with columns under new names, which no other column then has."""
         new = {self._position(old): name for old, name in names.items()}
