@@ -44,14 +44,14 @@ RESULTS = _words("""ys uts el hv strength hardness elongation ductility modulus 
     conductivity resistivity efficiency overpotential porosity roughness selectivity conversion
     lifetime ee pce bandgap capacity purity activity phase phases outcome score rank measured
     observed result response output predicted calculated calc mean std stdev sd error err
-    uncertainty chance purpose extrapolates total sum cost price vec entropy enthalpy mismatch delta δ ω
-    omega electronegativity melting tm tg tc curie liquidus solidus colour color appearance
-    morphology observation success""")
+    uncertainty chance purpose extrapolates total sum cost price vec entropy enthalpy mismatch
+    delta δ ω omega electronegativity melting tm tg tc curie liquidus solidus colour color
+    appearance morphology observation success""")
 
 VERDICTS = _words("""yes no pass fail passed failed ok good bad true false""")
 SWITCHES = _words("""yes no y n true false on off with without none ja nein oui non sí 是 否""")
-ERRORS = _words("""sd s d std stdev stddev dev deviation standard error errors err uncertainty unc se
-    sem stderr sigma σ u δ stabw fehler 误差 标准差""")
+ERRORS = _words("""sd s d std stdev stddev dev deviation standard error errors err uncertainty unc
+    se sem stderr sigma σ u δ stabw fehler 误差 标准差""")
 
 _DATE = re.compile(
     r"(?:\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/. ](?:\d\d?|[A-Z][a-z]{2,8})[-/. ](?:19|20)\d\d)\b.*"

@@ -32,7 +32,7 @@ def read_goals(
         for text in texts:
             form = f"--{key.replace('_', '-')} COLUMN=NUMBER"
             column, value = _split(text, form)
-            add(column, key, _number(value, text, form))
+            add(column, key, _number_or_text(value) if key == "sd" else _number(value, text, form))
     return [Goal(**goal) for goal in goals.values()]
 
 

@@ -279,7 +279,7 @@ def _is_used_up(record: Record) -> bool:
 def _finer(guess: Guess) -> Guess:
     """Halve a guessed variable's steps."""
     variable = guess.variable
-    if guess.skipped_in and isinstance(variable, Choice):
+    if guess.skips and isinstance(variable, Choice):
         return replace(guess, variable=with_midpoints(variable))
     if not (guess.used and isinstance(variable, Mixture | Range) and variable.step):
         return guess

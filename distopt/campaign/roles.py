@@ -5,12 +5,11 @@ every guess has its reason, says whether it is sure, and can be overruled. Colum
 four stages: labels and notes; those that cannot vary; those that follow from others; and results.
 """
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from distopt.arrays import Bools
 from distopt.campaign import relations
 from distopt.campaign.bounds import (
     find_mixture,
@@ -22,10 +21,12 @@ from distopt.campaign.bounds import (
 )
 from distopt.campaign.clues import Clues
 from distopt.campaign.columns import RESULTS, TAGS, Column
+from distopt.campaign.conditions import Condition, find_condition
 from distopt.campaign.derived import Finding, Sources, names, plainness, same_mixture
 from distopt.errors import InputError
-from distopt.space import Choice, Variable
-from distopt.tables import Table, is_error, listing
+from distopt.problems.designs import SUM_TOLERANCE
+from distopt.space import Choice, Mixture, Range, Variable
+from distopt.tables import Table, is_blank, is_error, listing
 from distopt.words import count
 
 EXPORTED = ["problem", "dim", "method", "seed", "evaluation", "status", "value"]
@@ -48,28 +49,79 @@ class Guess:
     """The column that this one would replace as a variable."""
     skipped_in: tuple[int, ...] = ()
     """The rows in which its 0 means that a step was skipped."""
+    skips: bool = False
+    """Whether it has the level 0, which decides the step's other settings."""
+    balance: bool = False
+    """Whether it is a mixture that the table gives with "bal."."""
 
 
 def guess_variables(
     table: Table,
     goals: Sequence[str],
-    declared: Collection[str],
+    declared: Sequence[Variable],
     keep: Collection[str],
-    ignore: Collection[str],
+    settled: Mapping[str, str],
 ) -> list[Guess]:
-    """Judge every column but the `goals` and those `declared`; those in `keep` are variables."""
-    guesses = [Guess(name, False, "--ignore says so") for name in ignore]
-    judged = [n for n in dict.fromkeys(table.names) if n not in (*goals, *declared, *ignore)]
-    if (exported := _exported(table, [*declared, *keep, *ignore])) is not None:
-        keep = [*keep, *(name for name in exported if all(table.texts(name)))]
+    """Return a verdict on every column but the goals, with those `declared` first.
+
+    Args:
+        table: The samples.
+        goals: The goals' columns.
+        declared: Variables that need no guess, unless at their `when`.
+        keep: Columns that are variables.
+        settled: Columns that are none, each with the reason.
+    """
+    named = [table.find(name) for variable in declared for name in variable.names]
+    guesses = [Guess(name, False, reason) for name, reason in settled.items()]
+    judged = [n for n in dict.fromkeys(table.names) if n not in (*goals, *named, *settled)]
+    if (exported := _exported(table, [*named, *keep, *settled])) is not None:
+        keep = [*keep, *(name for name in exported if any(table.texts(name)))]
         reason = "`distopt export` does not list it as a variable"
         guesses += [Guess(name, False, reason) for name in judged if name not in keep]
         judged = [name for name in judged if name in keep]
     twice = [name for name in judged if table.names.count(name) > 1]
     guesses += [Guess(name, False, "several columns have this name", False) for name in twice]
     columns = [Column.of(table, name) for name in judged if name not in twice]
-    guesses += _Draft(table, [Column.of(table, goal) for goal in goals], columns, keep).guesses()
-    return sorted(guesses, key=lambda guess: table.names.index(guess.name))
+    own = {
+        v.name: Column.of(table, table.find(v.name)) for v in declared if not isinstance(v, Mixture)
+    }
+    choices = [replace(own[v.name], name=v.name) for v in declared if isinstance(v, Choice)]
+    outcomes = [Column.of(table, goal) for goal in goals]
+    # A column whose parent is left out must be judged again, as one with gaps.
+    barred: set[str] = set()
+    while True:
+        draft = _Draft(table, outcomes, columns, keep, choices, barred)
+        found = list(draft.guesses())
+        if not (lost := draft.lost_parents()):
+            break
+        barred |= lost
+    first = [_declared(v, own.get(v.names[0]), draft.parents) for v in declared]
+    return first + sorted(guesses + found, key=lambda guess: table.names.index(guess.name))
+
+
+def with_skipped_steps(guesses: Sequence[Guess]) -> list[Guess]:
+    """Tie the settings of a step that is 0 where it was skipped: its first decides the others."""
+    first = {
+        g.skipped_in: g.variable for g in guesses if g.skips and isinstance(g.variable, Choice)
+    }
+    tied = []
+    for guess in guesses:
+        parent, variable = first.get(guess.skipped_in), guess.variable
+        if parent and variable is not parent and isinstance(variable, Range | Choice):
+            guess = replace(
+                guess, variable=replace(variable, when={parent.name: parent.levels[1:]})
+            )
+        tied.append(guess)
+    return tied
+
+
+def _declared(variable: Variable, column: Column | None, parents: Sequence[Column]) -> Guess:
+    """Give a declared variable its `when`, if the table leaves it blank under some levels."""
+    if column and not isinstance(variable, Mixture) and any(map(is_blank, column.texts)):
+        others = [parent for parent in parents if parent.position != column.position]
+        if condition := find_condition(column, others):
+            variable = replace(variable, when=condition.when)
+    return Guess(variable.names[0], True, variable=variable)
 
 
 def _exported(table: Table, settled: Collection[str]) -> list[str] | None:
@@ -91,33 +143,87 @@ class _Draft:
     """The columns that may yet be variables, and the verdicts on the others."""
 
     def __init__(
-        self, table: Table, goals: list[Column], columns: list[Column], keep: Collection[str]
+        self,
+        table: Table,
+        goals: list[Column],
+        columns: Sequence[Column],
+        keep: Collection[str],
+        choices: Sequence[Column],
+        barred: Collection[str],
     ) -> None:
+        """`choices` are declared variables. No `when` may name a column that is `barred`."""
         self._table, self._goals, self._keep = table, goals, keep
-        self._open = columns
+        self._open, self._choices, self._barred = list(columns), choices, barred
+        self._conditions: dict[str, Condition] = {}
         self._mixtures: dict[tuple[Column, ...], float] = {}
         """The total of each."""
         self._out: list[Guess] = []
         self._labels: list[Column] = []
 
     def guesses(self) -> Iterator[Guess]:
+        self._find_balanced_mixture()
         self._labels = [c for c in self._drop(self._label) if any(c.texts)]
         self._find_mixtures()
+        self._find_conditions()
         self._drop(_fixed)
         self._drop(self._name_of_design)
         self._drop_derived()
         layout = self._clues(self._open)
-        weighed = {c: _weighed(c, layout) for c in self._open if c.name not in self._keep}
+        weighed = {
+            c: _weighed(c, layout, conditional=c.name in self._conditions)
+            for c in self._open
+            if c.name not in self._keep
+        }
         self._drop(lambda column: None if weighed[column].used else weighed[column])
 
         yield from self._out
         for members, total in self._mixtures.items():
             yield from _mixture(members, total)
-        skipped = [c.zeros for c in self._open if zero_means_skipped(c.values, c.unit)]
+        free = [c for c in self._open if c.name not in self._conditions]
+        steps = [c for c in free if zero_means_skipped(c.values, c.unit)]
         for column in self._open:
-            proposed = _variable(column, skipped)
+            proposed = _variable(column, steps if column in free else [])
+            condition, variable = self._conditions.get(column.name), proposed.variable
+            if condition and isinstance(variable, Range | Choice):
+                proposed = replace(proposed, variable=replace(variable, when=condition.when))
             guess = weighed.get(column, proposed)
             yield proposed if guess.sure else replace(proposed, remark=guess.remark, sure=False)
+
+    @property
+    def parents(self) -> list[Column]:
+        """The columns that a `when` may name."""
+        return [c for c in (*self._choices, *self._open) if c.name not in self._barred]
+
+    def lost_parents(self) -> set[str]:
+        """Return the columns that a variable's `when` names, but that were then left out."""
+        named = {self._conditions[c.name].parent for c in self._open if c.name in self._conditions}
+        return named - {parent.name for parent in self.parents}
+
+    def _find_conditions(self) -> None:
+        """Empty each column in the rows in which it does not exist."""
+        parents = self.parents
+        for k, column in enumerate(self._open):
+            if condition := find_condition(column, parents):
+                self._conditions[column.name] = condition
+                self._open[k] = column.within(condition.rows)
+
+    def _find_balanced_mixture(self) -> None:
+        """Take out the columns that say "bal.", with the amounts that they are the balance of."""
+        mains = [
+            c for c in self._open if c.balance.any() and (c.numbers is not None or _only_balance(c))
+        ]
+        if not mains or not (others := _balanced_by(mains, self._open)):
+            return
+        members = sorted([*mains, *others], key=lambda column: column.position)
+        given = np.nansum([c.numbers for c in members if c.numbers is not None], axis=0)
+        total = 100 if given.max() > 1 + SUM_TOLERANCE or any("%" in c.unit for c in members) else 1
+
+        def filled(column: Column) -> Column:
+            numbers = np.nan if column.numbers is None else column.numbers
+            return replace(column, numbers=np.where(column.balance, total - given, numbers))
+
+        self._mixtures[tuple(map(filled, members))] = total
+        self._open = [column for column in self._open if column not in members]
 
     def _drop(self, judge: Callable[[Column], Guess | None]) -> list[Column]:
         """Leave out and return each column on which `judge` has a verdict, unless it is kept."""
@@ -243,6 +349,33 @@ class _Draft:
         self._drop(verdict)
 
 
+def _only_balance(column: Column) -> bool:
+    """Say whether a column of text is an amount, and not a choice with the level "base"."""
+    texts = zip(column.texts, column.balance, strict=True)
+    return all(is_balance or is_blank(text) for text, is_balance in texts)
+
+
+def _balanced_by(mains: Sequence[Column], columns: Sequence[Column]) -> list[Column]:
+    """Return the amounts that go with a balance: those named like it, or else its neighbours."""
+    main = mains[0]
+    amounts = [
+        c
+        for c in columns
+        if c not in mains and c.numbers is not None and c.unit == main.unit and not c.says(RESULTS)
+        if 0 <= c.values.min() <= c.values.max() <= 100
+    ]
+    if main.is_element and (elements := [c for c in amounts if c.is_element]):
+        return elements
+    places = {c.position: c for c in amounts if not (c.names_bookkeeping or c.is_tagged)}
+    places = {j: c for j, c in places.items() if main.unit or not c.names_a_setting}
+    found, own = [], {c.position for c in mains}
+    for step in (-1, 1):
+        j = main.position
+        while (j := j + step) in places or j in own:
+            found += [places[j]] if j in places else []
+    return found
+
+
 def _fixed(column: Column) -> Guess | None:
     if column.distinct > 1 or (column.distinct and column.unreadable):
         return None
@@ -251,11 +384,11 @@ def _fixed(column: Column) -> Guess | None:
     return Guess(column.name, False, "it never varies")
 
 
-def _weighed(column: Column, layout: Clues) -> Guess:
+def _weighed(column: Column, layout: Clues, *, conditional: bool) -> Guess:
     """Tell a setting from a result by the balance of the clues."""
     clues = list(layout.about(column))
     balance = sum(weight for weight, _ in clues)
-    if balance <= 0 and column.gaps:  # Those rows would describe no design.
+    if balance <= 0 and column.gaps and not conditional:  # Those rows would describe no design.
         return Guess(column.name, False, _gaps(column), False)
     reasons = [reason for weight, reason in clues if (weight > 0) == (balance > 0)]
     remark = ", and ".join(reasons[:2]) or "nothing speaks against it"
@@ -281,18 +414,25 @@ def _gaps(column: Column) -> str:
 def _mixture(members: Sequence[Column], total: float) -> Iterator[Guess]:
     amounts = dict(zip((c.name for c in members), relations.terms_of(members).T, strict=True))
     variables = propose_mixture(amounts, total)
+    balance = any(c.balance.any() for c in members)
     remark = f"These columns sum to {total:g}. The bounds are the amounts seen so far."
+    if balance:
+        remark = (
+            f'"bal." is taken for the rest to {total:g}. The bounds are the amounts seen so far.'
+        )
     for variable in variables:
-        yield Guess(variable.names[0], True, remark if len(variables) == 1 else "", True, variable)
+        own = remark if len(variables) == 1 else ""
+        yield Guess(variable.names[0], True, own, True, variable, balance=balance)
     for name in amounts.keys() - {name for variable in variables for name in variable.names}:
         yield Guess(name, False, f"it is the balance to {total:g}")
 
 
-def _variable(column: Column, skipped: Sequence[Bools]) -> Guess:
-    """Propose the variable that holds a column's values."""
+def _variable(column: Column, steps: Sequence[Column]) -> Guess:
+    """Propose the variable that holds a column's values. In `steps`, 0 means "skipped"."""
     name, values = column.name, column.values
     variable: Variable
     zeros: tuple[int, ...] = ()
+    step: Column | None = None
     remark = ""
     if column.numbers is None:
         variable = Choice(name, sorted(set(column.spellings.values())))
@@ -300,13 +440,16 @@ def _variable(column: Column, skipped: Sequence[Bools]) -> Guess:
         variable = Choice(name, list(map(tidy, np.unique(values).tolist())))
         remark = "These numbers are taken for codes. If they are amounts, make this a range."
     # An annealing time of 0 goes with an annealing temperature of 0.
-    elif values.min() == 0 and any(np.array_equal(column.zeros, rows) for rows in skipped):
-        variable = propose_skippable(name, values)
+    elif step := next((each for each in steps if np.array_equal(each.zeros, column.zeros)), None):
         zeros = tuple(np.flatnonzero(column.zeros).tolist())
-        remark = (
-            f'0, in {count(int((values == 0).sum()), "row")}, is taken for "step skipped". '
-            "Remove that level if the step must be made."
-        )
+        if step is column:
+            variable = propose_skippable(name, values)
+            remark = (
+                f'0, in {count(len(zeros), "row")}, is taken for "step skipped". '
+                "Remove that level if the step must be made."
+            )
+        else:
+            variable = propose_number(name, values[values != 0])
     else:
         variable = propose_number(name, values)
-    return Guess(name, True, remark, True, variable, skipped_in=zeros)
+    return Guess(name, True, remark, True, variable, skipped_in=zeros, skips=step is column)

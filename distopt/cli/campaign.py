@@ -1,6 +1,5 @@
 """`distopt campaign`: plan real experiments from a spreadsheet."""
 
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -20,6 +19,10 @@ def _repeated(metavar: str, text: str, *names: str, panel: str = "Goals (repeata
 
 def _overrule(metavar: str, text: str, *names: str) -> Any:
     return _repeated(metavar, text, *names, panel="Variables, in place of the guesses (repeatable)")
+
+
+def _known(metavar: str, text: str) -> Any:
+    return _repeated(metavar, text, panel="Other knowledge (repeatable)")
 
 
 CampaignFile = Annotated[Path, typer.Argument(help="The campaign file.")]
@@ -49,10 +52,7 @@ def _keys(context: typer.Context) -> Any:
 
 
 def _say(line: str) -> None:
-    encoding = sys.stdout.encoding or "utf-8"  # A redirected terminal may have no code for σ.
-    print(
-        printable(line, keep="\n").encode(encoding, "backslashreplace").decode(encoding), flush=True
-    )
+    print(printable(line, keep="\n"), flush=True)
 
 
 @contextmanager
@@ -81,11 +81,23 @@ def init(
     at_least: Annotated[Texts, _repeated("COLUMN=NUMBER", "A lower limit on a result.")] = None,
     at_most: Annotated[Texts, _repeated("COLUMN=NUMBER", "An upper limit on a result.")] = None,
     weight: Annotated[Texts, _repeated("COLUMN=NUMBER", "Weight in a figure of merit.")] = None,
+    sd: Annotated[
+        Texts, _repeated("COLUMN=ERROR", "Its known error: a number or a column.")
+    ] = None,
     variable: Annotated[Texts, _overrule("COLUMN", "Take this column for a variable.")] = None,
     ignore: Annotated[Texts, _overrule("COLUMN", "Leave this column out.")] = None,
     mixture: Annotated[Texts, _overrule("A,B,C=TOTAL", "Amounts with a fixed sum.")] = None,
     range_: Annotated[Texts, _overrule("NAME=LOW:HIGH:STEP", "A number.", "--range")] = None,
     choice: Annotated[Texts, _overrule("NAME=A,B", "One of these levels.")] = None,
+    recorded: Annotated[
+        Texts, _overrule("COLUMN", "Recorded and modelled, but never chosen.", "--context")
+    ] = None,
+    shared: Annotated[Texts, _overrule("COLUMN", "One value for a whole batch.")] = None,
+    source: Annotated[list[Path] | None, _known("TABLE", "Results from elsewhere.")] = None,
+    source_where: Annotated[Texts, _known("COLUMN=VALUE", "Only these rows of them.")] = None,
+    fidelity: Annotated[
+        Texts, _known("NAME=COST", "A way to measure; the dearest is real.")
+    ] = None,
     sheet: Sheet = None,
     columns: Columns = None,
     encoding: Encoding = None,
@@ -98,10 +110,10 @@ def init(
 ) -> None:
     """Draft a campaign file from a table's columns.
 
-    To start with no data, name a new table and declare the variables.
+    To start with no data, name a new table and declare the variables, or give a --source.
     """
     from distopt.campaign import flags
-    from distopt.campaign.init import init
+    from distopt.campaign.init import Overrides, init
 
     goals = flags.read_goals(
         {"maximize": maximize or [], "minimize": minimize or []},
@@ -110,20 +122,29 @@ def init(
             "at_least": at_least or [],
             "at_most": at_most or [],
             "weight": weight or [],
+            "sd": sd or [],
         },
+    )
+    overrides = Overrides(
+        declared=[
+            *map(flags.read_mixture, mixture or []),
+            *map(flags.read_range, range_ or []),
+            *map(flags.read_choice, choice or []),
+        ],
+        keep=variable or [],
+        ignore=ignore or [],
+        context=recorded or [],
+        shared=shared or [],
+        fidelities=flags.read_pairs(fidelity or [], "--fidelity NAME=COST"),
     )
     with _writing():
         init(
             table,
             out,
             goals,
-            declared=[
-                *map(flags.read_mixture, mixture or []),
-                *map(flags.read_range, range_ or []),
-                *map(flags.read_choice, choice or []),
-            ],
-            keep=variable or [],
-            ignore=ignore or [],
+            overrides,
+            sources=source or [],
+            source_where=flags.read_where(source_where or [], "--source-where"),
             keys=_keys(context),
             overwrite=overwrite,
             say=_say,

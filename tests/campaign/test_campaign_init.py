@@ -75,7 +75,7 @@ def test_a_step_is_skipped_whole_or_made_as_in_the_table(tmp_path):
         (d["anneal"], d["hours"])
         for d in space.decode(space.values(space.sample(np.random.default_rng(0), 500)))
     }
-    assert possible == {(0, 0), *product(range(900, 1101, 50), range(1, 5))}
+    assert possible == {(0, None), *product(range(900, 1101, 50), range(1, 5))}
     file.write_text('candidates = "past.csv"\n' + file.read_text())
     assert Campaign.load(file).space.dropped == {}
 

@@ -103,7 +103,7 @@ def test_rows_columns_and_candidates_that_are_left_out_are_counted_and_named(tmp
     assert [row["T"] for row in lab.suggest()] == ["1000"]
     assert lab.printed.splitlines()[1:7] == [
         "  Skipped 1 row of summaries: 8 ('Mean').",
-        "  Columns not used: 'id', 'El'.",
+        "  Columns not used: 'El'.",
         f"{tmp_path / 'stock.csv'}: 2 of 3 candidates left out:",
         "  1 with 'Fe' outside 0 to 80: row 3.",
         "  1 with 'T' outside 700 to 1200: row 4.",
