@@ -62,13 +62,13 @@ TUNED = (
 """The problems on which the surrogate's priors were chosen."""
 
 
-def _rows(file: str) -> list[list[str]]:
-    """A file's rows, without its header if it has one."""
+def rows(file: str) -> list[list[str]]:
+    """Return a file's rows, without its header if it has one."""
     if "DISTOPT_DATA" not in os.environ:
         raise InputError(f"Set DISTOPT_DATA to the folder that holds {file}.csv.")
     with Path(os.environ["DISTOPT_DATA"], f"{file}.csv").open(encoding="utf-8-sig") as lines:
-        rows = list(csv.reader(lines))
-    return rows if file.startswith("oer") else rows[1:]
+        every = list(csv.reader(lines))
+    return every if file.startswith("oer") else every[1:]
 
 
 def _column(cells: tuple[str, ...]) -> list[float] | list[str]:
@@ -81,11 +81,11 @@ def _column(cells: tuple[str, ...]) -> list[float] | list[str]:
 def measurements(name: str) -> tuple[list[dict[str, float | str]], Floats]:
     """Return a problem's designs and results as published, replicates included."""
     source = SOURCES[name]
-    rows, first = _rows(source.file), 0
+    kept, first = rows(source.file), 0
     if source.group is not None:
-        wanted = list(dict.fromkeys(row[0] for row in rows))[source.group]
-        rows, first = [row for row in rows if row[0] == wanted], 1
-    columns = list(zip(*rows, strict=True))
+        wanted = list(dict.fromkeys(row[0] for row in kept))[source.group]
+        kept, first = [row for row in kept if row[0] == wanted], 1
+    columns = list(zip(*kept, strict=True))
     inputs = {f"x{j}": _column(columns[j]) for j in range(first, source.inputs)}
     designs = [dict(zip(inputs, row, strict=True)) for row in zip(*inputs.values(), strict=True)]
     return designs, np.array(columns[source.goal], float)
@@ -112,7 +112,11 @@ def table_case(name: str) -> Case:
 
 def ranks(name: str, method: Method, seed: int, own_start: bool) -> Floats:
     """Return the best rank after each experiment, from the default or 5 random first designs."""
-    case = table_case(name)
+    return ranks_on(table_case(name), method, seed, own_start)
+
+
+def ranks_on(case: Case, method: Method, seed: int, own_start: bool) -> Floats:
+    """Return `ranks` for a table's problem that was changed."""
     problem = case.problem
     study = optimize(
         problem.objective,
@@ -147,7 +151,7 @@ def score_tables(method: Method, seeds: range, processes: int) -> str:
         tasks = [(name, spec, seed, own_start) for name in NAMES for seed in seeds]
         found = np.log(harness.in_pool(ranks, tasks, processes))
         logs[label] = found.reshape(len(NAMES), len(seeds), BUDGET)
-    tuned, rows = np.isin(NAMES, TUNED), []
+    tuned, lines = np.isin(NAMES, TUNED), []
     for group, members in (("Not tuned on", ~tuned), ("Tuned on", tuned), ("All", tuned | True)):
         baseline = next(iter(logs.values()))[members]
         for label, each in logs.items():
@@ -155,9 +159,9 @@ def score_tables(method: Method, seeds: range, processes: int) -> str:
             matches = _first(curve <= baseline.mean((0, 1))[-1])
             change = harness.ratio((each[members] - baseline)[..., 14:].mean(2))
             at = [f"{rank:.2f}" for rank in np.exp(curve[[14, 24, 49]])]
-            rows.append([f"{group} ({members.sum()})", label, *at, change, f"{matches:.0f}"])
+            lines.append([f"{group} ({members.sum()})", label, *at, change, f"{matches:.0f}"])
     header = ["Tables", "Method", "At 15", "At 25", "At 50", "From 15 to 50, times", "Matches at"]
-    return harness.markdown(header, rows)
+    return harness.markdown(header, lines)
 
 
 def score_arylation(method: Method, seeds: range, processes: int) -> str:
@@ -168,17 +172,17 @@ def score_arylation(method: Method, seeds: range, processes: int) -> str:
     for label, file in (("EDBO", "edbo"), ("Chemists", "human")):
         stored = [
             [float(cell or 0) for cell in row[:BUDGET]]
-            for row in _rows(f"peer_arylation_{file}_runs")
+            for row in rows(f"peer_arylation_{file}_runs")
         ]
         yields[label] = np.maximum.accumulate(stored, axis=1)
-    rows = []
+    lines = []
     for label, each in yields.items():
         first, means = _first(each >= 99), each.mean(0)
         best_yields, share = f"{means[19]:.1f} / {means[49]:.1f}", np.isfinite(first).mean()
         median = f"{np.median(first):.0f}" if share > 0.5 else "Never"
-        rows.append([label, len(each), best_yields, f"{share:.0%}", median])
+        lines.append([label, len(each), best_yields, f"{share:.0%}", median])
     header = ["Optimiser", "Runs", "Mean best yield at 20 / 50", "Reach 99 %", "Median experiments"]
-    return harness.markdown(header, rows)
+    return harness.markdown(header, lines)
 
 
 def main() -> None:

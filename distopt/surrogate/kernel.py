@@ -3,7 +3,7 @@
     k(a, b) = 1 + variance × Matérn(|scaled a − scaled b|)
                 + trend(a) · trend(b) + (pairs(a) · pairs(b))² + Σ rough(a_j, b_j)
 
-The plain kernels end with the first line.
+The plain kernels end with the first line. A design's descriptors count among its coordinates.
 """
 
 from functools import cache, cached_property
@@ -118,6 +118,8 @@ class Inputs:
 
     def __init__(self, prior: Prior, frame: Frame, features: Floats) -> None:
         self.prior, self.frame, self.x = prior, frame, frame(features)
+        if len(prior.embedding.columns):
+            self.x = np.hstack([self.x, features @ prior.embedding.matrix])
         has_rough_terms = prior.structured and len(prior.numeric)
         self.knots = Knots(self.x[:, prior.numeric]) if has_rough_terms else None
         self._bases: dict[float, tuple[Floats, Floats]] = {}
@@ -193,7 +195,8 @@ class Kernel:
     def by_features(self, inputs: Inputs, pull: Points) -> Floats:
         """Carry derivatives by the parts of some points to their features."""
         by_x = self._by_stretched(inputs, pull) * inputs.frame.slopes(inputs.x, self._power)[0]
-        return by_x / inputs.frame.extent
+        by_own, by_descriptors = np.split(by_x, [len(inputs.frame.extent)], axis=1)
+        return by_own / inputs.frame.extent + by_descriptors @ self.prior.embedding.matrix.T
 
     def by_scales(self, inputs: Inputs, points: Points, pull: Points) -> Scales:
         """Carry derivatives by the parts of some points to the logarithms of the scales."""
@@ -201,7 +204,7 @@ class Kernel:
         scaled, trend, pairs = (
             np.einsum("ij,ij->j", *each) for each in zip(points, pull, strict=True)
         )
-        by.distance[:], by.pairs[:] = scaled, pairs.sum()
+        by.distance[:], by.pairs[:] = scaled, pairs
         by.linear[:], by.square[:], by.bowl[:] = trend[:d], trend[d:-1], trend[-1:]
         if len(inputs.frame.amounts):
             slopes = inputs.frame.slopes(inputs.x, self._power)[1]

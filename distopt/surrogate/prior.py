@@ -8,6 +8,7 @@ import numpy as np
 
 from distopt.arrays import Bools, Floats, Ints
 from distopt.space.coding import Coding
+from distopt.surrogate.embedding import Embedding
 from distopt.surrogate.options import KernelName
 
 ROUGH_LENGTHS = (0.03, 0.08, 0.25)
@@ -23,9 +24,14 @@ PRIORS = {
     "bowl": (0.3, 2.0),  # the curvature that all share, which a few designs can show
     "pairs": (0.3, 2.5),
     "power": (0.85, 0.25),  # to which the amounts in a mixture are raised
+    "descriptors": (0.4, 0.9),  # a choice's factor on all of its descriptors
+    "descriptor": (1.0, 0.7),  # each one's own factor
+    "identity": (1.0, 0.6),  # the factor on what its descriptors do not say of a level
 }
 """The structured kernels' log-normal priors: a median, and the sd of the logarithm. Variances are
 in those of the standardised values."""
+_DESCRIPTOR_DISTANCE = 12**-0.5
+"""Brings levels as close to each other in their descriptors as draws from a range are."""
 
 
 class Scales(NamedTuple):
@@ -54,18 +60,22 @@ class Prior:
     def __init__(self, name: KernelName, coding: Coding) -> None:
         widths = np.diff(coding.edges)
         self.structured = name in ("structured", "adaptive")
-        self.is_level: Bools = np.repeat(widths > 1, widths)
+        self.embedding = Embedding(coding)
+        described = self.embedding.columns
+        self.is_level: Bools = np.append(np.repeat(widths > 1, widths), described >= 0)
+        """Which inputs belong to a choice. The inputs are the features, then the descriptors."""
+        self._is_descriptor = np.arange(len(self.is_level)) >= coding.edges[-1]
         self.is_amount: Bools = coding.amounts & self.structured
         self.numeric = np.flatnonzero(~self.is_level)
         self.least_noise = 1e-6 if self.structured else 1e-4
         features, numeric = len(self.is_level), len(self.numeric)
-        extra = [1, len(ROUGH_LENGTHS), features, numeric, 1, 1]
+        extra = [1, len(ROUGH_LENGTHS), features, numeric, 1, features]
         edges = np.cumsum([0, 1, 1, features, *(extra if self.structured else [0] * len(extra))])
         self._slices = [slice(*pair) for pair in pairwise(edges)]
         self._centre = np.zeros(edges[-1])
         self._entries: list[tuple[Ints, Ints, Floats]] = []
         if self.structured:
-            self._declare_structured(np.repeat(np.arange(len(widths)), widths))
+            self._declare_structured(np.append(np.repeat(np.arange(len(widths)), widths), described))
         else:
             self._declare_plain(name == "isotropic")
         # The loading is sparse, and too small to repay the overhead of SciPy's sparse arrays.
@@ -107,15 +117,16 @@ class Prior:
         d = len(self.is_level)
         self._declare((math.exp(-5), 1.0), noise=1)
         self._declare((1.0, 1.0), variance=1)
-        length = (math.exp(2**0.5 - 3) * d**0.5, 3**0.5)
+        length = (math.exp(2**0.5 - 3) * (~self._is_descriptor).sum() ** 0.5, 3**0.5)
         if isotropic:
             self._declare(length, distance=-1)
+            self._declare(PRIORS["descriptors"], distance=1.0 * self._is_descriptor)
             return
         for feature in range(d):
             self._declare(length, distance=-1.0 * (np.arange(d) == feature))
 
     def _declare_structured(self, variable_of: Ints) -> None:
-        d, is_level = variable_of[-1] + 1, self.is_level
+        d, is_level = variable_of.max() + 1, self.is_level
         # The terms are sums over the variables, so each variable takes a share of their variance.
         fixed = self._split(self._centre)
         fixed.rough[:] = -math.log(d)
@@ -136,3 +147,14 @@ class Prior:
         self._declare(PRIORS["square"], square=1 / 2)
         self._declare(PRIORS["pairs"], pairs=1 / 4)
         self._declare(PRIORS["power"], power=float(self.is_amount.any()))
+        fixed.distance[self._is_descriptor] += math.log(_DESCRIPTOR_DISTANCE)
+        for variable in np.unique(self.embedding.columns):
+            own = variable_of == variable
+            self._declare_factor("identity", own & ~self._is_descriptor)
+            self._declare_factor("descriptors", own & self._is_descriptor)
+        for descriptor in np.flatnonzero(self._is_descriptor):
+            self._declare_factor("descriptor", np.arange(len(is_level)) == descriptor)
+
+    def _declare_factor(self, name: str, inputs: Bools) -> None:
+        """Add a hyperparameter that scales some inputs in every term."""
+        self._declare(PRIORS[name], distance=1.0 * inputs, linear=1.0 * inputs, pairs=1.0 * inputs)
