@@ -35,11 +35,65 @@ def wait_for(condition: Callable[[], Any], seconds: float = 600) -> Any:
     return found
 
 
-class Testbed:
-    def __init__(self, workers: int, cpus: int = 1) -> None:
-        self._first_workers, self._cpus = workers, cpus
+class Network:
+    """Hosts on one switch. Closing it kills all that runs on them."""
+
+    def __init__(self) -> None:
         self._prefix = f"distopt{os.getpid()}"
         self._hosts: list[str] = []
+
+    def open(self) -> None:
+        signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
+        self._namespace("switch")
+        self._ip("switch", "link add bridge type bridge")
+        self._ip("switch", "link set bridge up")
+
+    def close(self) -> None:
+        for host in self._hosts:
+            self.kill(host)
+            sh("ip", "netns", "delete", self._name(host))
+
+    def kill(self, host: str) -> None:
+        """`kill -9` every process of a host."""
+        while pids := self.pids(host):
+            for pid in pids:
+                with suppress(ProcessLookupError):
+                    os.kill(pid, signal.SIGKILL)
+            time.sleep(0.1)
+
+    def pids(self, host: str) -> list[int]:
+        return list(map(int, sh("ip", "netns", "pids", self._name(host)).split()))
+
+    def link(self, host: str, state: str) -> None:
+        """Take a host's cable "down" or "up"."""
+        self._ip("switch", f"link set {host} {state}")
+
+    def command(self, host: str, *words: object) -> list[str]:
+        return ["ip", "netns", "exec", self._name(host), *map(str, words)]
+
+    def _name(self, host: str) -> str:
+        return f"{self._prefix}-{host}"
+
+    def _namespace(self, host: str) -> None:
+        sh("ip", "netns", "add", self._name(host))
+        self._hosts.append(host)
+        self._ip(host, "link set lo up")
+
+    def plug(self, host: str, address: str) -> None:
+        self._namespace(host)
+        self._ip("switch", f"link add {host} type veth peer name eth0 netns {self._name(host)}")
+        self._ip("switch", f"link set {host} master bridge up")
+        self._ip(host, f"address add {address}/24 dev eth0")
+        self._ip(host, "link set eth0 up")
+
+    def _ip(self, host: str, words: str) -> None:
+        sh("ip", "-n", self._name(host), *words.split())
+
+
+class Testbed(Network):
+    def __init__(self, workers: int, cpus: int = 1) -> None:
+        super().__init__()
+        self._first_workers, self._cpus = workers, cpus
         self._addresses = 1
         self.workers: dict[str, str] = {}  # name by address
 
@@ -65,13 +119,10 @@ class Testbed:
             "NO_PROXY": "*",
             "no_proxy": "*",
         }
-        signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
         try:
-            self._namespace("switch")
-            self._ip("switch", "link add bridge type bridge")
-            self._ip("switch", "link set bridge up")
-            self._plug("head", HEAD)
-            self._plug("laptop", "10.77.0.200")
+            self.open()
+            self.plug("head", HEAD)
+            self.plug("laptop", "10.77.0.200")
             allow = f"-A OUTPUT -p tcp -d {HEAD} --dport 8265 -j ACCEPT"
             for rule in (allow, "-A OUTPUT -o eth0 -j REJECT"):
                 self.run("laptop", "iptables-legacy", *rule.split())
@@ -88,38 +139,18 @@ class Testbed:
         return self
 
     def __exit__(self, *_: object) -> None:
-        for host in self._hosts:
-            self.kill(host)
-            sh("ip", "netns", "delete", self._name(host))
+        self.close()
         self._folder.cleanup()
 
     def add_worker(self) -> str:
         """Start a node, and return its address."""
         self._addresses += 1
         address, name = f"10.77.0.{self._addresses}", f"worker{self._addresses - 1}"
-        self._plug(name, address)
+        self.plug(name, address)
         options = f"--address {HEAD}:6379 --node-ip-address {address} --num-cpus {self._cpus}"
         self._start_ray(name, options)
         self.workers[address] = name
         return address
-
-    def kill(self, host: str) -> None:
-        """`kill -9` every process of a host."""
-        while pids := self.pids(host):
-            for pid in pids:
-                with suppress(ProcessLookupError):
-                    os.kill(pid, signal.SIGKILL)
-            time.sleep(0.1)
-
-    def pids(self, host: str) -> list[int]:
-        return list(map(int, sh("ip", "netns", "pids", self._name(host)).split()))
-
-    def link(self, host: str, state: str) -> None:
-        """Take a host's cable "down" or "up"."""
-        self._ip("switch", f"link set {host} {state}")
-
-    def command(self, host: str, *words: object) -> list[str]:
-        return ["ip", "netns", "exec", self._name(host), *map(str, words)]
 
     def run(self, host: str, *words: object, check: bool = True) -> str:
         done = subprocess.run(
@@ -175,21 +206,3 @@ class Testbed:
         steps.append(f"ray start {options} --node-name {host} --object-store-memory 200000000")
         log = self.root / f"{host}.log"
         self.run(host, "sh", "-c", f"({' && '.join(steps)}) >{log} 2>&1 || ! cat {log}")
-
-    def _name(self, host: str) -> str:
-        return f"{self._prefix}-{host}"
-
-    def _namespace(self, host: str) -> None:
-        sh("ip", "netns", "add", self._name(host))
-        self._hosts.append(host)
-        self._ip(host, "link set lo up")
-
-    def _plug(self, host: str, address: str) -> None:
-        self._namespace(host)
-        self._ip("switch", f"link add {host} type veth peer name eth0 netns {self._name(host)}")
-        self._ip("switch", f"link set {host} master bridge up")
-        self._ip(host, f"address add {address}/24 dev eth0")
-        self._ip(host, "link set eth0 up")
-
-    def _ip(self, host: str, words: str) -> None:
-        sh("ip", "-n", self._name(host), *words.split())
