@@ -1,9 +1,9 @@
 """Check a running sweep with a real Prometheus, and look at Ray's dashboard in Chromium.
 
-    python benchmarks/cluster/monitoring.py SCREENSHOT.png
+    python benchmarks/cluster/monitoring.py [SCREENSHOT.png]
 
-Needs `prometheus` and `chromium` on the PATH, and `pip install playwright`. It scrapes with
-`cluster/monitoring/prometheus.yml`, and runs each query of the Grafana dashboard.
+Needs `prometheus` on the PATH, and for a screenshot `chromium` and `pip install playwright`. It
+scrapes with `cluster/monitoring/prometheus.yml`, and runs each query of the Grafana dashboard.
 """
 
 import json
@@ -13,11 +13,11 @@ import socket
 import subprocess
 import sys
 from contextlib import ExitStack, suppress
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import requests
-from playwright.sync_api import sync_playwright
 from testbed import sh, wait_for
 
 CLUSTER = Path(__file__).parents[2] / "cluster"
@@ -40,6 +40,8 @@ def free_port() -> int:
 
 
 def look(url: str, token: str, screenshot: str) -> None:
+    from playwright.sync_api import sync_playwright
+
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
         page = browser.new_page(viewport={"width": 1500, "height": 2150})
@@ -94,9 +96,11 @@ def main() -> None:
             return []
 
         for panel in json.loads((CLUSTER / "monitoring/grafana.json").read_text())["panels"]:
-            query = panel["targets"][0]["expr"].replace("$problem", ".*")
-            print(f"{panel['title']}:", *wait_for(lambda: answer(query), 120), flush=True)  # noqa: B023
-        look(said.split()[-1], token, sys.argv[1])
+            for target in panel["targets"]:
+                query = partial(answer, target["expr"].replace("$problem", ".*"))
+                print(f"{panel['title']}:", *wait_for(query, 300), flush=True)
+        if sys.argv[1:]:
+            look(said.split()[-1], token, sys.argv[1])
 
 
 if __name__ == "__main__":
