@@ -1,4 +1,4 @@
-# From the project's folder: docker build -f cluster/Dockerfile -t distopt:0.2.0 .
+# From the project's folder: docker build -f cluster/Dockerfile -t distopt:local .
 # Add what your objective needs. `distopt job submit` ships your own code with each job.
 FROM python:3.11-slim
 
@@ -6,8 +6,7 @@ FROM python:3.11-slim
 # hadolint ignore=DL3008
 RUN apt-get update \
     && apt-get install -y --no-install-recommends wget \
-    && rm -rf /var/lib/apt/lists/* \
-    && pip install --no-cache-dir --index-url https://download.pytorch.org/whl/cpu torch==2.13.0
+    && rm -rf /var/lib/apt/lists/*
 
 WORKDIR /opt/distopt
 COPY pyproject.toml README.md ./

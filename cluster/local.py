@@ -65,9 +65,8 @@ def serve(options: argparse.Namespace) -> None:
     from distopt.files import replacing
     from distopt.runtime.session import offline
 
-    # Ray's own folder would make this the cluster that any `ray.init()` on the machine joins.
     scratch = Path(tempfile.mkdtemp(prefix="distopt", dir="/tmp"))
-    os.environ["RAY_TMPDIR"] = str(scratch)
+    os.environ["RAY_TMPDIR"] = str(scratch)  # for the workers too
     ended = threading.Event()
     signal.signal(signal.SIGTERM, lambda *_: ended.set())
     common = {"object_store_memory": 500 << 20, "dashboard_agent_listen_port": 0}
@@ -86,8 +85,7 @@ def serve(options: argparse.Namespace) -> None:
             )
         for number in range(1, options.workers + 1):
             with offline(None):
-                os.environ["DISTOPT_NODE"] = name = f"worker-{number}"
-                cluster.add_node(node_name=name, num_cpus=options.cpus, **common)
+                cluster.add_node(node_name=f"worker-{number}", num_cpus=options.cpus, **common)
         found = {"address": cluster.address, "dashboard": f"http://{head.webui_url}"}
         with replacing(options.dir / "cluster.json") as draft:
             draft.write_text(json.dumps(found))

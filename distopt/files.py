@@ -4,12 +4,28 @@ import os
 import re
 import shutil
 import stat
+import sys
 import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 _STEM_CHARACTERS = 40  # so that a draft's name fits wherever the file's own does
+
+HOME_VARIABLE = "USERPROFILE" if os.name == "nt" else "HOME"
+REAL_HOME = "DISTOPT_REAL_HOME"
+"""Set on a Ray head that was started with a scratch home folder, which is deleted with it."""
+
+
+def restore_home() -> None:
+    """Let `~` mean the user's own home folder again, in a job on such a head."""
+    if real := os.environ.pop(REAL_HOME, None):
+        os.environ[HOME_VARIABLE] = real
+
+
+def is_absolute(name: str) -> bool:
+    """Tell a path that is absolute here or on a cluster. To Windows, `/data` is not."""
+    return name.startswith("/") or os.path.isabs(name)
 
 
 @contextmanager
@@ -45,14 +61,14 @@ def is_draft(name: str) -> bool:
 
 def _copy_access(old: os.stat_result, draft: Path) -> None:
     mode, new = stat.S_IMODE(old.st_mode), draft.stat()
-    if new.st_gid != old.st_gid:
+    if sys.platform != "win32" and new.st_gid != old.st_gid:
         try:
             os.chown(draft, -1, old.st_gid)
         except OSError:  # our own group gets no more than anyone had
             mode &= ~stat.S_IRWXG | (mode & stat.S_IRWXO) << 3
     with suppress(OSError):  # some file systems have no modes
         draft.chmod(mode)
-    if new.st_uid != old.st_uid:
+    if sys.platform != "win32" and new.st_uid != old.st_uid:
         with suppress(OSError):
             os.chown(draft, old.st_uid, -1)
 
@@ -62,7 +78,7 @@ def common_folder(folder: Path, names: Iterable[str]) -> tuple[Path, set[Path]]:
 
     Copies keep their layout under it. An absolute name is left out: it is the node's own.
     """
-    paths = {Path(os.path.normpath(folder / name)) for name in names if not os.path.isabs(name)}
+    paths = {Path(os.path.normpath(folder / name)) for name in names if not is_absolute(name)}
     return Path(os.path.commonpath([folder, *paths])), paths
 
 

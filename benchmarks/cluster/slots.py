@@ -67,7 +67,7 @@ def tune_with_optuna(folder: Path, budget: int) -> np.ndarray:
 
     os.environ["TUNE_MAX_PENDING_TRIALS_PG"] = str(SLOTS)
     with offline(folder):
-        ray.init("local", num_cpus=SLOTS, include_dashboard=False, _temp_dir=str(folder))
+        ray.init("local", num_cpus=SLOTS, include_dashboard=False)
     try:
         tune.Tuner(
             trainable,

@@ -24,7 +24,7 @@ spec:
         securityContext: {fsGroup: 1000}
         containers:
           - name: ray-head
-            image: distopt:0.2.0  # built from cluster/Dockerfile; give your registry's name for it
+            image: distopt:local  # built from cluster/Dockerfile; give your registry's name for it
             resources:
               requests: {cpu: "2", memory: 8Gi}
               limits: {cpu: "2", memory: 8Gi}
@@ -43,7 +43,7 @@ spec:
         spec:
           containers:
             - name: ray-worker
-              image: distopt:0.2.0
+              image: distopt:local
               resources:
                 requests: {cpu: "8", memory: 16Gi}
                 limits: {cpu: "8", memory: 16Gi}

@@ -10,6 +10,7 @@ import typer
 from distopt import __version__
 from distopt.cli import campaign, examples, job, oracle, report, run
 from distopt.errors import DistoptError
+from distopt.files import restore_home
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 app.command()(run.run)
@@ -32,7 +33,7 @@ def _root(version: bool = typer.Option(False, "--version", help="Show the versio
 
 def main(args: list[str] | None = None) -> None:
     """Run the command line. A refusal is a message on standard error and exit code 2."""
-    # Importing torch, pandas or Ray makes a great many objects that all stay alive. Searching them
+    # Importing SciPy, pandas or Ray makes a great many objects that all stay alive. Searching them
     # for garbage, again and again and once more at exit, would take a fifth of a short command.
     usual = gc.get_threshold()
     gc.set_threshold(200_000)
@@ -40,6 +41,7 @@ def main(args: list[str] | None = None) -> None:
     for stream in (sys.stdout, sys.stderr):  # A name such as σ must not end a command.
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
+    restore_home()
     try:
         app(args, prog_name="distopt")
     except DistoptError as error:

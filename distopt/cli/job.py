@@ -10,7 +10,7 @@ from distopt.cli.run import AcceptEdits, JobFile, Wait
 from distopt.text import printable
 
 if TYPE_CHECKING:
-    from distopt.runtime.remote import Cluster
+    from distopt.runtime.remote import JobClient
 
 app = typer.Typer(no_args_is_help=True, help="Run a job on a Ray cluster, from outside it.")
 
@@ -37,7 +37,7 @@ def submit(
     from distopt.runtime import remote
 
     plan = remote.prepare(job, out)
-    cluster = remote.Cluster(address)
+    cluster = remote.JobClient(address)
     options = ["--wait", f"{wait:g}", *["--accept-edits"] * accept_edits]
     started = cluster.submit(plan, out, options)
     print(f"Submitted {started.id}")
@@ -106,13 +106,13 @@ def fetch(
     print(f"Fetched {size / 1e6:.1f} MB that was new. {out} holds {trials} trials that have ended.")
 
 
-def _connect(address: str | None) -> "Cluster":
-    from distopt.runtime.remote import Cluster
+def _connect(address: str | None) -> "JobClient":
+    from distopt.runtime.remote import JobClient
 
-    return Cluster(address)
+    return JobClient(address)
 
 
-def _follow(cluster: "Cluster", id: str) -> None:
+def _follow(cluster: "JobClient", id: str) -> None:
     try:
         ended = cluster.follow(id, _show)
     except KeyboardInterrupt:

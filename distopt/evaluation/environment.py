@@ -79,6 +79,6 @@ def _wrap_launchers(threads: int, env: Mapping[str, str], bin: Path) -> str:
     for name in _LAUNCHERS:
         if launcher := shutil.which(name, path=path):
             text = _WRAPPER.format(threads=threads, single=single, launcher=shlex.quote(launcher))
-            (bin / name).write_text(text)
+            (bin / name).write_bytes(os.fsencode(text))
             (bin / name).chmod(0o700)
     return os.pathsep.join([str(bin), path])

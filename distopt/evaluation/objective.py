@@ -167,7 +167,7 @@ class UserObjective:
             variables = identity | {"PWD": str(here)}
             message = {"design": design, "folder": str(here), "environment": variables}
             return sandbox.ask({"message": message, **self._limits(self.timeout)})
-        sandbox.stdin.write_text(json.dumps(design) + "\n")
+        sandbox.stdin.write_text(json.dumps(design) + "\n", "ascii")
         program, *arguments = self._secrets.fill(self.command)
         if os.sep in program and not os.path.exists(here / program):
             program = str(job / program)  # installed near the job, as in ../venv/bin

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from distopt.errors import DistoptError
+from distopt.measurements import Measurement
 
 MAX_LINE_BYTES = 16 << 20
 
@@ -33,6 +34,8 @@ def of_value(value: Any) -> dict[str, Any]:
     """Read what a function returned."""
     if isinstance(converted := plain(value), dict):
         return converted
+    if isinstance(value, str) and Measurement.parse(value):
+        return {"value": converted}
     if not isinstance(value, str | bytes):
         while isinstance(converted, list) and len(converted) == 1 and hasattr(value, "shape"):
             [converted] = converted
@@ -44,6 +47,8 @@ def of_value(value: Any) -> dict[str, Any]:
 def of_last_line(output: bytes) -> dict[str, Any]:
     """Read what a command printed."""
     line = output.rstrip().rpartition(b"\n")[2].strip().decode(errors="replace")
+    if Measurement.parse(line):
+        return {"value": line}
     with suppress(ValueError, RecursionError):
         return of_value(json.loads(line) if line.startswith("{") else float(line))
     if not line:

@@ -86,10 +86,12 @@ def machine_memory() -> tuple[int, int]:
     machine = psutil.virtual_memory()
     for root, limit, usage, prefix in _CGROUPS:
         with suppress(OSError, ValueError, KeyError):
-            if (total := int(Path(root, limit).read_text())) < machine.total:
-                stat = dict(map(str.split, Path(root, "memory.stat").read_text().splitlines()))
+            if (total := int(Path(root, limit).read_bytes())) < machine.total:
+                stat = dict(
+                    map(str.split, Path(root, "memory.stat").read_text("ascii").splitlines())
+                )
                 cache = int(stat[f"{prefix}inactive_file"]) + int(stat[f"{prefix}active_file"])
-                return int(Path(root, usage).read_text()) - cache, total
+                return int(Path(root, usage).read_bytes()) - cache, total
     return machine.total - machine.available, machine.total
 
 

@@ -31,6 +31,13 @@ def _signature(status: os.stat_result) -> _Signature:
     return status.st_ino, status.st_mode, status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
+def _allow_running(path: Path) -> None:
+    """Make a script executable. One that was submitted from Windows has lost that mode."""
+    with path.open("rb") as file:
+        if file.read(2) == b"#!":
+            path.chmod(path.stat().st_mode | stat.S_IXUSR)
+
+
 class Workspace:
     def __init__(self, job: Path, names: Sequence[str], scratch: Path, copies: Path | None) -> None:
         """`names` are relative to the folder `job`, and may lead out of it.
@@ -67,6 +74,7 @@ class Workspace:
             (self._root / name).mkdir(exist_ok=True)
         for name in self._sources.keys() - self._placed.keys():
             shutil.copy2(self._sources[name], self._root / name)
+            _allow_running(self._root / name)
             self._note(name)
         for name in self._links.keys() - self._placed.keys():
             (self._root / name).symlink_to(self._links[name])

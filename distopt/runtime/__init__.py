@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Any
 from distopt.runtime.progress import Progress, Watcher
 
 if TYPE_CHECKING:
-    from distopt.runtime.entry import Summary, run
+    from distopt.runtime.entry import RunSummary, run
 
-__all__ = ["Progress", "Summary", "Watcher", "run"]
+__all__ = ["Progress", "RunSummary", "Watcher", "run"]
 
 
 def __getattr__(name: str) -> Any:

@@ -24,13 +24,14 @@ from distopt.runtime import task
 from distopt.runtime.actors import root_cause
 from distopt.runtime.recorder import Recorder, Report
 from distopt.runtime.resume import judged
+from distopt.space import Variable
 from distopt.store import ProblemRecord, TrialKey
 from distopt.store.writer import Stored
 
 MAX_LOSSES = 5
 """An evaluation fails once its worker or its node has been lost this often."""
 _POLL_SECONDS = 2.0
-_MOST_CALLS = 100_000
+_MOST_CALLS = 100_000  # Each trial has a call waiting, and none may queue behind the others.
 # Nothing new starts while this much awaits the driver.
 _MOST_ROWS, _MOST_BYTES = 1000, 256 << 20
 _OUT_OF_MEMORY = (
@@ -42,15 +43,16 @@ _evaluate: Any = ray.remote(max_retries=0, scheduling_strategy="DEFAULT")(task.e
 
 
 @dataclass
-class _Trial:
+class _TrialState:
     recorder: Recorder
     goals: Goals
+    variables: Sequence[Variable]
     submit: Callable[..., Any]
     attempt: int = 0
     running: dict[int, Experiment] = field(default_factory=dict)
     ended: list[Experiment] = field(default_factory=list)
     """What the trial has not heard of yet."""
-    news: asyncio.Event = field(default_factory=asyncio.Event)
+    arrived: asyncio.Event = field(default_factory=asyncio.Event)
     warned: bool = False
 
 
@@ -60,7 +62,7 @@ class Broker:
     ) -> None:
         self._problems, self._folder = problems, folder
         self._objectives = {name: ray.put(objective) for name, (_, objective) in problems.items()}
-        self._trials: dict[TrialKey, _Trial] = {}
+        self._trials: dict[TrialKey, _TrialState] = {}
         self._tasks: set[asyncio.Task[None]] = set()
         self._fault: BaseException | None = None
         self._rows = self._bytes = 0
@@ -80,8 +82,11 @@ class Broker:
             submit = partial(
                 remote, self._objectives[key[:2]], self._folder, trial=str(key), deadline=deadline
             )
-            self._trials[key] = _Trial(
-                Recorder.of(key, problem, stored), Goals(problem.goals), submit
+            self._trials[key] = _TrialState(
+                Recorder.of(key, problem, stored),
+                Goals(problem.goals),
+                problem.declaration.variables,
+                submit,
             )
         trial = self._trials[key]
         trial.attempt, trial.ended = attempt, []
@@ -103,9 +108,9 @@ class Broker:
     async def wait(self, key: TrialKey, attempt: int) -> list[Experiment]:
         """Return what has ended. It gives up after a while, as more slots may have come."""
         if not (trial := self._own(key, attempt)).ended:
-            trial.news.clear()
+            trial.arrived.clear()
             with suppress(TimeoutError):
-                await asyncio.wait_for(trial.news.wait(), _POLL_SECONDS)
+                await asyncio.wait_for(trial.arrived.wait(), _POLL_SECONDS)
         ended, trial.ended = self._own(key, attempt).ended, []
         return ended
 
@@ -121,7 +126,7 @@ class Broker:
             del self._trials[closing]
         return reports, {key: len(trial.running) for key, trial in trials}
 
-    def _own(self, key: TrialKey, attempt: int) -> _Trial:
+    def _own(self, key: TrialKey, attempt: int) -> _TrialState:
         """Refuse an attempt that was given up for lost, and yet lives."""
         if key not in self._trials or self._trials[key].attempt != attempt:
             raise DistoptError(f"{key} has been started again elsewhere")
@@ -132,13 +137,15 @@ class Broker:
         if not done.cancelled():
             self._fault = self._fault or done.exception()
 
-    async def _run(self, trial: _Trial, experiment: Experiment, round_: int) -> None:
+    async def _run(self, trial: _TrialState, experiment: Experiment, round_: int) -> None:
         ended = await self._evaluated(trial, experiment, round_)
         del trial.running[experiment.id]
         trial.ended.append(ended)
-        trial.news.set()
+        trial.arrived.set()
 
-    async def _evaluated(self, trial: _Trial, experiment: Experiment, round_: int) -> Experiment:
+    async def _evaluated(
+        self, trial: _TrialState, experiment: Experiment, round_: int
+    ) -> Experiment:
         recorder = trial.recorder
         for losses in range(1, MAX_LOSSES + 1):
             try:
@@ -156,7 +163,7 @@ class Broker:
             names, trial.warned = ", ".join(evaluation.left_out[:5]), True
             recorder.report.notes.append(f"evaluation {experiment.id}: too large to keep: {names}")
         if evaluation.error is None:
-            ended = judged(experiment, trial.goals, evaluation.outputs)
+            ended = judged(experiment, trial.goals, evaluation.outputs, trial.variables)
         else:
             ended = replace(experiment, state="failed", error=evaluation.error)
         self._rows += 1

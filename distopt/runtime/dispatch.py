@@ -21,8 +21,10 @@ MAX_STALLS = 4
 _COLLECT_SECONDS = 0.05
 _FLUSH_SECONDS = 2.0
 _STORE_SECONDS = 30.0
+_GCS_WRITE_SECONDS = 1.0
+"""Google Cloud Storage takes one write of an object a second, and a flush rewrites the newest."""
 # Once a sweep is under way, lost nodes get at least this long to be replaced.
-_PATIENCE_SECONDS = 600.0
+_REPLACEMENT_SECONDS = 600.0
 
 
 class Cluster(Protocol):
@@ -66,7 +68,10 @@ class Dispatcher:
         self._collected = self._flushed = self._ticked = self._fitted = time.monotonic()
         self._deadline = None if plan.job.time_limit else math.inf
         self._store_failed: float | None = None
-        self._told = False
+        self._written = -math.inf
+        on_gcs = str(writer.folder).startswith(("gs://", "gcs://"))
+        self._write_seconds = _GCS_WRITE_SECONDS if on_gcs else 0.0
+        self._unwritten = self._lack_noted = False
         self.failed: dict[TrialKey, str] = {}
         self.out_of_time: set[TrialKey] = set()
         """The trials that the time limit cut short, or kept from starting."""
@@ -157,7 +162,7 @@ class Dispatcher:
             self._cluster.close()
         for key, report in reports.items():
             self.receive(key, report)
-        if reports:
+        if reports or self._unwritten:
             self._flush(evaluations_only=True)
 
     def receive(self, key: TrialKey, report: Report) -> None:
@@ -212,21 +217,23 @@ class Dispatcher:
     def tick(self) -> None:
         """Do what is due by the clock. Call it often."""
         now = time.monotonic()
-        if now - self._collected >= _COLLECT_SECONDS:
-            self.collect()
         if now - self._flushed >= _FLUSH_SECONDS:
             self._flush()
-            self._flushed = time.monotonic()
+        if now - self._collected >= _COLLECT_SECONDS:
+            self.collect()
         if now - self._ticked >= 1:
             self._ticked, self._nodes = now, self._cluster.nodes()
             self.show_progress()
             if (lack := self._lack(list(self.active))) is None:
-                self._fitted, self._told = now, False
+                self._fitted, self._lack_noted = now, False
             else:
-                self._await_node(lack, max(self._wait, _PATIENCE_SECONDS))
+                self._await_node(lack, max(self._wait, _REPLACEMENT_SECONDS))
 
     def _flush(self, evaluations_only: bool = False) -> None:
         """Write the rows. A store that fails gets a while to come back, as the trials go on."""
+        self._unwritten = time.monotonic() - self._written < self._write_seconds
+        if self._unwritten:
+            return
         try:
             self._writer.flush(evaluations_only)
         except StoreError as error:
@@ -238,6 +245,9 @@ class Dispatcher:
         else:
             if not evaluations_only:
                 self._store_failed = None
+        self._written = time.monotonic()
+        if not evaluations_only:
+            self._flushed = self._written
 
     def show_progress(self) -> None:
         progress = self.progress
@@ -264,9 +274,9 @@ class Dispatcher:
                 f"{self._plan.job.where}: {lack}. Lower `cpus`, `gpus` or `memory`, add a node, "
                 "or give a cluster that is still growing a longer --wait."
             )
-        if not self._told:
+        if not self._lack_noted:
             self._watcher.noted(None, f"{lack}; waiting up to {seconds:g} s for one")
-            self._told = True
+            self._lack_noted = True
 
     def _case(self, key: TrialKey) -> Case:
         return self._plan.cases[key.problem, key.dim]

@@ -13,7 +13,7 @@ from distopt.store.writer import writing
 
 
 @dataclass(frozen=True)
-class Summary:
+class RunSummary:
     trials: int
     ran: int
     """The trials that were missing when this run began."""
@@ -32,7 +32,7 @@ def run(
     wait: float = 20.0,
     accept_edits: bool = False,
     watcher: Watcher | None = None,
-) -> Summary:
+) -> RunSummary:
     """Run the trials of `job` that `out` does not hold yet.
 
     Args:
@@ -57,11 +57,11 @@ def run(
     with writing(Folder(out)) as writer:
         missing = admit(plan, writer, accept_edits)
         if not missing:
-            return Summary(len(plan), 0, {})
+            return RunSummary(len(plan), 0, {})
 
         from distopt.runtime.session import connect
         from distopt.runtime.sweep import sweep
 
         with connect(target, plan) as session:
             ended = sweep(plan, missing, writer, session, wait, watcher or Watcher())
-    return Summary(len(plan), len(missing), ended.failed, len(ended.out_of_time))
+    return RunSummary(len(plan), len(missing), ended.failed, len(ended.out_of_time))

@@ -12,17 +12,16 @@ import signal
 import sys
 import time
 import uuid
-from functools import cache
-from typing import Any
-
-from ray._raylet import GcsClient  # type: ignore[attr-defined]
 
 from distopt.errors import DistoptError
+from distopt.files import restore_home
+from distopt.runtime.ray_internals import pop_package
 from distopt.store import transfer
 
 SECRETS = "DISTOPT_SECRETS_PACKAGE"
 """The variable that names the package with a submitted job's secrets."""
-_PATIENCE_SECONDS = 600.0
+_RECEIPT_SECONDS = 600.0
+_POLL_SECONDS = 0.02
 
 
 def new_name() -> str:
@@ -37,23 +36,12 @@ def footer(page: int) -> str:
     return f"end of page {page}\n"
 
 
-def give(client: Any, name: str, data: bytes) -> None:
-    """Upload through a `JobSubmissionClient`. Ray's own upload wants a file on disk."""
-    client._package_exists(_uri(name))  # asking is what gives it a lifetime
-    answer = client._do_request("PUT", f"/api/packages/gcs/{name}.zip", data=data)
-    if answer.status_code != 200:
-        client._raise_error(answer)
-
-
 def take(name: str, seconds: float = 0.0) -> bytes | None:
-    """Return and remove what was given under `name`, waiting up to `seconds` for it."""
-    key, deadline = _uri(name).encode(), time.monotonic() + seconds
-    while (data := _head().internal_kv_get(key, None)) is None:
-        if time.monotonic() >= deadline:
-            return None
-        time.sleep(0.02)
-    _head().internal_kv_del(key, False, None)
-    return bytes(data)
+    """Return and remove what was uploaded under `name`, waiting up to `seconds` for it."""
+    deadline = time.monotonic() + seconds
+    while (data := pop_package(name)) is None and time.monotonic() < deadline:
+        time.sleep(_POLL_SECONDS)
+    return data
 
 
 def take_secrets() -> None:
@@ -64,23 +52,14 @@ def take_secrets() -> None:
         os.environ.update(json.loads(data))
 
 
-def _uri(name: str) -> str:
-    return f"gcs://{name}.zip"
-
-
-@cache
-def _head() -> Any:
-    return GcsClient(address=os.environ["RAY_ADDRESS"])
-
-
 def _send_results(location: str, name: str) -> None:
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
     log = sys.stdout.fileno()
     try:
         for number, page in enumerate(transfer.pages(location, take(name) or b"")):
-            with open(log, "w", closefd=False) as file:
+            with open(log, "w", encoding="utf-8", closefd=False) as file:
                 file.write(page + footer(number))
-            if take(receipt(name, number), _PATIENCE_SECONDS) is None:
+            if take(receipt(name, number), _RECEIPT_SECONDS) is None:
                 raise DistoptError("the results were not collected")
             os.ftruncate(log, 0)
     finally:
@@ -88,4 +67,5 @@ def _send_results(location: str, name: str) -> None:
 
 
 if __name__ == "__main__":
+    restore_home()
     _send_results(*sys.argv[1:])

@@ -3,7 +3,9 @@
 import json
 import os
 import sys
+from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from distopt.errors import InputError
@@ -12,6 +14,11 @@ from distopt.store.folder import Location, is_uri
 
 # Ray sets this for the entry point of a submitted job.
 JOB_CONFIG = "RAY_JOB_CONFIG_JSON_ENV_VAR"
+# A container's CPU time in each period, and the period, under cgroups 2 and 1.
+_CPU_QUOTAS = (
+    ["/sys/fs/cgroup/cpu.max"],
+    ["/sys/fs/cgroup/cpu/cpu.cfs_quota_us", "/sys/fs/cgroup/cpu/cpu.cfs_period_us"],
+)
 
 
 @dataclass(frozen=True)
@@ -60,9 +67,14 @@ def check_lasting(out: Location) -> None:
 
 
 def allotted_cpus() -> int:
-    """Count the CPUs that the affinity mask and SLURM allow. Ray adds a container's quota."""
+    """Count the CPUs that the affinity mask, a container's quota and SLURM allow."""
     affinity = getattr(os, "sched_getaffinity", None)
     limits = [len(affinity(0)) if affinity else os.cpu_count() or 1]
+    for files in _CPU_QUOTAS:
+        with suppress(OSError, ValueError):  # No quota is "max", or negative.
+            quota, period = map(int, b" ".join(Path(each).read_bytes() for each in files).split())
+            if quota > 0:
+                limits.append(quota // period)
     for name in ("SLURM_CPUS_PER_TASK", "SLURM_CPUS_ON_NODE"):
         if os.environ.get(name, "").isdecimal():
             limits.append(int(os.environ[name]))

@@ -23,7 +23,7 @@ from ray.job_submission import JobSubmissionClient
 
 from distopt.errors import DistoptError, InputError, unknown
 from distopt.job import Job, Plan
-from distopt.runtime import handover, shipping
+from distopt.runtime import handover, ray_internals, shipping
 from distopt.runtime.machine import check_lasting
 from distopt.runtime.session import environment
 from distopt.store import Folder, transfer
@@ -46,7 +46,7 @@ class Submission:
         return self.state not in ("PENDING", "RUNNING")
 
 
-class Cluster:
+class JobClient:
     """The token is read from `~/.ray/auth_token`, `RAY_AUTH_TOKEN` or `RAY_AUTH_TOKEN_PATH`."""
 
     def __init__(self, address: str | None = None) -> None:
@@ -145,7 +145,7 @@ class Cluster:
 
     def _hand_over(self, name: str, data: bytes) -> None:
         with self._talking():
-            handover.give(self._client, name, data)
+            ray_internals.put_package(self._client, name, data)
 
     def _start(
         self, title: str, words: list[str], runtime_env: dict[str, Any], metadata: dict[str, str]

@@ -2,25 +2,22 @@
 
 import logging
 import os
+import secrets
 import site
 import socket
 import tempfile
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, chdir, contextmanager, nullcontext
+from contextlib import ExitStack, chdir, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
-from unittest.mock import patch
 
 import ray
-from ray._private import ray_constants
-from ray._private.authentication.authentication_token_setup import ensure_token_if_auth_enabled
-from ray._private.utils import get_num_cpus
-from ray._raylet import GcsClient  # type: ignore[attr-defined]
 
 from distopt.errors import DistoptError
+from distopt.files import HOME_VARIABLE, REAL_HOME
 from distopt.job import Plan
-from distopt.runtime import shipping
+from distopt.runtime import ray_internals, shipping
 from distopt.runtime.machine import Target, allotted_cpus, submitted_environment
 
 _OFFLINE = {
@@ -38,6 +35,8 @@ _OFFLINE = {
     **{f"{library}_NUM_THREADS": "1" for library in ("OMP", "MKL", "OPENBLAS")},
 }
 _QUIET: dict[str, Any] = {"logging_level": logging.ERROR, "log_to_driver": False}
+_LONGEST_TEMPORARY_PATH = 15
+"""Ray's sockets lie 88 bytes deeper, and a socket's path is limited to 104 on macOS."""
 
 
 @dataclass(frozen=True)
@@ -49,15 +48,24 @@ class Session:
     dashboard: str | None = None
 
 
-def environment(values: Mapping[str, str]) -> Any:
+@contextmanager
+def environment(values: Mapping[str, str]) -> Iterator[None]:
     """Set environment variables for the length of a `with` block."""
-    return patch.dict(os.environ, values)
+    before = {name: os.environ[name] for name in values if name in os.environ}
+    os.environ.update(values)
+    try:
+        yield
+    finally:
+        for name in values.keys() - before.keys():
+            os.environ.pop(name, None)
+        os.environ.update(before)
 
 
 @contextmanager
 def connect(target: Target, plan: Plan) -> Iterator[Session]:
-    # Ray's sockets go under this folder, and their paths are limited to about 100 bytes.
-    parent = tempfile.gettempdir() if len(tempfile.gettempdir()) < 20 else "/tmp"
+    parent = tempfile.gettempdir()
+    if os.name == "posix" and len(os.fsencode(parent)) > _LONGEST_TEMPORARY_PATH:
+        parent = "/tmp"
     with ExitStack() as stack:
         made = tempfile.TemporaryDirectory(prefix="distopt", dir=parent, ignore_cleanup_errors=True)
         scratch, folder = Path(stack.enter_context(made)), plan.job.folder
@@ -79,33 +87,50 @@ def offline(scratch: Path | None) -> Iterator[None]:
 
     A head asks the cloud providers' metadata addresses where it runs, even with usage statistics
     off, unless `~/ray_bootstrap_config.yaml` exists. So it gets a home folder that holds one.
+    Its own files go there too, so that no other `ray.init()` on the machine finds and joins it.
     """
     values = dict(_OFFLINE)
     if scratch:
-        ensure_token_if_auth_enabled()  # in the real home, where `ray get-auth-token` looks
-        (scratch / "ray_bootstrap_config.yaml").write_text("{}\n")
-        for name in (".ray", ".aws", ".config"):  # the token, and the keys of object stores
-            (scratch / name).symlink_to(Path.home() / name)
-        values |= {"HOME": str(scratch), "PYTHONUSERBASE": site.getuserbase()}
-    with environment(values), _on_loopback():
+        (scratch / "ray_bootstrap_config.yaml").write_bytes(b"{}\n")
+        values |= _token() | {
+            HOME_VARIABLE: str(scratch),
+            REAL_HOME: str(Path.home()),
+            "PYTHONUSERBASE": site.getuserbase(),
+            "RAY_TMPDIR": str(scratch),
+        }
+    with environment(values), ray_internals.on_loopback():
         yield
 
 
-def _on_loopback() -> Any:
-    return patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False)  # Ray read its variable early
+def _token() -> dict[str, str]:
+    """Point Ray to the token in the real home folder, where `ray get-auth-token` looks."""
+    given = os.environ.keys() & {"RAY_AUTH_TOKEN", "RAY_AUTH_TOKEN_PATH"}
+    if given or os.environ.get("RAY_AUTH_MODE", "").lower() == "disabled":
+        return {}
+    path = Path.home() / ".ray" / "auth_token"
+    try:
+        path.parent.mkdir(0o700, exist_ok=True)
+        with suppress(FileExistsError):
+            path.touch(0o600, exist_ok=False)
+            path.write_bytes(secrets.token_hex(32).encode())
+    except OSError as error:
+        raise DistoptError(
+            f"cannot write Ray's token to {path}: {error.strerror}. Set RAY_AUTH_TOKEN to a long "
+            "random text instead."
+        ) from error
+    return {"RAY_AUTH_TOKEN_PATH": str(path)}
 
 
 def _start_private(scratch: Path, target: Target) -> str | None:
-    """Start Ray with files of its own, so that no other run finds it. Returns its dashboard."""
+    """Start Ray, and return its dashboard's address."""
     home = str(Path.home())
     with offline(scratch):
         try:
             context = ray.init(
                 "local",
-                num_cpus=target.cpus or max(1, min(allotted_cpus(), int(get_num_cpus(True)))),
+                num_cpus=target.cpus or allotted_cpus(),
                 include_dashboard=target.dashboard,
-                runtime_env={"env_vars": {"HOME": home}},
-                _temp_dir=str(scratch),
+                runtime_env={"env_vars": {HOME_VARIABLE: home}},
                 **_QUIET,
             )
         except Exception as error:
@@ -124,7 +149,7 @@ def _join(address: str, plan: Plan, scratch: Path) -> tuple[Path, str | None]:
     elif folder.is_relative_to(shipping.root()):  # the submitted job brought the files along
         folder = folder.relative_to(shipping.root())
     try:
-        with _on_loopback() if _is_on_loopback(address) else nullcontext():
+        with ray_internals.on_loopback() if _is_on_loopback(address) else nullcontext():
             return folder, ray.init(address, runtime_env=runtime_env, **_QUIET).dashboard_url
     except (OSError, OverflowError, ValueError, RuntimeError, ray.exceptions.RayError) as error:
         raise _unreachable(address, error) from None
@@ -137,8 +162,7 @@ def _is_on_loopback(address: str) -> bool:
         return False
     # Ray would keep trying for many minutes.
     socket.create_connection((host.strip("[]"), int(port)), timeout=10).close()
-    nodes = GcsClient(address=address).get_all_node_info(timeout=30).values()
-    return all(node.node_manager_address == "127.0.0.1" for node in nodes)
+    return ray_internals.node_addresses(address) <= {"127.0.0.1"}
 
 
 def _unreachable(address: str, error: Exception) -> DistoptError:

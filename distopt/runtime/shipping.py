@@ -66,7 +66,7 @@ def stage(folder: Path, names: Collection[str], into: Path) -> tuple[Path, dict[
     within = copy_files(folder, names, work)
     (work / within / ".distopt").touch()  # keeps the folder in Ray's archive
     (work.parent / "__init__.py").touch()
-    (work.parent / "__main__.py").write_text(_MAIN)
+    (work.parent / "__main__.py").write_bytes(_MAIN.encode())
     package = shutil.copytree(
         Path(distopt.__file__).parent,
         into / "distopt",

@@ -1,10 +1,11 @@
 """One writer at a time for a results folder."""
 
+import errno
 import threading
 import time
 import uuid
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from pathlib import Path
 
 import filelock
@@ -12,6 +13,8 @@ import filelock
 from distopt.store.folder import Folder, StoreError
 
 LEASE_SECONDS = 30.0
+# What `flock` answers on Lustre without its flock option, and on NFS without lockd.
+_NO_LOCKS = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP)
 
 Check = Callable[[], None]
 
@@ -29,19 +32,25 @@ def _in_use(folder: Folder) -> StoreError:
 
 @contextmanager
 def _file_lock(folder: Folder, path: Path) -> Iterator[Check]:
-    """The system drops this lock with its process, so a killed run leaves none behind."""
-    lock = filelock.FileLock(path / ".lock")
+    """The system drops this lock with its process, so a killed run leaves none behind.
+
+    A file system without locks is held by a lease instead.
+    """
+    lock = filelock.FileLock(path / ".lock", fallback_to_soft=False)  # which a kill leaves
     try:
         path.mkdir(parents=True, exist_ok=True)
         lock.acquire(timeout=1)
     except filelock.Timeout:
         raise _in_use(folder) from None
     except OSError as error:
-        raise StoreError(
-            f"{folder}: cannot write here: {error.strerror}. Choose a folder that you can write to."
-        ) from error
+        if error.errno not in _NO_LOCKS:
+            raise StoreError(
+                f"{folder}: cannot write here: {error.strerror}. "
+                "Choose a folder that you can write to."
+            ) from error
     try:
-        yield lambda: None
+        with nullcontext(lambda: None) if lock.is_locked else lease(folder) as check:
+            yield check
     finally:
         lock.release()
 
@@ -75,8 +84,8 @@ def lease(folder: Folder, seconds: float = LEASE_SECONDS) -> Iterator[Check]:
                 check()
 
     folder.write(own, b"new")
-    heart = threading.Thread(target=keep_renewing, daemon=True)
-    heart.start()
+    renewer = threading.Thread(target=keep_renewing, daemon=True)
+    renewer.start()
     try:
         others = {name: folder.read(name) for name in folder.names("_lease") if name != own}
         deadline = time.monotonic() + seconds
@@ -92,6 +101,6 @@ def lease(folder: Folder, seconds: float = LEASE_SECONDS) -> Iterator[Check]:
         yield check
     finally:
         finished.set()
-        heart.join()
+        renewer.join()
         with suppress(StoreError):
             folder.delete(own)
