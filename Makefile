@@ -1,10 +1,12 @@
 PYTHON ?= python3
 BIN := .venv/bin
+PIP := $(BIN)/pip install --quiet --constraint requirements.txt
+TORCH := $(shell sed -n 's/^torch==//p' requirements.txt)
 
 .PHONY: demo test lint install
 
-demo: install  ## Run the quickstart sweep into results/quickstart
-	$(BIN)/distopt run jobs/quickstart.toml --out results/quickstart
+demo: .venv/.package  ## Run the quickstart sweep into results/quickstart
+	$(BIN)/distopt run jobs/quickstart.toml --out results/quickstart --report
 
 test: install
 	$(BIN)/pytest -q -n 2 --dist loadfile --no-loadscope-reorder
@@ -15,9 +17,19 @@ lint: install
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-install: .venv/.installed
+install: .venv/.tools
 
-.venv/.installed: pyproject.toml requirements.txt
+.venv/.package: pyproject.toml requirements.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --constraint requirements.txt --editable ".[dev]"
+	$(PIP) --editable .
+	touch $@
+
+# The tests cover the optional BoTorch surrogate. On Linux, PyPI's torch brings several GB of CUDA,
+# so take the CPU build: from pip's own sources if they have it, or else from PyTorch's index.
+.venv/.tools: .venv/.package
+ifeq ($(shell uname -s),Linux)
+	$(PIP) torch==$(TORCH)+cpu 2>/dev/null || \
+	  $(PIP) --index-url https://download.pytorch.org/whl/cpu --no-deps torch==$(TORCH)+cpu
+endif
+	$(PIP) --editable ".[dev]"
 	touch $@

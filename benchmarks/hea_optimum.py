@@ -15,6 +15,9 @@ from distopt.problems.hea import hea_fom, hea_problem
 from distopt.problems.hea.alloys import ELEMENTS_BY_SIZE, STEP, UPPER_LIMITS
 
 POLISHED = 8
+"""How many of the best ends climb the lattice."""
+_NUDGE = 1e-4
+"""The step of a central difference: far above the oracle's rounding, and below a lattice step."""
 
 
 class Optimum(NamedTuple):
@@ -43,12 +46,12 @@ def search(dim: int, starts: int = 128, seed: int = 0) -> Optimum:
 
 
 def _ascend(start: Floats, upper: Floats) -> Floats:
-    nudges = 1e-4 * np.eye(len(start))
+    nudges = _NUDGE * np.eye(len(start))
 
     def descent(x: Floats) -> tuple[float, Floats]:
         foms = hea_fom(np.vstack([x, x + nudges, x - nudges]))
         ahead, behind = foms[1:].reshape(2, -1)
-        return -foms[0], (behind - ahead) / 2e-4
+        return -foms[0], (behind - ahead) / (2 * _NUDGE)
 
     whole = LinearConstraint(np.ones(len(start)), 1, 1)
     bounds = [(0, limit) for limit in upper]

@@ -2,15 +2,15 @@
 
 import json
 from dataclasses import asdict
-from importlib.util import find_spec
 from pathlib import Path
 from tempfile import TemporaryFile
 from typing import Annotated
 
 import typer
 
-from distopt.errors import DistoptError, InputError
+from distopt.errors import InputError
 from distopt.files import replacing
+from distopt.importing import require_extra
 
 app = typer.Typer(no_args_is_help=True, help="Train the networks behind the alloy problem.")
 
@@ -34,10 +34,7 @@ def train(
     ] = False,
 ) -> None:
     """Train the yield strength, tensile strength and elongation networks."""
-    if not (find_spec("mendeleev") and find_spec("sklearn")):
-        raise DistoptError(
-            "training needs mendeleev and scikit-learn. Run: pip install mendeleev scikit-learn"
-        )
+    require_extra("oracle", "training the oracle")
     from distopt.problems.hea.measurements import read_alloys
     from distopt.problems.hea.oracle import SHIPPED_WEIGHTS, write_weights
 

@@ -27,7 +27,11 @@ AcceptEdits = Annotated[
 ]
 
 _LOG_SECONDS = 10.0
+"""How often the progress is written to an output that is not a terminal."""
 _MOST_NOTES = 50
+"""More notes about single trials would scroll everything else off a terminal."""
+_SHOWN_BESTS = 3
+"""The problems whose best value fits on the progress line: those that improved last."""
 
 
 def run(
@@ -42,10 +46,12 @@ def run(
     dashboard: Annotated[bool, typer.Option(help="Serve Ray's dashboard on loopback.")] = True,
     wait: Wait = 20.0,
     accept_edits: AcceptEdits = False,
+    report: Annotated[
+        bool, typer.Option("--report", help="Also write report.html among the results.")
+    ] = False,
 ) -> None:
     """Run every method on every problem with every seed. Running again does what is missing."""
     from distopt import runtime
-    from distopt.store import Folder
 
     terminal = Terminal()
     try:
@@ -71,21 +77,31 @@ def run(
         )
     if not summary.ran:
         terminal.say(f"Nothing to run: all {summary.trials} trials are already stored.")
-
-    from distopt.report import load_cases
-    from distopt.report.terminal import print_summary
-
-    print()
-    print_summary(load_cases(out))
-    terminal.say(
-        f"Results are in {Folder(out)}. For more, give it to `distopt best` or `distopt report`."
-    )
+    _conclude(out, report, terminal)
     if summary.failed:
         key, error = next(iter(summary.failed.items()))
         message = f"{len(summary.failed)} of {summary.trials} trials failed, such as {key}: {error}"
         print(f"error: {printable(message)}", file=sys.stderr)
         print("Each has its row in the trials table. Running again retries them.", file=sys.stderr)
         raise typer.Exit(1)
+
+
+def _conclude(out: str, report: bool, terminal: "Terminal") -> None:
+    """Print how the methods compare and the best designs, then where to find more."""
+    from distopt.report import load_cases, write_report
+    from distopt.report.terminal import print_summary
+    from distopt.report.writing import PAGE
+    from distopt.store import Folder
+
+    print()
+    place = str(Folder(out)).rstrip("/")
+    print_summary(write_report(out) if report else load_cases(out))
+    if report:
+        terminal.say(f"Results are in {place}. For figures and tests, open {place}/{PAGE}")
+    else:
+        terminal.say(
+            f"Results are in {place}. For more, give it to `distopt best` or `distopt report`."
+        )
 
 
 class Terminal(Watcher):
@@ -132,6 +148,7 @@ class Terminal(Watcher):
 
 
 def progress_line(progress: Progress) -> str:
+    """Say in one line how far a job is."""
     trials = f"{progress.finished}/{progress.trials} trials"
     trials += f", {progress.running} running" if progress.running else ""
     trials += f", {progress.failed} failed" if progress.failed else ""
@@ -143,6 +160,6 @@ def progress_line(progress: Progress) -> str:
         parts.append(f"{minutes // 60}:{minutes % 60:02}:{seconds:02} left")
     if progress.failed_evaluations:
         parts.append(f"{progress.failed_evaluations} evaluations failed")
-    if latest := list(progress.best.items())[:-4:-1]:
+    if latest := list(progress.best.items())[::-1][:_SHOWN_BESTS]:
         parts.append("best " + ", ".join(f"{n}/{dim}d {value:.5g}" for (n, dim), value in latest))
     return " | ".join(parts)

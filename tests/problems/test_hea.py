@@ -14,9 +14,8 @@ from distopt.cli import main
 from distopt.errors import InputError
 from distopt.problems.hea import Oracle, hea_fom, hea_problem
 from distopt.problems.hea.alloys import ELEMENTS, PROCESS, PROPERTY_SCALES
-from distopt.problems.hea.measurements import COMPOSITION, read_alloys
+from distopt.problems.hea.measurements import COMPOSITION, folds, random_split, read_alloys
 from distopt.problems.hea.oracle import FORMAT_KEY, SHIPPED_WEIGHTS
-from distopt.problems.hea.splits import folds, random_split
 from distopt.tables import write_table
 
 
@@ -177,7 +176,7 @@ def test_training_without_the_extra_says_how_to_install_it(tmp_path, monkeypatch
     monkeypatch.setitem(sys.modules, "mendeleev", None)
     with pytest.raises(SystemExit, match="2"):
         main(["oracle", "train", "alloys.csv", "--out", str(tmp_path)])
-    assert "pip install mendeleev scikit-learn" in capsys.readouterr().err
+    assert 'pip install ".[oracle]"' in capsys.readouterr().err
 
 
 def test_the_model_cards_example_runs():

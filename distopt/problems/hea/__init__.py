@@ -14,7 +14,20 @@ __all__ = ["Oracle", "hea_fom", "hea_problem"]
 
 
 def hea_problem(dim: int, oracle: Oracle | None = None) -> Problem:
-    """Return the problem over `dim` elements, judged by the shipped networks or by `oracle`."""
+    """Build the problem of finding the alloy with the highest figure of merit.
+
+    Args:
+        dim: The number of elements: 4, 6, 8 or 10.
+        oracle: Networks that you trained, in place of the shipped ones.
+
+    Returns:
+        The problem, whose space is one mixture in steps of 0.001.
+
+    Example:
+        >>> problem = hea_problem(4)
+        >>> round(problem.objective({"V": 0.217, "Cr": 0.4, "Mn": 0.282, "Fe": 0.101}), 4)
+        0.4595
+    """
     elements = elements_of(dim)
     space = Space([Mixture({name: (0.0, UPPER_LIMITS[name]) for name in elements}, step=STEP)])
 
@@ -25,7 +38,19 @@ def hea_problem(dim: int, oracle: Oracle | None = None) -> Problem:
 
 
 def hea_fom(x: ArrayLike, oracle: Oracle | None = None) -> Floats:
-    """Return the figure of merit of many alloys, in a problem's columns: (n, dim) -> (n)."""
+    """Predict the figure of merit of many alloys at once.
+
+    Args:
+        x: Atomic fractions, (n, dim), in the columns of `hea_problem(dim)`.
+        oracle: Networks that you trained, in place of the shipped ones.
+
+    Returns:
+        The figures of merit, (n,).
+
+    Example:
+        >>> hea_fom([[0.217, 0.4, 0.282, 0.101]]).round(4).tolist()
+        [0.4595]
+    """
     given = np.atleast_2d(np.asarray(x, dtype=np.float64))
     fractions = np.zeros((len(given), len(ELEMENTS)))
     fractions[:, [ELEMENTS.index(name) for name in elements_of(given.shape[1])]] = given
@@ -33,6 +58,7 @@ def hea_fom(x: ArrayLike, oracle: Oracle | None = None) -> Floats:
 
 
 def elements_of(dim: int) -> tuple[str, ...]:
+    """Return the symbols of the problem of this size."""
     if dim not in ELEMENTS_BY_SIZE:
         raise InputError(f"Problem 'hea' has no size {dim}. Use 4, 6, 8 or 10 elements.")
     return ELEMENTS_BY_SIZE[dim]

@@ -1,19 +1,22 @@
-"""Measured alloys, read from a table laid out like the workbook of Wang et al. (2023)."""
+"""Measured alloys, read from a table like that of Wang et al. (2023), and split for training."""
 
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
-from distopt.arrays import Floats
+from distopt.arrays import Floats, Ints
 from distopt.errors import InputError
 from distopt.problems.hea.alloys import ELEMENTS, PROCESS, PROPERTY_SCALES
-from distopt.problems.hea.splits import composition_groups
 from distopt.tables import read_table
 
 COMPOSITION = tuple(f"{symbol}(at%)" for symbol in ELEMENTS)
 MIN_COMPOSITIONS = 20
 MAX_ALLOYS = 20_000
 _SUM_TOLERANCE = 1.0  # at%
+HELD_OUT = 0.15
+"""The share of the rows for validation, and likewise for testing."""
+FOLDS = 5
 
 
 def read_alloys(path: Path, sheet: str | None = None) -> tuple[Floats, dict[str, Floats]]:
@@ -40,3 +43,37 @@ def read_alloys(path: Path, sheet: str | None = None) -> tuple[Floats, dict[str,
         )
     inputs = np.hstack([fractions, table.matrix(list(PROCESS), required=True)])
     return inputs, {name: table.numbers(name, required=True) for name in PROPERTY_SCALES}
+
+
+class Split(NamedTuple):
+    """Row numbers."""
+
+    train: Ints
+    validation: Ints
+    test: Ints
+
+
+def random_split(rows: int, seed: int) -> Split:
+    """Split rows 70/15/15 at random."""
+    held_out = round(HELD_OUT * rows)
+    order = np.random.default_rng(seed).permutation(rows)
+    test, validation, train = np.split(order, [held_out, 2 * held_out])
+    return Split(train, validation, test)
+
+
+def composition_groups(fractions: Floats) -> Ints:
+    """Number the compositions, taking those that agree to 0.1 at% as one."""
+    return np.unique(fractions.round(3), axis=0, return_inverse=True)[1]
+
+
+def folds(groups: Ints, seed: int) -> list[Split]:
+    """Test every row once, and keep the rows of a group on one side of every split."""
+    rng = np.random.default_rng(seed)
+    names = rng.permutation(np.unique(groups))
+    splits = []
+    for test in np.array_split(names, FOLDS):
+        rest = rng.permutation(np.setdiff1d(names, test))
+        validation, train = np.split(rest, [round(HELD_OUT * len(rest))])
+        rows = (np.flatnonzero(np.isin(groups, part)) for part in (train, validation, test))
+        splits.append(Split(*rows))
+    return splits

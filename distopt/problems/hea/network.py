@@ -12,6 +12,7 @@ from torch.nn.functional import elu, mse_loss
 from distopt.arrays import Floats, Ints
 from distopt.problems.hea.alloys import ELEMENTS, PROCESS
 
+# The settings of Xian et al. (2025).
 HIDDEN = 128
 DROPOUT = 0.5
 BATCH = 16

@@ -20,12 +20,21 @@ FORMAT_VERSION = "1"
 
 # Processors differ in the last bits of a sum; rounding keeps that out of the results.
 _DECIMALS = 9
-_CHUNK = 256
+_CHUNK = 256  # alloys at once, which bounds the memory of the layers' outputs
 _NORM_EPSILON = 1e-5  # torch.nn.BatchNorm1d's
 
 
 class Oracle:
-    """Predicts an alloy's properties under the standard treatment, `alloys.PROCESS`."""
+    """Predicts an alloy's properties under the standard treatment, `alloys.PROCESS`.
+
+    Args:
+        weights: A file that `distopt oracle train` wrote. By default, the shipped one.
+
+    Example:
+        >>> cantor = [0, 0, 0, 0.2, 0.2, 0.2, 0.2, 0.2, 0, 0]
+        >>> Oracle().properties([cantor]).shape
+        (1, 3)
+    """
 
     def __init__(self, weights: Path = SHIPPED_WEIGHTS) -> None:
         stacked = _read_weights(weights)

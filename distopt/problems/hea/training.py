@@ -11,8 +11,8 @@ from sklearn.metrics import r2_score
 from distopt.arrays import Floats
 from distopt.problems.hea.alloys import ELEMENTS
 from distopt.problems.hea.features import elemental_features
+from distopt.problems.hea.measurements import Split, composition_groups, folds, random_split
 from distopt.problems.hea.network import PropertyNetwork, fit_network
-from distopt.problems.hea.splits import Split, composition_groups, folds, random_split
 from distopt.threads import single_threaded
 
 TREES = 300
