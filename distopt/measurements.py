@@ -8,6 +8,8 @@ from typing import Literal, NamedTuple
 from distopt.errors import InputError
 
 Censoring = Literal["<", ">"]
+CENSORING: dict[int, Censoring | None] = {-1: "<", 0: None, 1: ">"}
+"""What each `side` stands for."""
 
 _NUMBER = re.compile(r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?")
 _BOUND = re.compile(r"(?:(<<|<=?|=<|[≤≦⩽≪])|>>|>=?|=>|[≥≧⩾≫])\s*(.+)")

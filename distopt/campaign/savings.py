@@ -19,12 +19,17 @@ def random_picks(size: int, good: int) -> int:
 
 
 def advice(
-    runs: Mapping[str, Runs], own: str, values: Floats, direction: Direction
+    runs: Mapping[str, Runs],
+    own: str,
+    values: Floats,
+    direction: Direction,
+    uninformed: str | None = None,
 ) -> Iterator[str]:
     """Yield a table of the methods, the one to use, and its saving.
 
     Methods are judged by the logarithm of the rank of their best design so far, averaged over
-    the run, which rewards both finding better designs and finding them sooner.
+    the run, which rewards both finding better designs and finding them sooner. `uninformed`
+    labels the campaign's `own` method without its sources.
     """
     factor = sign(direction)
     ordered = np.sort(factor * values)
@@ -52,7 +57,10 @@ def advice(
         p = holm([test.p_t for test in tests])[rivals.index(label)]
         return p is not None and p < ALPHA and scores[label].mean() < scores[other].mean()
 
-    leader = order[0]
+    if uninformed:
+        helped = "helped" if beats(own, uninformed) else "made no clear difference to"
+        yield f"\nThe sources {'misled' if beats(uninformed, own) else helped} {own} here."
+    leader = next(label for label in order if label != uninformed)
     if leader != own and beats(leader, own):
         choice = leader
         yield f'\nUse {leader}: it beat {own} here. Set method = "{leader}" in the campaign file.'

@@ -265,29 +265,20 @@ def backtest(
     ] = None,
     batch: Annotated[int, typer.Option(min=1, help="Picks at a time.")] = 4,
     goal: Annotated[str | None, typer.Option(metavar="COLUMN", help="Only this goal.")] = None,
+    cpus: Annotated[int | None, typer.Option(min=1, help="Processes. Default: all CPUs.")] = None,
 ) -> None:
     """Replay methods on your table, and say which to use and what it saves over random picks."""
     from distopt.campaign.backtest import backtest
-    from distopt.cli.run import Terminal
 
-    terminal = Terminal()
-
-    def say(line: str) -> None:
-        terminal.end_line()
-        _say(line)
-
-    try:
-        with _writing():
-            backtest(
-                campaign,
-                out,
-                methods=method or (),
-                seeds=seeds,
-                budget=budget,
-                batch=batch,
-                goal=goal,
-                watcher=terminal,
-                say=say,
-            )
-    finally:
-        terminal.end_line()
+    with _writing():
+        backtest(
+            campaign,
+            out,
+            methods=method or (),
+            seeds=seeds,
+            budget=budget,
+            batch=batch,
+            goal=goal,
+            cpus=cpus,
+            say=_say,
+        )

@@ -10,7 +10,7 @@ import numpy as np
 from distopt.arrays import Bools, Floats, Ints
 from distopt.errors import InputError
 from distopt.goals import Goal
-from distopt.measurements import Censoring, Measurement
+from distopt.measurements import CENSORING, Measurement
 from distopt.space import Choice, Design, Mixture, Range, Variable
 from distopt.space.coding import Coding, Labels
 from distopt.tables import Cell, Table, listing, match_level, meaning, merge_spellings, near_miss
@@ -19,8 +19,6 @@ SUM_TOLERANCE = 0.05
 """How far a measured mixture may miss its total, as a share of it."""
 UNRECORDED = "not recorded"
 """The level of a context in the rows that leave it empty."""
-
-_CENSORING: dict[int, Censoring | None] = {-1: "<", 0: None, 1: ">"}
 
 
 def read_designs(
@@ -127,7 +125,7 @@ class TableResults:
         arrays = (each[rows].tolist() for each in (self.y, self.sd, self.censored))
         return [
             {
-                name: Measurement(value, None if math.isnan(sd) else sd, _CENSORING[side])
+                name: Measurement(value, None if math.isnan(sd) else sd, CENSORING[side])
                 for name, value, sd, side in zip(self.names, *row, strict=True)
                 if not math.isnan(value)
             }
