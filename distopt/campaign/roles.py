@@ -116,8 +116,11 @@ def with_skipped_steps(guesses: Sequence[Guess]) -> list[Guess]:
 
 
 def _declared(variable: Variable, column: Column | None, parents: Sequence[Column]) -> Guess:
-    """Give a declared variable its `when`, if the table leaves it blank under some levels."""
-    if column and not isinstance(variable, Mixture) and any(map(is_blank, column.texts)):
+    """Give a declared variable its `when`, if some levels go with cells that it cannot hold."""
+    if column is None or isinstance(variable, Mixture):
+        return Guess(variable.names[0], True, variable=variable)
+    excludes_zero = isinstance(variable, Range) and variable.low > 0
+    if excludes_zero or any(map(is_blank, column.texts)):
         others = [parent for parent in parents if parent.position != column.position]
         if condition := find_condition(column, others):
             variable = replace(variable, when=condition.when)

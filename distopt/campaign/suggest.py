@@ -133,8 +133,9 @@ def _doubts(record: Record, study: Study, awaited: list[Design]) -> list[str]:
 def _again(record: Record, sample: str, fixed: Design) -> Design:
     """Return a sample's design, in today's context."""
     part, row = record.find(sample)
-    design, contexts = part.designs[row], record.campaign.space.context
-    today = {name: fixed[name] for name in contexts if name in fixed and design[name] is not None}
+    space = record.campaign.space
+    (design,) = space.plain([part.designs[row]])
+    today = {name: fixed[name] for name in space.context if name in fixed and design[name] is not None}
     return at_fidelity(design | today, part.fidelity)
 
 
