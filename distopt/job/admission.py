@@ -119,7 +119,7 @@ def _edits(was: Record, new: Record, manifest: Manifest) -> list[str]:
     """Name the files, and the keys that count as files, that differ."""
     names = list(new.sources | was.sources)
     if manifest.format_version == 1:  # It watched other files, so one that a side lacks is no edit.
-        shared = was.sources.keys() & new.sources.keys() | {"env", "start_from", "[[sources]]"}
+        shared = was.sources.keys() & new.sources.keys() | {"env", "start_from"}
         names = [name for name in names if name in shared]
     edited = [name for name in names if was.sources.get(name) != new.sources.get(name)]
     # The same bytes of a table may be read as other values by another release.

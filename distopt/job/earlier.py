@@ -1,13 +1,10 @@
-"""The results that a problem starts from: those of an earlier job, or a table's rows."""
+"""What a problem knows beforehand: the results that it starts from, and its sources."""
 
-import json
-import math
 import os
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Literal
 
 import numpy as np
 import pyarrow.compute as pc
@@ -15,28 +12,31 @@ import pyarrow.compute as pc
 from distopt import store
 from distopt.errors import InputError
 from distopt.experiments import Experiment
-from distopt.goals import Goals
+from distopt.fidelities import KEY, Fidelities
+from distopt.goals import Goals, measured
 from distopt.job.file import ProblemSpec
-from distopt.problems.designs import read_designs
-from distopt.space import Design, Variable
-from distopt.space.plain import is_number
+from distopt.problems.designs import read_designs, read_results
+from distopt.problems.sources import read_source
+from distopt.problems.table_keys import SourceTable
+from distopt.space import Variable
 from distopt.store import Folder, ProblemRecord
 from distopt.store.folder import is_uri, redacted
 from distopt.store.manifest import FILE
 from distopt.store.migration import EARLY
+from distopt.store.records import earlier_experiments, experiment_of
 from distopt.tables import Table, read_table
 from distopt.words import count
 
-_Rows = Iterator[tuple[Design, Mapping[str, Any]]]
+_Rows = Iterator[Experiment | None]
+"""Experiments that are yet to be numbered; None for a row that says nothing of the goals."""
 
 
 @dataclass(frozen=True)
 class Earlier:
-    """What one entry of `start_from` holds."""
+    """What one entry of `start_from` or `sources` holds."""
 
-    source: str
-    results: list[tuple[Design, dict[str, float]]]
-    """Each design with the goals that were measured on it; none if it failed."""
+    origin: str
+    results: list[Experiment]
     notes: list[str]
     """What was taken, and what was left out."""
     files: list[str]
@@ -48,78 +48,110 @@ def is_elsewhere(source: str) -> bool:
     return is_uri(source) or os.path.isabs(source) or source.startswith("~")
 
 
-def read_earlier(folder: Path, source: str, spec: ProblemSpec, goals: Goals) -> Earlier:
-    """Read one source, given relative to the job's `folder`."""
-    path = folder / os.path.expanduser(source)
-    notes: list[str] = []
-    if is_uri(source) or path.is_dir():
-        results = Folder(source if is_uri(source) else path)
-        rows = _from_results(results, spec.name, spec.variables, goals)
-        names = [FILE, EARLY] + [
-            name for table in ("earlier", "evaluations", "trials") for name in results.names(table)
-        ]
-        files = [f"{source}/{name}" for name in names if (path / name).is_file()]
+def read_earlier(folder: Path, origin: str, spec: ProblemSpec, goals: Goals) -> Earlier:
+    """Read one entry of `start_from`, given relative to the job's `folder`."""
+    fidelities, notes, shown = Fidelities(spec.fidelities), list[str](), redacted(origin)
+    if results := _results_at(folder, origin):
+        rows = list(_from_results(results, spec, goals, fidelities))
     else:
         names = [name for each in spec.variables for name in each.names]
+        path = folder / os.path.expanduser(origin)
         table = read_table(path, expect=[*names, *goals.names], **spec.reading).holding(names)
-        rows, files = _from_table(table, spec.name, spec.variables, goals), [source]
+        rows = list(_from_table(table, spec.name, spec.variables, goals, fidelities))
         notes += table.notes
-    kept, left_out = [], 0
-    for design, outputs in rows:
-        outcomes = {
-            name: float(outputs[name]) for name in goals.names if is_number(outputs.get(name))
-        }
-        if outcomes or not outputs:
-            kept.append((design, outcomes))
-        else:
-            left_out += 1
-    if not any(outcomes for _, outcomes in kept):
+    kept = [each for each in rows if each]
+    if not any(each.outcomes for each in kept):
         raise InputError(
-            f"{redacted(source)} has no result for {', '.join(map(repr, goals.names))}. "
-            "Name the goals as it does, or remove it from `start_from`."
+            f"{shown} has no result for {', '.join(map(repr, goals.names))}. "
+            "Name the goals as it does, or remove it."
         )
-    shown = redacted(source)
+    left_out = len(rows) - len(kept)
     rest = f", leaving out {count(left_out, 'row')} with no result" if left_out else ""
     notes.append(
         f"Problem {spec.name!r} starts from {count(len(kept), 'result')} in {shown}{rest}."
     )
-    return Earlier(shown, kept, notes, [] if is_elsewhere(source) else files)
+    return Earlier(shown, kept, notes, _files(folder, origin))
 
 
-def as_experiments(sources: Sequence[Earlier]) -> list[tuple[str, Experiment]]:
-    """Number the results. One that several sources hold, as a folder and its export do, is one."""
+def read_related(folder: Path, keys: SourceTable, spec: ProblemSpec, goals: Goals) -> Earlier:
+    """Read one entry of `sources`: a table, or another job's results."""
+    if results := _results_at(folder, keys.table):
+        for key in keys.model_fields_set - {"name", "table"}:
+            raise InputError(f"{key!r} is for a table. Write {results} out with `distopt export`.")
+        found = _from_results(results, spec, goals, Fidelities(None))
+        if not (kept := [each for each in found if each and each.outcomes]):
+            raise InputError(
+                f"{results} has no result for {goals.names}. Name the goals as it does."
+            )
+        notes = [f"Source {keys.name!r}: {count(len(kept), 'result')} from {results}."]
+    else:
+        source = read_source(folder, keys, spec.variables, goals)
+        pairs, notes = zip(source.designs, source.results, strict=True), list(source.notes)
+        unscaled = Goals(replace(goal, sd=None) for goal in goals)
+        kept = [Experiment(0, design).ended(unscaled, result) for design, result in pairs]
+    related = [replace(each, source=keys.name) for each in kept]
+    return Earlier(keys.name, related, notes, _files(folder, keys.table))
+
+
+def _results_at(folder: Path, origin: str) -> Folder | None:
+    path = folder / os.path.expanduser(origin)
+    return Folder(origin) if is_uri(origin) else Folder(path) if path.is_dir() else None
+
+
+def _files(folder: Path, origin: str) -> list[str]:
+    if is_elsewhere(origin):
+        return []
+    if (results := _results_at(folder, origin)) is None:
+        return [origin]
+    parts = (
+        name for table in ("earlier", "evaluations", "trials") for name in results.names(table)
+    )
+    return [f"{origin}/{n}" for n in (FILE, EARLY, *parts) if (folder / origin / n).is_file()]
+
+
+def numbered(entries: Sequence[Earlier]) -> list[tuple[str, Experiment]]:
+    """Number the results. One that several entries hold, as a folder and its export do, is one."""
     experiments: list[tuple[str, Experiment]] = []
     taken: Counter[object] = Counter()
-    for each in sources:
+    for entry in entries:
         repeated = taken.copy()
-        for design, outcomes in each.results:
-            repeated[key := (frozenset(design.items()), frozenset(outcomes.items()))] -= 1
+        for each in entry.results:
+            key = (each.source, frozenset(each.design.items()), frozenset(each.outcomes.items()))
+            repeated[key] -= 1
             if repeated[key] < 0:
                 taken[key] += 1
-                state: Literal["done", "failed"] = "done" if outcomes else "failed"
-                experiment = Experiment(-1 - len(experiments), design, state, outcomes)
-                experiments.append((each.source, experiment))
+                experiments.append((entry.origin, replace(each, id=-1 - len(experiments))))
     return experiments
 
 
-def _from_results(folder: Folder, name: str, variables: Sequence[Variable], goals: Goals) -> _Rows:
-    """Yield each evaluation's outputs, none if it failed. An extra output may be a goal now."""
-    record = _problem(folder, name, {n for each in variables for n in each.names})
+def _from_results(folder: Folder, spec: ProblemSpec, goals: Goals, fidelities: Fidelities) -> _Rows:
+    """Yield a job's own results, and those that it started from. An output may be a goal now."""
+    record = _problem(folder, spec.name, {n for each in spec.variables for n in each.names})
+    if fidelities.costs and not record.fidelities:
+        raise InputError(
+            f"{folder} does not say at which fidelity its results were measured. Write it out with "
+            f"`distopt export`, add a column {KEY!r}, and name that table."
+        )
     own = (pc.field("problem") == record.name) & (pc.field("dim") == record.dim)
     theirs = [goal.name for goal in record.goals]
     # A lone goal need not have been named.
     alike = len(goals) == len(theirs) == 1 and "value" in (theirs[0], goals.names[0])
-
-    def outputs(found: dict[str, Any]) -> dict[str, Any]:
-        return {goals.names[0]: found.get(theirs[0]), **found} if alike and found else found
-
-    for row in store.read_table(folder, "earlier").filter(own).to_pylist():
-        yield json.loads(row["design"]), outputs(dict(row["outcomes"]))
     table = store.read_table(folder, "evaluations").filter(own)
     rows = table.sort_by([(key, "ascending") for key in ("method", "seed", "evaluation")])
-    for row, design in zip(rows.to_pylist(), record.designs(rows["x"].to_pylist()), strict=True):
-        found = json.loads(row["extras"] or "{}") | dict(row["outcomes"] or {"value": row["value"]})
-        yield design, outputs(found if row["status"] == "ok" else {})
+    for each in (
+        *earlier_experiments(store.read_table(folder, "earlier").filter(own).to_pylist()),
+        *map(experiment_of, rows.to_pylist(), record.designs(rows["x"].to_pylist())),
+    ):
+        design = dict(each.design)
+        if fidelities.costs and each.source is None:
+            fidelities.check(design[KEY])
+        elif each.source or (record.fidelities and design.pop(KEY) != record.real_fidelity):
+            continue
+        outputs = each.extras | each.measurements if each.outcomes else {}
+        if alike and outputs:
+            outputs = {goals.names[0]: outputs.get(theirs[0]), **outputs}
+        found = measured(goals, outputs)
+        yield Experiment(0, design).ended(goals, found) if found or not outputs else None
 
 
 def _problem(folder: Folder, name: str, names: set[str]) -> ProblemRecord:
@@ -141,11 +173,19 @@ def _problem(folder: Folder, name: str, names: set[str]) -> ProblemRecord:
     )
 
 
-def _from_table(table: Table, problem: str, variables: Sequence[Variable], goals: Goals) -> _Rows:
+def _from_table(
+    table: Table, problem: str, variables: Sequence[Variable], goals: Goals, fidelities: Fidelities
+) -> _Rows:
     names = [name for each in variables for name in each.names]
     columns = {name: _goal_column(table, name, names, len(goals)) for name in goals.names}
-    values = table.matrix(list(columns.values()))
-    failed = np.any([table.failed(column) for column in columns.values()], axis=0)
+    # `distopt export` writes a goal's known errors beside it.
+    with_errors = [
+        replace(goal, sd=name)
+        if (name := f"{goal.name} sd") in table and name not in names
+        else goal
+        for goal in goals
+    ]
+    results = read_results(table, with_errors, columns, partial=True)
     wanted = np.ones(len(table), bool)
     exported = all(name in table for name in store.KEYS)
     if exported and len(set(problems := table.texts("problem"))) > 1:
@@ -155,11 +195,21 @@ def _from_table(table: Table, problem: str, variables: Sequence[Variable], goals
                 "Export one of them with --problem."
             )
         wanted = np.array(problems) == problem
-    designs = read_designs(table, variables)
+    designs, told = read_designs(table, variables), results.told()
+    if fidelities.costs:
+        for row, name in enumerate(table.texts(table.find(KEY))):
+            try:
+                designs[row][KEY] = fidelities.check(name) if wanted[row] else name
+            except InputError as error:
+                raise InputError(f"{table.place(row, KEY)}: {error}") from None
+    elif KEY in table and KEY not in names and len(set(np.array(table.texts(KEY))[wanted])) > 1:
+        raise InputError(
+            f"{table.where} holds results of several fidelities. Declare `fidelities`, or take "
+            f'only the real one with where = {{ {KEY} = "NAME" }}.'
+        )
     for row in np.flatnonzero(wanted):
-        outputs = dict(zip(columns, values[row].tolist(), strict=True))
-        empty = all(map(math.isnan, outputs.values()))
-        yield designs[row], {} if failed[row] and empty else outputs
+        known = told[row] or results.failed[row]
+        yield Experiment(0, designs[row]).ended(goals, told[row]) if known else None
 
 
 def _goal_column(table: Table, goal: str, variables: Sequence[str], goals: int) -> str:

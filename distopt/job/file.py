@@ -18,9 +18,11 @@ from pydantic import (
 )
 
 from distopt.direction import Direction
+from distopt.errors import InputError
 from distopt.problems import Problem
-from distopt.problems.table_keys import TableKeys
+from distopt.problems.table_keys import SourceTable, TableKeys
 from distopt.settings import Settings, parse, read_toml
+from distopt.space.descriptors import with_tables
 from distopt.spec import Declaration, InitialDesign
 
 MAX_BUDGET = 100_000
@@ -53,7 +55,8 @@ Parallel = Annotated[int | Literal["auto"], BeforeValidator(_count_or_auto)]
 # The keys that only one kind of problem may have.
 _USER_KEYS = {
     *Declaration.model_fields,
-    *("direction", "start_from", "cpus", "gpus", "memory", "timeout", "keep", "env", "secrets"),
+    *("direction", "start_from", "sources", "fixed"),
+    *("cpus", "gpus", "memory", "timeout", "keep", "env", "secrets"),
 }
 _KEYS = {
     "built-in": {"dims"},
@@ -74,6 +77,8 @@ class ProblemSpec(Declaration, TableKeys):
     objective: str | None = None
     command: Annotated[list[str], Field(min_length=1)] | None = None
     start_from: list[str] = Field(default=[])
+    sources: list[SourceTable] = Field(default=[])
+    fixed: dict[str, Any] = Field(default={})
     cpus: Annotated[Number, Field(ge=0.01)] = 1.0
     gpus: Annotated[Number, Field(ge=0)] = 0.0
     memory: ByteSize | None = None
@@ -184,12 +189,27 @@ class Job(Pace):
 
     _path: Path | None = PrivateAttr(None)
     _folder: Path = PrivateAttr(default_factory=Path.cwd)
+    _descriptor_tables: list[str] = PrivateAttr(default_factory=list)
 
     @classmethod
     def read(cls, path: str | os.PathLike[str]) -> "Job":
-        job = parse(cls, read_toml(Path(path)), os.fspath(path))
-        job._path, job._folder = Path(path), Path(os.path.abspath(path)).parent
+        """Read a job file, and the tables of descriptors that it names."""
+        content, folder = read_toml(Path(path)), Path(os.path.abspath(path)).parent
+        problems, tables = content.get("problems"), []
+        for problem in problems if isinstance(problems, list) else ():
+            if isinstance(problem, dict) and isinstance(given := problem.get("variables"), list):
+                try:
+                    problem["variables"] = read = with_tables(given, folder)
+                except InputError as error:
+                    raise InputError(f"{os.fspath(path)}: {error}") from None
+                tables += [a["descriptors"] for a, b in zip(given, read, strict=True) if a != b]
+        job = parse(cls, content, os.fspath(path))
+        job._path, job._folder, job._descriptor_tables = Path(path), folder, tables
         return job
+
+    @property
+    def descriptor_tables(self) -> list[str]:
+        return self._descriptor_tables
 
     @property
     def where(self) -> str:

@@ -16,10 +16,12 @@ from distopt.direction import Direction
 from distopt.errors import InputError
 from distopt.evaluation import UserObjective
 from distopt.experiments import Experiment
+from distopt.fidelities import KEY, Fidelities
 from distopt.goals import Goal, Goals
 from distopt.job import dependencies
-from distopt.job.earlier import as_experiments, is_elsewhere, read_earlier
+from distopt.job.earlier import Earlier, is_elsewhere, numbered, read_earlier, read_related
 from distopt.job.file import MAX_TRIALS, Job, MethodEntry, Pace, ProblemSpec, ReadyProblem
+from distopt.loop import check_refills
 from distopt.methods import MethodSettings, resolve
 from distopt.methods.external import ExternalSettings
 from distopt.methods.initial import default_size
@@ -30,6 +32,7 @@ from distopt.space import Choice, Mixture, Space
 from distopt.spec import StudySpec
 from distopt.store import Column, Folder, MethodRecord, ProblemRecord, TrialKey
 from distopt.store.folder import Location, is_uri
+from distopt.store.records import earlier_rows
 from distopt.store.schema import Row
 
 
@@ -50,11 +53,7 @@ class Case:
 
     @property
     def earlier_rows(self) -> list[Row]:
-        problem = {"problem": self.record.name, "dim": self.record.dim}
-        return [
-            {**problem, "source": s, "design": json.dumps(e.design), "outcomes": e.outcomes}
-            for s, e in self.earlier
-        ]
+        return earlier_rows(self.record.name, self.record.dim, self.earlier)
 
 
 @dataclass(frozen=True)
@@ -88,6 +87,7 @@ class Plan:
         with _place(job.where):
             with _place("files"):
                 self._extras = self._take(dependencies.matching(job.folder, job.files))
+            self._take([name for name in job.descriptor_tables if not is_elsewhere(name)])
             cases: list[Case] = []
             for number, spec in enumerate(job.problems, 1):
                 with _place(f"problems, entry {number}"):
@@ -133,13 +133,16 @@ class Plan:
     def check_output(self, out: Location) -> None:
         """Refuse to write the results into a folder that the job starts from."""
         target = Folder(out)
-        for source in (each for spec in self.job.problems for each in spec.start_from):
+        specs = self.job.problems
+        for source in (
+            each for s in specs for each in (*s.start_from, *(k.table for k in s.sources))
+        ):
             place = Folder(
                 source if is_uri(source) else self.job.folder / os.path.expanduser(source)
             )
             if place.is_same(target):
                 raise InputError(
-                    f"{self.job.where}: `start_from` names {target}, where the results go. "
+                    f"{self.job.where}: `start_from` or `sources` names {target}, where the results go. "
                     "To go on there, remove it and raise `budget`. Or choose another --out."
                 )
 
@@ -190,6 +193,15 @@ class Plan:
             raise InputError(f"{name!r} is both a variable and a goal. Keep one of them.")
         if spec.target is not None:
             goals.directed()
+        fidelities = Fidelities(spec.fidelities, space.names)
+        with _place("fixed"):
+            fixed = dict(spec.fixed)
+            if fidelities.costs and KEY in fixed:
+                fidelities.check(fixed.pop(KEY))
+            space.restrict(fixed)
+        names = [*(keys.name for keys in spec.sources), *fidelities.costs]
+        if names:
+            _once(names, "sources", "Give each source and fidelity its own name.")
         settings = spec.model_dump(include={"objective", "command"})
         settings["variables"] = [each.as_dict() for each in space.variables]
         settings["constraints"] = [each.as_dict() for each in space.constraints]
@@ -210,33 +222,42 @@ class Plan:
         )
         digests.pop(Path(job.where).name, None)  # Its budget may change.
         digests["timeout"] = str(spec.timeout)
-        with _place("start_from"):
-            space, earlier = self._earlier(spec, space, goals)
-        results = [(each.design, each.outcomes) for _, each in earlier]
-        digests |= {k: _digest(v) for k, v in (("env", spec.env), ("start_from", results)) if v}
+        space, earlier = self._earlier(spec, space, goals)
+        watched = {
+            "env": spec.env,
+            "start_from": [_content(each) for _, each in earlier if each.source is None],
+            "[[sources]]": [(each.source, _content(each)) for _, each in earlier if each.source],
+        }
+        digests |= {key: _digest(content) for key, content in watched.items() if content}
 
         direction = goals.leading.direction or "minimize"
         record = _record(spec, space, len(space.names), direction, settings, digests)
+        record.fidelities, record.fixed = fidelities.costs, spec.fixed
         return Case(record, None, objective, space, earlier)
 
     def _earlier(
         self, spec: ProblemSpec, space: Space, goals: Goals
     ) -> tuple[Space, list[tuple[str, Experiment]]]:
-        """Read `start_from`, and widen the space by the levels that it no longer offers."""
-        found = [
-            read_earlier(self.job.folder, source, spec, goals)
-            for source in spec.start_from
-            if not (self._elsewhere and is_elsewhere(source))
-        ]
+        """Read `start_from` and `sources`; widen the space by the levels that only they have."""
+        found: list[Earlier] = []
+        for origin in spec.start_from:
+            if not (self._elsewhere and is_elsewhere(origin)):
+                with _place("start_from"):
+                    found.append(read_earlier(self.job.folder, origin, spec, goals))
+        for keys in spec.sources:
+            if not (self._elsewhere and is_elsewhere(keys.table)):
+                with _place("sources"):
+                    found.append(read_related(self.job.folder, keys, spec, goals))
         for each in found:
             self.notes += each.notes
             self.files |= {name: self.job.folder / name for name in each.files}
-        earlier = as_experiments(found)
+        earlier = numbered(found)
         designs = [each.design for _, each in earlier]
         if (variables := with_retired(space.variables, designs)) != space.variables:
             space = Space(variables, space.constraints)
-        plain = zip(earlier, space.plain(designs), strict=True)
-        return space, [(source, replace(each, design=design)) for (source, each), design in plain]
+        plain = space.plain({name: design[name] for name in space.names} for design in designs)
+        pairs = zip(earlier, plain, strict=True)
+        return space, [(origin, replace(e, design=e.design | own)) for (origin, e), own in pairs]
 
     @staticmethod
     def _built_in(spec: ProblemSpec) -> list[Case]:
@@ -270,6 +291,15 @@ class Plan:
             if isinstance(settings, ExternalSettings):
                 for case in cases:
                     settings.check(Goals(case.record.goals))
+            for case in cases:
+                if said.get("parallel") not in (None, 1) and case.user_space:
+                    check_refills(case.user_space, case.record.fixed)
+                real = case.record.fidelities.get(case.record.real_fidelity or "", 0)
+                if (own.budget or job.budget) < real:
+                    raise InputError(
+                        f"with fidelities, `budget` counts cost, and one evaluation of "
+                        f"{case.record.name!r} at {case.record.real_fidelity!r} costs {real:g}. Raise it."
+                    )
             if said.get("parallel") == "auto" and not any(case.user_objective for case in cases):
                 raise InputError(
                     'parallel = "auto" counts the slots for your own `objective` or `command`. '
@@ -309,6 +339,13 @@ def _place(where: str) -> Iterator[None]:
         yield
     except InputError as error:
         raise InputError(f"{where}: {error}") from None
+
+
+def _content(experiment: Experiment) -> tuple[object, ...]:
+    uncertainty = (
+        (experiment.sd, experiment.censored) if experiment.sd or experiment.censored else ()
+    )
+    return (experiment.design, experiment.outcomes, *uncertainty)
 
 
 def _digest(content: object) -> str:

@@ -44,9 +44,11 @@ class _Open:
     rounds: set[int] = field(default_factory=set)
     parts: set[str] = field(default_factory=set)
     lacks_best: bool = False
+    spent: float = 0
 
     def add(self, row: Row, part: str) -> None:
         self.evaluations.add(row["evaluation"])
+        self.spent += row.get("cost") or 1
         self.parts.add(part)
         self.lacks_best |= row.get("best") is None
 
@@ -109,7 +111,8 @@ class Writer:
                     yield name, TrialKey.of(row), row
 
         self._open.clear()
-        for name, key, row in unfinished("evaluations", "evaluation", "value", "best", "status"):
+        columns = ("evaluation", "value", "best", "status", "cost")
+        for name, key, row in unfinished("evaluations", *columns):
             self._open[key].add(row, name)
             if row["value"] is not None or row["status"] == "ok":
                 self.successful.add(key)
@@ -124,6 +127,10 @@ class Writer:
     def count(self, key: TrialKey) -> int:
         """Return how many evaluations an unfinished trial has so far."""
         return len(self._open[key].evaluations) if key in self._open else 0
+
+    def spent(self, key: TrialKey) -> float:
+        """Return how much of its budget an unfinished trial has spent so far."""
+        return self._open[key].spent if key in self._open else 0
 
     def save_manifest(self, new: Manifest) -> None:
         self.upgrade()
