@@ -85,8 +85,9 @@ class History:
         """The key and the `x` of each pending experiment, by its id."""
         self._pending_ids: dict[bytes, Hashable] = {}
         self._told: set[bytes] = set()
-        self._taken: frozenset[bytes] = frozenset()
-        """Designs that lie off the steps, but on a restricted space's fixed values."""
+        self._whole_space = space
+        self._taken: set[bytes] | None = None
+        """In a restricted view, whose levels may be numbered otherwise: its designs in use."""
         self._left_out = 0
         self._buffers: list[NDArray[Any]] = [getattr(self, name) for name in _ARRAYS]
 
@@ -113,14 +114,14 @@ class History:
 
     def is_new(self, levels: Ints) -> Bools:
         """Tell which designs are neither told nor pending."""
-        told, pending, taken = self._told, self._pending_ids, self._taken
-        return np.array(
-            [not (key in told or key in pending or key in taken) for key in keys(levels)], bool
+        told, pending = (
+            (self._told, self._pending_ids) if self._taken is None else (self._taken, ())
         )
+        return np.array([key not in told and key not in pending for key in keys(levels)], bool)
 
     def identify(self, x: Floats) -> list[bytes]:
         """Name each design by its levels or, if it is off the lattice, by its numbers."""
-        return _names(x, *self.space.locate(x))
+        return _names(x, *self._whole_space.locate(x))
 
     def pending_id(self, key: bytes) -> Any:
         """Return the id of the pending experiment with this design, or None."""
@@ -141,19 +142,22 @@ class History:
             waiting.pop(key, None) if id is None and near else id
             for id, key, near in zip(ids, keys(levels), inside, strict=True)
         ]
-        if self.space.context and None in ids:
-            context = np.isin(self.space.names, self.space.context)
-            for id in waiting.values():
-                asked, rows = self._pending[id][1], [i for i, own in enumerate(ids) if own is None]
-                moved = np.where(context, asked, x[rows])
-                near = np.abs(self.space.features(moved) - 0.5) < 0.5 + _JUST_OUTSIDE
-                same = self.space.nearest(moved) == self.space.nearest(asked[None])
-                matches = same.all(1) & near.all(1) | (moved == asked).all(1)
-                if matches.any():
-                    ids[rows[matches.argmax()]] = id
-                if None not in ids:
-                    break
+        for id in waiting.values() if self.space.context else ():
+            if not (rows := [row for row, own in enumerate(ids) if own is None]):
+                break
+            if (alike := self._alike_but_for_context(self._pending[id][1], x[rows])).any():
+                ids[rows[alike.argmax()]] = id
         return ids
+
+    def _alike_but_for_context(self, asked: Floats, x: Floats) -> Bools:
+        space = self.space
+        moved = np.where(np.isin(space.names, space.context), asked, x)
+        features = space.features(moved)
+        inside = np.abs(features - 0.5) < 0.5 + _JUST_OUTSIDE
+        inside |= features == space.features(asked[None])
+        return np.asarray(
+            (space.nearest(moved) == space.nearest(asked[None])).all(1) & inside.all(1)
+        )
 
     def reserve(
         self, x: Floats, levels: Ints | None = None, ids: Iterable[Hashable] | None = None
@@ -162,7 +166,9 @@ class History:
 
         `levels` are theirs, if they are known to be feasible.
         """
-        names = self.identify(x) if levels is None else keys(levels)
+        if self._taken is not None:
+            self._taken.update(keys(self.space.nearest(x) if levels is None else levels))
+        names = self.identify(x) if levels is None or self._taken is not None else keys(levels)
         taken: list[Hashable] = list(names if ids is None else ids)
         self._pending.update(zip(taken, zip(names, x, strict=True), strict=True))
         self._pending_ids.update(zip(names, taken, strict=True))
@@ -215,7 +221,7 @@ class History:
         view.sources = {name: each.within(space, allowance) for name, each in self.sources.items()}
         if space is not self.space:
             levels, exact = space.locate(np.vstack([self.x, self.pending]))
-            view.levels, view._taken = levels[: len(self.x)], frozenset(keys(levels[exact]))
+            view.levels, view._taken = levels[: len(self.x)], set(keys(levels[exact]))
         return view
 
     def window(self) -> "History":

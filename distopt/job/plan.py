@@ -142,8 +142,8 @@ class Plan:
             )
             if place.is_same(target):
                 raise InputError(
-                    f"{self.job.where}: `start_from` or `sources` names {target}, where the results go. "
-                    "To go on there, remove it and raise `budget`. Or choose another --out."
+                    f"{self.job.where}: `start_from` or a source names {target}, where the results "
+                    "go. To go on there, remove it and raise `budget`. Or choose another --out."
                 )
 
     def try_imports(self) -> None:
@@ -297,8 +297,8 @@ class Plan:
                 real = case.record.fidelities.get(case.record.real_fidelity or "", 0)
                 if (own.budget or job.budget) < real:
                     raise InputError(
-                        f"with fidelities, `budget` counts cost, and one evaluation of "
-                        f"{case.record.name!r} at {case.record.real_fidelity!r} costs {real:g}. Raise it."
+                        f"with fidelities, `budget` counts cost, and one real evaluation of "
+                        f"{case.record.name!r} costs {real:g}. Raise it."
                     )
             if said.get("parallel") == "auto" and not any(case.user_objective for case in cases):
                 raise InputError(
