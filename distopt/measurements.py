@@ -68,7 +68,7 @@ class Measurement:
             raise InputError(f'censored must be "<", ">" or None; found {self.censored!r}')
 
     def __str__(self) -> str:
-        error = "" if self.sd is None else f" ± {self.sd:.12g}"
+        error = "" if self.sd is None or self.censored else f" ± {self.sd:.12g}"
         return f"{self.censored or ''}{self.value:.12g}{error}"
 
     @classmethod

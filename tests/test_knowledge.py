@@ -28,7 +28,7 @@ def bowl(design):
     st.sampled_from([None, "<", ">"]),
 )
 def test_a_measurement_reads_back_from_its_text(value, sd, censored):
-    measurement = Measurement(value, sd, censored)
+    measurement = Measurement(value, None if censored else sd, censored)
     assert Measurement.parse(str(measurement)) == (
         measurement if censored or sd is not None else None
     )

@@ -13,6 +13,7 @@ from distopt import store
 from distopt.errors import InputError
 from distopt.experiments import Experiment
 from distopt.fidelities import KEY, Fidelities
+from distopt.files import is_absolute
 from distopt.goals import Goals, measured
 from distopt.job.file import ProblemSpec
 from distopt.problems.designs import read_designs, read_results
@@ -45,7 +46,7 @@ class Earlier:
 
 def is_elsewhere(source: str) -> bool:
     """Tell a source that a cluster reads for itself."""
-    return is_uri(source) or os.path.isabs(source) or source.startswith("~")
+    return is_uri(source) or is_absolute(source) or source.startswith("~")
 
 
 def read_earlier(folder: Path, origin: str, spec: ProblemSpec, goals: Goals) -> Earlier:
@@ -196,8 +197,13 @@ def _from_table(
             )
         wanted = np.array(problems) == problem
     designs, told = read_designs(table, variables), results.told()
+    if fidelities.costs and KEY not in table:
+        raise InputError(
+            f"{table.where} has no column {KEY!r}. Add one that says how each row was measured: "
+            f"{' or '.join(fidelities.costs)}."
+        )
     if fidelities.costs:
-        for row, name in enumerate(table.texts(table.find(KEY))):
+        for row, name in enumerate(table.texts(KEY)):
             try:
                 designs[row][KEY] = fidelities.check(name) if wanted[row] else name
             except InputError as error:

@@ -11,7 +11,7 @@ from functools import cache
 from itertools import islice
 from pathlib import Path
 
-from distopt.files import is_environment
+from distopt.files import is_absolute, is_environment
 from distopt.job import mentions
 from distopt.job.mentions import UNKNOWN, Mention
 from distopt.store import manifest
@@ -61,7 +61,7 @@ class Inputs:
                 self._read[name] = None
                 self._certain.add(name)
         for word in words:
-            if os.path.isabs(word) and word.endswith((".py", ".sh")) and os.path.isfile(word):
+            if is_absolute(word) and word.endswith((".py", ".sh")) and os.path.isfile(word):
                 self.take_script(word)
         self.follow(found)
 
@@ -76,7 +76,7 @@ class Inputs:
                 self._appended.add(name)
             elif use == "write":
                 self._written.add(name)
-            elif name not in self._written and not os.path.isabs(name):
+            elif name not in self._written and not is_absolute(name):
                 self._take(use, name, script)
 
     def names(self, keep: Sequence[str]) -> list[str]:
@@ -119,7 +119,7 @@ class Inputs:
         """Return the files behind a folder, a wildcard or a name that is partly computed."""
         if self._is_file(name):
             return [name]
-        if os.path.isabs(name) or not re.search(r"\w", name):
+        if is_absolute(name) or not re.search(r"\w", name):
             return []
         if use == "list" and os.path.isdir(self._folder / name):
             is_above = self._folder.is_relative_to(os.path.normpath(self._folder / name))

@@ -38,6 +38,7 @@ SOURCE = 'sources = [{ name = "last year", table = "old.csv" }]\n'
 def plan(tmp_path):
     (tmp_path / "gases.csv").write_text("gas,mass\nAr,40\nHe,4\nNe,20\n")
     (tmp_path / "old.csv").write_text("gas,flow,gain\nAr,1,900\nXe,,<700\nHe,3,950 ± 5\nNe,,800\n")
+    (tmp_path / "own.csv").write_text("gas,flow,humidity,gain\nAr,1,40,9\n")
 
     def plan(more="", budget=6):
         (tmp_path / "job.toml").write_text(JOB.format(more=more, budget=budget))
@@ -127,7 +128,7 @@ def test_an_edited_source_is_noticed(plan, tmp_path):
         (SOURCE.replace("last year", "fine") + FIDELITIES, "its own name"),
         ("fidelities = { a = 1, b = 7 }", "`budget` counts cost"),
         ('fixed = { gas = "He", flow = 9 }', "fixed: "),
-        (FIDELITIES + 'start_from = "old.csv"', "fidelity"),
+        (FIDELITIES + 'start_from = "own.csv"', "own.csv has no column 'fidelity'"),
     ],
 )
 def test_a_mistake_is_refused_before_anything_runs(plan, more, message):
@@ -138,7 +139,7 @@ def test_a_mistake_is_refused_before_anything_runs(plan, more, message):
 def test_an_objective_may_return_a_measurement_and_its_context():
     asked, goals = Experiment(1, {"h": 50}), Goals([Goal("gain", "maximize")])
     judge = partial(judged, asked, goals, variables=[Range("h", 0, 100, context=True)])
-    for value in (Measurement(3, 0.5, ">"), {"gain": Measurement(3, 0.5, ">")}, ">3 ± 0.5"):
-        assert judge(of_value(value)).measurements == {"gain": Measurement(3, 0.5, ">")}
+    for value in (Measurement(3, 0.5), {"gain": Measurement(3, 0.5)}, "3 ± 0.5"):
+        assert judge(of_value(value)).measurements == {"gain": Measurement(3, 0.5)}
     assert judge({"gain": 1, "h": 7}).design == {"h": 7}
     assert "'h' must be a finite number" in judge({"gain": 1, "h": "damp"}).error
