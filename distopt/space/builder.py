@@ -126,7 +126,7 @@ class Builder:
         return isinstance(variable, Mixture) or not (variable.shared or variable.context)
 
     def _inner(self, fixed: Fixed) -> Lattice:
-        variables = [_with_values(each, fixed) for each in parents_first(self._variables)]
+        variables = [with_values(each, fixed) for each in parents_first(self._variables)]
         try:
             logic = self._logic(fixed)
         except Contradiction as error:
@@ -178,7 +178,7 @@ class Builder:
         )
 
 
-def _with_values(variable: Variable, fixed: Fixed) -> Variable:
+def with_values(variable: Variable, fixed: Fixed) -> Variable:
     """Return the variable with no other values than the fixed ones."""
     values = {name: fixed[name] for name in variable.names if fixed.get(name) is not None}
     if not values:
@@ -239,7 +239,7 @@ class PoolBuilder(Builder):
 
     def _inner(self, fixed: Fixed) -> Lattice:
         coding, grids = self._coding, list(self._grids)
-        x = self._under_contexts(self._x, fixed)
+        x = self._under_contexts(self._x.copy(), fixed)
         kept, active = np.ones(len(x), bool), coding.active(x)
         if self._tied.intersection(self._contexts):
             for broken in broken_rules(x, self._variables, self._rules, coding).values():
@@ -258,7 +258,7 @@ class PoolBuilder(Builder):
             j = coding.index[name]
             if fixed.get(name) is not None:
                 x[:, j] = self._pin(name, fixed[name])[1]
-                grids[j] = x[:1, j]
+                grids[j] = x[:1, j].copy()
             elif name in self._tied:
                 grids[j] = self._axis(name).numbers
             else:

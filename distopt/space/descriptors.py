@@ -1,6 +1,10 @@
-"""The descriptors of a choice's levels, from a mapping, a data frame or a table in a file."""
+"""The descriptors of a choice's levels, from a mapping, a data frame or a table in a file.
 
-from collections.abc import Mapping, Sequence
+A table has a row for each level, a column for each level, or a row for each level and descriptor.
+Which it is, and where the levels are named, is found from its contents.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -9,24 +13,25 @@ from distopt.space.plain import as_mapping, is_missing, is_number, plain_list, p
 
 Descriptors = dict[Any, dict[str, float]]
 """`{level: {descriptor: number}}`, without the numbers that are missing."""
-Columns = list[tuple[str, list[Any]]]
-
-_LONG_FORM = ("descriptor", "value")
-"""The columns of a table that has a row for each level and descriptor."""
+Columns = dict[str, list[Any]]
 
 
-def by_level(what: str, given: Any, levels: Sequence[Any], retired: Sequence[Any]) -> Descriptors:
-    """Check the descriptors of the choice `what`, and return those of its own levels."""
+def by_level(name: str, given: Any, levels: Sequence[Any], retired: Sequence[Any]) -> Descriptors:
+    """Check the descriptors of a choice, and return those of its own levels."""
+    level_of = _matcher([*levels, *retired])
     try:
-        rows = _rows_of_frame(given, levels) if hasattr(given, "columns") else as_mapping(given)
-        if rows is None:
+        if hasattr(given, "columns"):
+            rows = _pivot(_columns_of(given), name, levels, level_of)
+        elif (named := as_mapping(given)) is not None:
+            rows = {level_of(plain_value(key)): row for key, row in named.items()}
+        else:
             raise InputError(
                 "give them as {level: {descriptor: number}}, as a data frame or, in a job or "
                 f"campaign file, as the name of a table; found {given!r:.80}"
             )
         return _checked(rows, levels, retired)
     except InputError as error:
-        raise InputError(f"{what}: descriptors: {error}") from None
+        raise InputError(f"descriptors of {name!r}: {error}") from None
 
 
 def with_tables(variables: Any, folder: Path) -> Any:
@@ -40,93 +45,146 @@ def with_tables(variables: Any, folder: Path) -> Any:
 
 
 def _names_table(variable: object) -> bool:
-    return (
-        isinstance(variable, dict)
-        and isinstance(variable.get("descriptors"), str)
-        and isinstance(variable.get("levels"), list)
-    )
+    if not isinstance(variable, dict) or not isinstance(variable.get("descriptors"), str):
+        return False
+    levels, retired = variable.get("levels"), variable.get("retired", [])
+    lists = isinstance(levels, list) and isinstance(retired, list)
+    return lists and all(isinstance(each, str | int | float) for each in (*levels, *retired))
 
 
 def _with_table(variable: dict[str, Any], folder: Path) -> dict[str, Any]:
-    from distopt.tables import read_table  # Only files need the readers of workbooks.
+    from distopt.tables import match_level, read_table  # Only files need the workbook readers.
 
-    levels, retired = variable["levels"], plain_list(variable.get("retired")) or []
+    name, levels, retired = variable.get("name"), variable["levels"], variable.get("retired", [])
     table = read_table(folder / variable["descriptors"], summaries=())
-    names = [name for name in table.names if table.names.count(name) == 1]
-    texts = [(name, table.texts(name)) for name in names]
+    columns: Columns = {
+        each: table.numbers(each).tolist() if table.is_numeric(each) else table.texts(each)
+        for each in table.names
+    }
+    exact = _matcher([*levels, *retired])
+    texts = [each for each in (*levels, *retired) if isinstance(each, str)]
+
+    def level_of(cell: Any) -> Any:
+        level = exact(cell)
+        return match_level(cell, texts) if level is None and isinstance(cell, str) else level
+
     try:
-        key, keys = _level_column(texts, levels)
-        numeric = [name for name in names if name != key and table.is_numeric(name)]
-        columns = [(name, table.numbers(name).tolist()) for name in numeric]
-        labels = [(name, cells) for name, cells in texts if name not in numeric and name != key]
-        described = _checked(_rows(keys, columns, labels), levels, retired)
+        described = _checked(_pivot(columns, name, levels, level_of), levels, retired)
     except InputError as error:
-        where = "" if str(table.path) in str(error) else f"{table.where}: "
-        raise InputError(f"{where}descriptors of {variable.get('name')!r}: {error}") from None
+        raise InputError(f"{table.where}: descriptors of {name!r}: {error}") from None
     return variable | {"descriptors": described}
 
 
-def _rows_of_frame(frame: Any, levels: Sequence[Any]) -> Mapping[Any, Any]:
+def _matcher(levels: Sequence[Any]) -> Callable[[Any], Any]:
+    """Return a function that finds the level that a key or cell names, or None.
+
+    TOML, JSON and tables name the level 2 as "2" or 2.0, and True as "true".
+    """
+    exact, spelled = {each: each for each in levels}, {_spelling(each): each for each in levels}
+
+    def level_of(cell: Any) -> Any:
+        if not isinstance(cell, str | int | float):
+            return None
+        return exact[cell] if cell in exact else spelled.get(_spelling(cell))
+
+    return level_of
+
+
+def _spelling(level: str | float) -> str | float:
+    try:
+        return float(level)
+    except ValueError:
+        return {"true": 1.0, "false": 0.0}.get(str(level).lower(), level)
+
+
+def _columns_of(frame: Any) -> Columns:
+    """Return a data frame's columns, and its index: first, unless it only counts the rows."""
     names = getattr(frame, "column_names", frame.columns)  # Arrow's differ.
-    columns = [(str(name), plain_list(frame[name]) or []) for name in names]
-    index = [("", plain_list(frame.index) or [])] if hasattr(frame, "index") else []
-    key, keys = _level_column([*columns, *index], levels)
-    numeric = {name for name, cells in columns if not any(isinstance(c, str) for c in cells)}
-    others = [(name, cells) for name, cells in columns if name != key]
-    return _rows(
-        keys,
-        [(name, cells) for name, cells in others if name in numeric],
-        [(name, cells) for name, cells in others if name not in numeric],
-    )
+    if len(set(names)) < len(names):
+        raise InputError("two columns have the same name. Keep one of them.")
+    columns = {str(name): plain_list(frame[name]) or [] for name in names}
+    index = plain_list(getattr(frame, "index", ())) or []
+    if not index:
+        return columns
+    return columns | {"": index} if index == list(range(len(index))) else {"": index} | columns
 
 
-def _level_column(columns: Columns, levels: Sequence[Any]) -> tuple[str, list[Any]]:
-    """Return the first column that holds the most levels, with its cells as those levels."""
-    best: tuple[int, str, list[Any]] = (0, "", [])
-    wanted = {_spelling(level): level for level in levels}
-    for name, cells in columns:
-        if (count := len(wanted.keys() & map(_spelling, cells))) > best[0]:
-            best = (count, name, cells)
-        if count == len(wanted):
+def _pivot(
+    columns: Columns, choice: object, levels: Sequence[Any], level_of: Callable[[Any], Any]
+) -> dict[Any, dict[str, Any]]:
+    """Return a table as `{level: {descriptor: cell}}`."""
+    wanted, key, most = set(levels), "", 0
+    for name, cells in columns.items():
+        if (count := len(wanted.intersection(map(level_of, cells)))) > most:
+            key, most = name, count
+        if most == len(wanted):
             break
-    if not best[0]:
+    if most < len(wanted) and len(wanted.intersection(map(level_of, columns))) > most:
+        labels = next((c for n, c in columns.items() if level_of(n) is None and _is_text(c)), None)
+        return {
+            level_of(name): dict(zip(labels or range(len(cells)), cells, strict=True))
+            for name, cells in columns.items()
+        }
+    if not most:
         raise InputError(
             f"no column holds the levels ({', '.join(map(str, levels[:5]))}). Add a column that "
             "names each row's level."
         )
-    return best[1], best[2]
+    others = {name: cells for name, cells in columns.items() if name not in (key, "")}
+    texts = [cells for cells in others.values() if _is_text(cells)]
+    numbers = {name: cells for name, cells in others.items() if not _is_text(cells)}
+    owners = [level_of(cell) for cell in columns[key]]
+    rows = [i for i, level in enumerate(owners) if level is not None]
+    for cells in texts:  # One table may describe several choices, and name each in a column.
+        rows = [i for i in rows if cells[i] == choice] or rows
+    if len(numbers) == 1 and len({owners[i] for i in rows}) < len(rows):
+        for cells in texts:
+            distinct = len({(owners[i], cells[i]) for i in rows}) == len(rows)
+            if distinct and len({cells[i] for i in rows}) < len(rows):
+                (values,) = numbers.values()
+                return _gathered([(owners[i], {cells[i]: values[i]}) for i in rows])
+    return _gathered([(owners[i], {n: cells[i] for n, cells in numbers.items()}) for i in rows])
 
 
-def _rows(keys: list[Any], numbers: Columns, texts: Columns) -> Mapping[Any, Any]:
-    return {key: {name: cells[i] for name, cells in numbers} for i, key in enumerate(keys)}
+def _is_text(cells: Sequence[Any]) -> bool:
+    """Tell a column of names or remarks from one of numbers, which may have a stray text."""
+    filled = [each for each in cells if not is_missing(each)]
+    return 2 * sum(not isinstance(each, int | float) for each in filled) > len(filled)
 
 
-def _spelling(level: Any) -> Any:
-    """Return what a level shares with its text: TOML, JSON and tables name levels by text."""
-    if isinstance(level, bool):
-        return str(level).lower()
-    try:
-        return float(level)
-    except (TypeError, ValueError):
-        return str(level)
+def _gathered(rows: Sequence[tuple[Any, dict[str, Any]]]) -> dict[Any, dict[str, Any]]:
+    gathered: dict[Any, dict[str, Any]] = {}
+    for level, row in rows:
+        known = gathered.setdefault(level, {})
+        for name, value in row.items():
+            if not is_missing(value) and known.setdefault(name, value) != value:
+                raise InputError(
+                    f"{level!r} has two rows that differ in {name!r}. Keep one row for each level."
+                )
+    return gathered
 
 
 def _checked(rows: Mapping[Any, Any], levels: Sequence[Any], retired: Sequence[Any]) -> Descriptors:
-    spelled = {_spelling(plain_value(key)): row for key, row in rows.items()}
-    described: Descriptors = {}
-    for level in (*levels, *retired):
-        given = rows[level] if level in rows else spelled.get(_spelling(level), {})
-        if (row := as_mapping(given)) is None:
-            raise InputError(f"give {level!r} {{descriptor: number}}; found {given!r:.80}")
-        values = {str(name): plain_value(value) for name, value in row.items()}
-        for name, value in values.items():
-            if not (is_number(value) or isinstance(value, bool) or is_missing(value)):
-                raise InputError(f"{name!r} of {level!r} must be a number; found {value!r:.80}")
-        if numbers := {name: float(each) for name, each in values.items() if not is_missing(each)}:
-            described[level] = numbers
-    if lacking := [level for level in levels if level not in described]:
+    """Return the numbers of each level, leaving out the descriptors that are text."""
+    cells: dict[str, dict[Any, Any]] = {}
+    for level in (each for each in (*levels, *retired) if each in rows):
+        if (row := as_mapping(rows[level])) is None:
+            raise InputError(f"give {level!r} {{descriptor: number}}; found {rows[level]!r:.80}")
+        for name, value in row.items():
+            if not is_missing(value := plain_value(value)):
+                cells.setdefault(str(name), {})[level] = value
+    described: Descriptors = {each: {} for each in (*levels, *retired)}
+    for name, column in cells.items():
+        for level, value in () if _is_text(list(column.values())) else column.items():
+            if not (is_number(value) or isinstance(value, bool)):
+                raise InputError(
+                    f"{name!r} of {level!r} must be a finite number, or left out; "
+                    f"found {value!r:.80}"
+                )
+            described[level][name] = float(value)
+    if lacking := [level for level in levels if not described[level]]:
         raise InputError(
-            f"no numbers for {', '.join(map(repr, lacking[:10]))}. Add a row for each level, "
-            "spelled as in levels."
+            f"no numbers for {', '.join(map(repr, lacking[:10]))}. Describe each level, spelled "
+            "as in levels."
         )
-    return described
+    return {level: numbers for level, numbers in described.items() if numbers}

@@ -195,7 +195,7 @@ class Choice(Declared):
         object.__setattr__(self, "retired", levels[count:])
         _check_roles(what, self)
         if self.descriptors is not None:
-            described = by_level(what, self.descriptors, self.levels, self.retired)
+            described = by_level(self.name, self.descriptors, self.levels, self.retired)
             object.__setattr__(self, "descriptors", described)
 
     @property
