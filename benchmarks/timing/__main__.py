@@ -9,10 +9,11 @@ import argparse
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from benchmarks.timing import commands, rounds, sweeps
+from benchmarks.timing import commands, features, rounds, sweeps
 
 PARTS = {
     "rounds": rounds.tables,
+    "features": features.table,
     "sweeps": sweeps.table,
     "commands": commands.table,
     "limits": commands.refusals,

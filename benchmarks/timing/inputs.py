@@ -1,7 +1,7 @@
 """Every kind of space, with a landscape that no default was tuned on."""
 
 import json
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -55,8 +55,8 @@ class Input:
         """The space as the keys of a job's problem or of a campaign file."""
         variables, constraints = self._declared()
         return (
-            f"variables = {toml([asdict(each) for each in variables])}\n"
-            f"constraints = {toml([asdict(each) for each in constraints])}\n"
+            f"variables = {toml([each.as_dict() for each in variables])}\n"
+            f"constraints = {toml([each.as_dict() for each in constraints])}\n"
         )
 
 

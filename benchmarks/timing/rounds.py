@@ -34,14 +34,17 @@ def in_campaign(given: Input, method: str, scratch: Path) -> Callable[[], object
         write_designs(folder / "pool.csv", given.listed, landscape(given.space(), given.listed))
         text += 'candidates = "pool.csv"\n'
     (folder / "c.toml").write_text(text + 'goals = [{ column = "y", direction = "minimize" }]\n')
+    return suggesting(folder / "c.toml")
 
+
+def suggesting(campaign: Path) -> Callable[[], object]:
     def work() -> None:
         with redirect_stdout(io.StringIO()):
             try:
-                main(["campaign", "suggest", str(folder / "c.toml"), "-n", "4"])
+                main(["campaign", "suggest", str(campaign), "-n", "4"])
             except SystemExit as ended:
                 if ended.code:
-                    raise RuntimeError(f"suggest failed on {given}") from None
+                    raise RuntimeError(f"suggest failed on {campaign}") from None
 
     return work
 
