@@ -1,6 +1,7 @@
 """The campaign file: where the table is, what may be varied, and what is wanted."""
 
 import os
+import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -122,6 +123,7 @@ class Campaign:
         with _naming(path):
             described = with_tables(declared, folder)
         settings = parse(CampaignSettings, data | {"variables": described}, str(path))
+        settings = settings.model_copy(update={"method": _beside(settings.method, folder)})
         resolve(settings.method, f"{path}: method")
         table, candidates = None, list[Design]()
         with _naming(path):
@@ -204,6 +206,24 @@ def _naming(path: Path) -> Iterator[None]:
         yield
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
+
+
+def _beside(method: Any, folder: Path) -> Any:
+    """Let the user's code that a method names be found beside the campaign file."""
+    if isinstance(method, dict):
+        code = ("name", "surrogate")
+        return {
+            key: _beside(value, folder) if key in code or isinstance(value, dict) else value
+            for key, value in method.items()
+        }
+    if not isinstance(method, str) or ":" not in method:
+        return method
+    place, _, name = method.rpartition(":")
+    if place.endswith(".py"):
+        return f"{file}:{name}" if (file := folder.resolve() / place).exists() else method
+    if str(folder.resolve()) not in sys.path:
+        sys.path.append(str(folder.resolve()))
+    return method
 
 
 def _widened(

@@ -4,6 +4,7 @@ The file stores only what the table cannot tell. Whether a suggestion has been a
 out afresh each time, so that correcting or deleting a row corrects that too.
 """
 
+import errno
 import hashlib
 import json
 import re
@@ -16,7 +17,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from filelock import FileLock, Timeout
+from filelock import BaseFileLock, FileLock, SoftFileLock, Timeout
 from pydantic import Field
 
 from distopt.arrays import Floats
@@ -207,16 +208,29 @@ def fits(suggestion: Suggestion, campaign: Campaign) -> bool:
 def locked(campaign: Campaign, say: Callable[[str], None]) -> Iterator[Ledger]:
     """Yield the ledger, with other commands kept waiting. A kill releases the lock."""
     path = campaign.pending_file
-    lock = FileLock(path.with_name(f".{path.stem}.lock"))
     try:
-        lock.acquire(timeout=0)
-    except Timeout:
-        say(f"Waiting for another command on {campaign.path} to finish.")
-        lock.acquire()
+        lock = _acquired(FileLock(path.with_name(f".{path.stem}.lock")), campaign, say)
+    except OSError as error:
+        if error.errno not in (errno.ENOLCK, errno.EOPNOTSUPP):
+            raise
+        # A network drive may have no locks. There, the file's being there is the lock.
+        lock = _acquired(SoftFileLock(path.with_name(f".{path.stem}.busy")), campaign, say)
     try:
         yield Ledger.load(path)
     finally:
         lock.release()
+
+
+def _acquired(lock: BaseFileLock, campaign: Campaign, say: Callable[[str], None]) -> BaseFileLock:
+    try:
+        lock.acquire(timeout=0)
+    except Timeout:
+        soft = (
+            f" If there is none, delete {lock.lock_file}." if isinstance(lock, SoftFileLock) else ""
+        )
+        say(f"Waiting for another command on {campaign.path} to finish.{soft}")
+        lock.acquire()
+    return lock
 
 
 def withdraw(path: Path, ids: Sequence[str] | None, say: Callable[[str], None]) -> list[Suggestion]:

@@ -135,7 +135,9 @@ def _again(record: Record, sample: str, fixed: Design) -> Design:
     part, row = record.find(sample)
     space = record.campaign.space
     (design,) = space.plain([part.designs[row]])
-    today = {name: fixed[name] for name in space.context if name in fixed and design[name] is not None}
+    today = {
+        name: fixed[name] for name in space.context if name in fixed and design[name] is not None
+    }
     return at_fidelity(design | today, part.fidelity)
 
 

@@ -55,7 +55,8 @@ def read_source(
         results = read_results(table, goals, partial=True)
         if not (measured := results.measured).any():
             remedy = "Correct `where`" if keys.where and not len(table) else "Add some"
-            raise InputError(f"{table.where} has no row with a result. {remedy}, or remove it.")
+            fault = f"{table.where} has no row with a result. {remedy}, or remove the source."
+            raise InputError(" ".join([fault, *table.notes]))
         designs = read_designs(table.only(measured), variables, foreign=True)
     except InputError as error:
         raise InputError(f"source {keys.name!r}: {error}") from None

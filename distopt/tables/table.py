@@ -186,21 +186,19 @@ class Table:
         return replace(self.only(~gone), notes=self.notes + skipped(rows, reason))
 
     def where_equal(self, wanted: Mapping[str, Sequence[Cell]]) -> "Table":
-        """Return the rows that have, in each of these columns, one of its values.
-
-        A value that no row has is refused if it looks like a slip for one that some have.
-        """
-        chosen, gaps = np.ones(len(self), bool), np.zeros(len(self), bool)
+        """Return the rows that have, in each of these columns, one of its values."""
+        chosen, gaps, slips = np.ones(len(self), bool), np.zeros(len(self), bool), []
         for name, values in wanted.items():
             j, texts = self._position(name), list(map(as_text, values))
             numbers = self._values(j, self._decimal_mark(j))
             found = {c for c in numbers if numbers[c] in values or match_level(as_text(c), texts)}
-            if not found:
-                _check_spelling(self, name, texts)
+            for text in texts if not found else ():
+                if close := near_miss(text, set(self.texts(name))):
+                    slips.append(f"No row has {text!r}. Did you mean {close!r}?")
             chosen &= self._rows_with(j, found)
             gaps |= self._rows_with(j, {""} - found)
         columns = listing(repr(self.find(name)) for name in wanted)
-        notes = [f"Kept {chosen.sum():,} of {len(self):,} rows, by {columns}."]
+        notes = [f"Kept {chosen.sum():,} of {len(self):,} rows, by {columns}.", *slips]
         if gaps.any():
             notes.append(f"Left out for an empty cell there: {self.name_rows(gaps)}.")
         return replace(self.only(chosen), notes=(*self.notes, *notes))
@@ -577,15 +575,6 @@ class Table:
                 + " ".join([f"Its columns are {', '.join(map(repr, self.names))}.", *self.notes])
             )
         return positions[0]
-
-
-def _check_spelling(table: Table, name: str, values: Sequence[str]) -> None:
-    for value in values:
-        if close := near_miss(value, set(table.texts(name))):
-            raise InputError(
-                f"{table.where}: no row has {value!r} in column {table.find(name)!r}. Did you mean "
-                f"{close!r}? If so, correct `where`. If not, add a row that has {value!r}."
-            )
 
 
 def _spelling(cell: Cell) -> str:

@@ -1,5 +1,6 @@
 """Sources, rules, contexts, errors and fidelities, as a campaign's user meets them."""
 
+import errno
 import shutil
 import tomllib
 
@@ -94,7 +95,7 @@ def test_a_source_is_read_in_the_campaigns_terms(tmp_path):
         {"series": "AB"[i % 2], "Fe": "bal.", "Co": 10 + i, "Ni": 20, "quench": "oil", "σ": 0.4 + i}
         for i in range(6)
     ]
-    keys = 'where = { series = "a" }\nrename = { "σ" = "YS" }\ndefaults = { T = 900 }'
+    keys = 'where = { series = "A" }\nrename = { "σ" = "YS" }\ndefaults = { T = 900 }'
     goals = STRONGEST + 'sd = 5\n[[goals]]\ncolumn = "El"\nat_least = 30\n'
     lab = with_source(tmp_path, old, keys, samples(), goals=goals)
     (source,) = Campaign.load(lab.file).sources
@@ -234,6 +235,21 @@ def test_a_backtest_uses_the_sources_and_leaves_out_what_is_forbidden(tmp_path):
     forbidden = sum(row["hours"] == 1 for row in own)
     assert f"picks 8 of the {40 - forbidden} designs" in printed
     assert ("auto without sources" in printed, "averaged over humidity, lot" in printed) == (1, 1)
+
+
+def test_a_method_in_a_file_is_found_beside_the_campaign(tmp_path):
+    (tmp_path / "own.py").write_text("raise RuntimeError('found it')")
+    lab = Lab(tmp_path, samples(), head='method = { name = "auto", surrogate = "own.py:build" }')
+    assert "found it" in lab.run("suggest", code=2)
+
+
+def test_a_drive_without_locks_is_held_by_a_file(tmp_path, monkeypatch):
+    def refuse(*args):
+        raise OSError(errno.ENOLCK, "No locks available")
+
+    monkeypatch.setattr("fcntl.flock", refuse)
+    assert len(Lab(tmp_path, samples()).suggest(2)) == 2
+    assert not list(tmp_path.glob(".*.busy"))
 
 
 class TestDrafts:
