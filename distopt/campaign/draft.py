@@ -80,11 +80,11 @@ def _guess(guess: Guess) -> Iterator[str]:
     elif remark:
         yield f"# {remark}\n"
     if guess.variable is not None:
-        lines = _entries("variables", _variable(guess.variable)).split("\n")
+        lines = _entries("variables", _variable(guess.variable, guess.descriptors)).split("\n")
         yield from (f"{line}\n" if guess.used else f"# {line}\n" for line in lines if line)
 
 
-def _variable(variable: Variable) -> Table:
+def _variable(variable: Variable, descriptors: str | None) -> Table:
     if isinstance(variable, Mixture):
         return _mixture(variable)
     keys: dict[str, object] = {"type": variable.type, "name": variable.name}
@@ -93,7 +93,7 @@ def _variable(variable: Variable) -> Table:
             keys |= {"low": variable.low, "high": variable.high, "step": variable.step}
             keys["log"] = variable.log or None
         case Choice():
-            keys["levels"] = variable.levels
+            keys |= {"levels": variable.levels, "descriptors": descriptors}
     when = {name: v[0] if len(v) == 1 else v for name, v in (variable.when or {}).items()}
     roles = {"when": when, "shared": variable.shared, "context": variable.context}
     return _table(keys | {key: value for key, value in roles.items() if value})

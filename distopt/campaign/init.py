@@ -41,6 +41,8 @@ class Overrides:
     ignore: Sequence[str] = ()
     context: Sequence[str] = ()
     shared: Sequence[str] = ()
+    descriptors: Mapping[str, Path] = field(default_factory=dict)
+    """The table that describes the levels of each of these choices."""
     fidelities: Mapping[str, float | str] = field(default_factory=dict)
 
 
@@ -96,6 +98,7 @@ def init(
         keys = keys.model_copy(update={"percent": "stored" if stored else "shown"})
         own, table = (each.as_stored() if stored else each for each in (own, table))
     guesses = _guesses(table, goals, given, [*(keys.where or ()), *(source_where or ())])
+    guesses = _with_roles(guesses, given, out.parent)
 
     head = {"format": FORMAT, "table": relative(path, out.parent), **keys.reading}
     head["fidelities"] = given.fidelities or None
@@ -175,7 +178,6 @@ def _guesses(
     table: Table, goals: Sequence[Goal], given: Overrides, selectors: Sequence[str]
 ) -> list[Guess]:
     """Return a verdict on each column that is no goal."""
-    named = [name for variable in given.declared for name in variable.names]
     if len(table):
         settled = dict.fromkeys(selectors, "it picks the rows")
         settled |= {
@@ -185,6 +187,7 @@ def _guesses(
         settled = {table.find(name): why for name, why in settled.items() if name in table}
         settled |= {table.find(name): "--ignore says so" for name in given.ignore}
         keep = [table.find(name) for name in (*given.keep, *given.context, *given.shared)]
+        keep += map(table.find, given.descriptors)
         settled = {name: why for name, why in settled.items() if name not in keep}
         guesses = guess_variables(table, [g.name for g in goals], given.declared, keep, settled)
     else:
@@ -196,27 +199,43 @@ def _guesses(
             f"{table.where}: {cause if len(table) else 'there are no rows. Add some'}, "
             f"or declare the variables with --mixture, --range and --choice.{reasons}"
         )
-    for role, names in (("context", given.context), ("shared", given.shared)):
-        for name in names:
-            spelled = table.find(name) if name in table and name not in named else name
-            guesses = _with_role(guesses, spelled, role)
     return guesses
 
 
-def _with_role(guesses: Sequence[Guess], name: str, role: str) -> list[Guess]:
-    """Make the variable of this name a context, or shared."""
-    variables = {n: g.variable for g in guesses if g.used and g.variable for n in g.variable.names}
-    if name not in variables:
-        raise InputError(
-            f"--{role}: {unknown('variable', name, variables)} A column with no values yet "
-            "needs --range or --choice too."
-        )
-    if isinstance(variable := variables[name], Mixture):
-        raise InputError(f"--{role}: {name!r} is a component of a mixture, and cannot be {role}.")
-    changed = (
-        replace(variable, context=True) if role == "context" else replace(variable, shared=True)
-    )
-    return [replace(g, variable=changed) if g.variable is variable else g for g in guesses]
+def _with_roles(guesses: Sequence[Guess], given: Overrides, folder: Path) -> list[Guess]:
+    """Make variables contexts or shared, and give them descriptors, as the user said."""
+    changed = list(guesses)
+
+    def find(name: str, flag: str) -> tuple[int, Range | Choice]:
+        found = {
+            n: (k, g.variable)
+            for k, g in enumerate(changed)
+            if g.used and g.variable
+            for n in g.variable.names
+        }
+        spelled = name if name in found else {fold(n): n for n in found}.get(fold(name))
+        if spelled is None:
+            raise InputError(
+                f"{flag}: {unknown('variable', name, found)} A column with no values yet needs "
+                "--range or --choice too."
+            )
+        k, variable = found[spelled]
+        if isinstance(variable, Mixture):
+            raise InputError(f"{flag} is for a range or a choice, and {name!r} is in a mixture.")
+        return k, variable
+
+    for name in given.context:
+        k, variable = find(name, "--context")
+        changed[k] = replace(changed[k], variable=replace(variable, context=True))
+    for name in given.shared:
+        k, variable = find(name, "--shared")
+        changed[k] = replace(changed[k], variable=replace(variable, shared=True))
+    for name, table in given.descriptors.items():
+        k, variable = find(name, "--descriptors")
+        if isinstance(variable, Range):
+            raise InputError(f"--descriptors is for a choice. Declare {name!r} with --choice.")
+        changed[k] = replace(changed[k], descriptors=relative(table, folder))
+    return changed
 
 
 def _report(guesses: Sequence[Guess], record: Record, keys: TableKeys) -> Iterator[str]:

@@ -51,6 +51,8 @@ class Guess:
     """The rows in which its 0 means that a step was skipped."""
     skips: bool = False
     """Whether it has the level 0, which decides the step's other settings."""
+    descriptors: str | None = None
+    """The table that describes its levels."""
     balance: bool = False
     """Whether it is a mixture that the table gives with "bal."."""
 

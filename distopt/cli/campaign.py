@@ -95,6 +95,7 @@ def init(
     shared: Annotated[Texts, _overrule("COLUMN", "One value for a whole batch.")] = None,
     source: Annotated[list[Path] | None, _known("TABLE", "Results from elsewhere.")] = None,
     source_where: Annotated[Texts, _known("COLUMN=VALUE", "Only these rows of them.")] = None,
+    descriptors: Annotated[Texts, _known("CHOICE=TABLE", "Numbers for each level.")] = None,
     fidelity: Annotated[
         Texts, _known("NAME=COST", "A way to measure; the dearest is real.")
     ] = None,
@@ -135,6 +136,12 @@ def init(
         ignore=ignore or [],
         context=recorded or [],
         shared=shared or [],
+        descriptors={
+            name: Path(str(file))
+            for name, file in flags.read_pairs(
+                descriptors or [], "--descriptors CHOICE=TABLE"
+            ).items()
+        },
         fidelities=flags.read_pairs(fidelity or [], "--fidelity NAME=COST"),
     )
     with _writing():
