@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from distopt.arrays import Bools, Ints
+from distopt.arrays import Bools, Floats, Ints
 from distopt.history import History
 from distopt.surrogate.belief import Belief
 
@@ -11,6 +11,7 @@ RESOLUTION = 0.01
 """Designs that are out at one time differ by this share of some variable's range. Closer ones would
 be the same experiment in most laboratories. Listed candidates need only be different."""
 _CHUNK = 64
+"""Ranked designs that are checked at first. One of them is nearly always new."""
 
 
 class Batch:
@@ -33,6 +34,10 @@ class Batch:
             self._belief = self._belief.with_pending(self._out[self._assumed :])
             self._assumed = len(self._out)
         return self._belief
+
+    def log_ei(self, levels: Ints) -> Floats:
+        """Score designs as if those chosen so far had been measured."""
+        return self.belief.log_ei(self._space.features_at(levels))
 
     def is_new(self, levels: Ints) -> Bools:
         """Tell which designs are not told, and stand apart from the pending and chosen ones."""
@@ -59,5 +64,4 @@ class Batch:
 
     def add_best(self, candidates: Ints) -> bool:
         """Add the new candidate with the greatest expected improvement, if any is new."""
-        scores = self.belief.log_ei(self._space.features_at(candidates))
-        return self.add_first(candidates[np.argsort(-scores, kind="stable")])
+        return self.add_first(candidates[np.argsort(-self.log_ei(candidates), kind="stable")])

@@ -8,26 +8,26 @@ from distopt.arrays import Floats, Ints
 from distopt.history import distinct
 from distopt.space.lattice import Lattice
 
-_ELITE = 24
-_CHILDREN = 128
+_ELITE, _CHILDREN = 24, 128
+"""The parents and the children of a generation. Fewer children would cost as much in overhead."""
 
 
 def evolve(
     score: Callable[[Ints], Floats],
     lattice: Lattice,
-    origin: Ints,
-    others: Ints,
+    starts: Ints,
+    neighbours: Ints,
     generations: int,
     rng: np.random.Generator,
-) -> Ints:
-    """Return the designs found from `origin` and `others`, highest score first.
+) -> tuple[Ints, Floats]:
+    """Return the designs found from `starts`, and their scores, the highest first.
 
-    All neighbours of the origin are scored once. Each generation then adds to a leading design
-    another one's move from the origin, the difference between two, or one or two more steps.
+    The first start is the origin, and its `neighbours` are scored once. Each generation then adds
+    to a leading design another one's move from the origin, the difference between two, or one or
+    two more steps.
     Differences follow valleys that no single move does, and they keep a mixture's total.
     """
-    neighbours = lattice.neighbours(origin, rng)
-    found = np.vstack([neighbours, others])
+    origin, found = starts[0], np.vstack([neighbours, starts])
     scores = score(found)
     helpful = neighbours[np.argsort(-scores[: len(neighbours)], kind="stable")[: 4 * _ELITE]]
     steps = np.vstack([helpful - origin, origin - helpful, np.zeros_like(origin)])
@@ -39,5 +39,5 @@ def evolve(
         moves = np.choose(kind, [b - origin, b - c, step, step + other_step])
         children = distinct(lattice.shift(a, moves))
         found, scores = np.vstack([found, children]), np.concatenate([scores, score(children)])
-    ranked: Ints = found[np.argsort(-scores, kind="stable")]
-    return ranked
+    order = np.argsort(-scores, kind="stable")
+    return found[order], scores[order]

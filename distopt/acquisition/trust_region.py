@@ -7,8 +7,9 @@ from scipy.spatial.distance import cdist
 from distopt.acquisition.batch import Batch
 from distopt.acquisition.local_model import LocalFit, LocalModel
 from distopt.arrays import Bools, Floats, Ints
+from distopt.goals import Goals
 from distopt.history import History
-from distopt.space import Space
+from distopt.space import Design, Space
 from distopt.space.coding import Scale
 from distopt.surrogate.improvement import log_chance, log_ei
 
@@ -28,39 +29,68 @@ _COLD_STEPS, _WARM_STEPS = 16, 3
 """Steps of the hyperparameters at the first fit; later, one for each new design up to this."""
 _LADDER = np.logspace(-9, 0, 64)
 """Trial values of λ, as shares of one that is sure to be enough."""
+_EXTRA_DRAWS, _FLAT = 64, 1e-3
+"""Random designs beyond two for each feature, which show the directions that a space allows; and
+the share of their spread below which a direction is mere rounding."""
 
 
-class Directions:
-    """The numbers that vary in a space, and the directions in which they can move together."""
+class Subspace:
+    """The numbers that a local model sees, and the directions in which they can differ.
 
-    def __init__(self, space: Space) -> None:
-        coding = space.coding
-        numeric = np.repeat([isinstance(c, Scale) for c in coding.columns], np.diff(coding.edges))
-        drawn = space.features_at(space.sample(np.random.default_rng(0), 2 * len(numeric) + 64))
+    Attributes:
+        labels: The features that a result must share with the centre.
+        moving: The features that are modelled.
+        held: Those of the modelled features that are fixed now, but differ among the results.
+        basis: Orthonormal directions: (modelled features, dimensions).
+    """
+
+    def __init__(self, space: Space, parents: Design, held: Bools) -> None:
+        self._given, coding = (space, parents, held), space.coding
+        ordered = [isinstance(c, Scale) and c.name not in parents for c in coding.columns]
+        numeric, held = (np.repeat(each, np.diff(coding.edges)) for each in (ordered, held))
+        branch, count = space.restrict(parents), 2 * len(numeric) + _EXTRA_DRAWS
+        drawn = branch.features_at(branch.sample(np.random.default_rng(0), count))
         self.labels: Bools = ~numeric
-        self.moving: Bools = numeric & (np.ptp(drawn, axis=0) > 0)
+        self.moving: Bools = numeric & (held | (np.ptp(drawn, axis=0) > 0))
+        self.held: Bools = held[self.moving]
         # A mixture's total, or any other equality, shows as a direction in which no draws differ.
         _, sizes, axes = np.linalg.svd((drawn - drawn[0])[:, self.moving], full_matrices=False)
-        self.basis: Floats = axes[sizes > 1e-3 * sizes.max(initial=0)].T
-        """Orthonormal directions: (moving features, dimensions)."""
-        self.size = self.basis.shape[1]
+        free = axes[sizes > _FLAT * sizes.max(initial=0)].T
+        self.basis: Floats = np.hstack([free, np.eye(len(free))[:, self.held]])
+        self.size, self.is_point = self.basis.shape[1], free.shape[1] == 0
+        self.key = self.labels.tobytes() + self.moving.tobytes() + self.held.tobytes()
+
+    @classmethod
+    def around(cls, history: History, centre: Ints, last: "Subspace | None" = None) -> "Subspace":
+        """Return the subspace of the variables that exist at `centre`; `last`, if that is it."""
+        space, x = history.space, history.space.values(centre[None])
+        [design] = space.decode(x)
+        columns = {parent for each in space.coding.conditions.values() for parent in each}
+        names = [space.names[j] for j in sorted(columns)]
+        parents = {name: design[name] for name in names if design[name] is not None}
+        fixed = [name for name in space.fixed if design[name] is not None]
+        held = np.isin(space.names, fixed) & (history.x != x).any(0)
+        if last and last._given[0] is space and last._given[1] == parents:
+            if (last._given[2] == held).all():
+                return last
+        return cls(space, parents, held)
 
 
 class TrustRegion:
     """Proposes designs near a centre, with its labels. The models' metrics carry over."""
 
-    def __init__(self, free: Directions, history: History) -> None:
-        self._free, self._space, self._goals = free, history.space, history.goals
+    def __init__(self, free: Subspace, goals: Goals) -> None:
+        self._free, self._goals = free, goals
         self._limited = [j for j, goal in enumerate(self._goals) if goal.is_limited]
         self._models = [LocalModel(free.basis) for _ in range(1 + len(self._limited))]
         self._fitted_at = 0
 
-    def fit(self, history: History, losses: Floats, row: int) -> bool:
-        """Model the `losses` around a told design. False if the results there are too few.
+    def fit(self, history: History, losses: Floats, centre: Ints) -> bool:
+        """Model the `losses` around a design. False if the results there are too few.
 
         A loss is NaN where its result is not to be used.
         """
-        self._centre = self._space.features_at(history.levels[row : row + 1])[0]
+        self._space, self._centre = history.space, history.space.features_at(centre[None])[0]
         offsets, alike = self._offsets(history.features)
         self._told, self._failed = offsets[alike], history.failed[alike]
         usable = alike & ~np.isnan(losses)
@@ -73,7 +103,10 @@ class TrustRegion:
                 return False
             self._fits.append(model.fit(offsets[rows], values[rows], steps))
         self._fitted_at, self._assumed, self._radius = len(history), 0, _RADIUS
-        self._expansion = self._fits[0].expansion()
+        self._expansion, held = self._fits[0].expansion(), self._free.held
+        unwhiten = self._fits[0].unwhiten
+        self._open = null_space(unwhiten.T[held]) if held.any() else np.eye(len(unwhiten))
+        """The directions of u in which no fixed value changes."""
         self._assume(history.features[history.failed])
         self._assume(self._space.features(history.pending))
         return True
@@ -102,9 +135,12 @@ class TrustRegion:
         """Rank designs scattered about the model's steps of several lengths."""
         radii = self._radius * np.array([0.25, 0.5, 1])
         steps = self._steps(radii)
-        d = steps.shape[1]
+        d = self._open.shape[1]
         sizes = _SCATTER * self._radius / d**0.5 * rng.random((_CANDIDATES, 1))
-        scattered = rng.choice(steps, _CANDIDATES) + sizes * rng.normal(size=(_CANDIDATES, d))
+        scattered = (
+            rng.choice(steps, _CANDIDATES)
+            + sizes * rng.normal(size=(_CANDIDATES, d)) @ self._open.T
+        )
         features = np.tile(self._centre, (len(steps) + _CANDIDATES, 1))
         features[:, self._free.moving] += np.vstack([steps, scattered]) @ self._fits[0].unwhiten
         found = self._space.nearest(self._space.coding.invert(features.clip(0, 1)))
@@ -116,8 +152,8 @@ class TrustRegion:
         """Minimise the quadratic within each radius, holding features at the bounds they pass."""
         gradient, hessian = self._expansion
         unwhiten, centre = self._fits[0].unwhiten, self._centre[self._free.moving]
-        start, unheld = np.zeros(len(gradient)), np.eye(len(gradient))
-        held, bounds = np.zeros(len(centre), bool), np.zeros(len(centre))
+        start, unheld = np.zeros(len(gradient)), self._open
+        held, bounds = self._free.held, centre
         for _ in range(_BOUND_PASSES):
             room = np.sqrt(np.maximum(radii**2 - start @ start, 0.01 * radii**2))
             slope, bend = unheld.T @ (gradient + hessian @ start), unheld.T @ hessian @ unheld

@@ -53,8 +53,10 @@ def default_size(space: Space) -> int:
     Over ranges a model chooses better than any fixed design almost at once. Choices and lists of
     candidates repay a few more first designs, and one for each level of a choice that is not large.
     """
-    varying = int((space.lattice.high > space.lattice.low).sum())
-    choices = [each.count for each in space.coding.columns if isinstance(each, Labels)]
+    chosen = (space.lattice.high > space.lattice.low) & ~np.isin(space.names, space.context)
+    varying = int(chosen.sum())
+    columns = [each for each in space.coding.columns if each.name not in space.context]
+    choices = [each.count for each in columns if isinstance(each, Labels)]
     fewest = _FEWEST_DISCRETE if choices or space.candidates_only else _FEWEST
     return min(max(fewest, 2 + varying // 2, *(n for n in choices if n <= _MOST)), _MOST)
 
@@ -78,6 +80,8 @@ class SpaceFilling:
     def propose(self, history: History, n: int) -> Proposal:
         """Return fewer than `n` designs only where no more are left."""
         chosen: dict[bytes, Ints] = {}
+        if history.space is not self._space:  # Other values are fixed.
+            self._space, self._groups, self._size = history.space, [], -1
         if len(history) < self._capacity:
             if self._size != len(history) or history.is_new(self._proposed).any():
                 self._start(history)

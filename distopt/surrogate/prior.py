@@ -75,7 +75,9 @@ class Prior:
         self._centre = np.zeros(edges[-1])
         self._entries: list[tuple[Ints, Ints, Floats]] = []
         if self.structured:
-            self._declare_structured(np.append(np.repeat(np.arange(len(widths)), widths), described))
+            self._declare_structured(
+                np.append(np.repeat(np.arange(len(widths)), widths), described)
+            )
         else:
             self._declare_plain(name == "isotropic")
         # The loading is sparse, and too small to repay the overhead of SciPy's sparse arrays.

@@ -9,7 +9,7 @@ import distopt
 from distopt import Choice, Constraint, Goal, Mixture, Range, Space, Study
 from distopt.acquisition.allotment import Allotment
 from distopt.acquisition.local_model import LocalModel
-from distopt.acquisition.trust_region import Directions, minimise_quadratic
+from distopt.acquisition.trust_region import Subspace, minimise_quadratic
 from distopt.surrogate.belief import Belief
 
 GLOBAL = {"name": "auto", "turns": ["exploit", "far"]}
@@ -80,7 +80,7 @@ def test_a_pending_design_narrows_the_doubt_and_keeps_the_mean():
 def test_the_free_directions_leave_out_labels_totals_and_fixed_variables():
     mixture = Mixture({"a": (0, 1), "b": (0, 1), "c": (0, 0.2)})
     others = [Range("t", 1, 2), Range("p", 3, 3), Choice("gas", ["Ar", "N2", "air"])]
-    free = Directions(Space([mixture, *others]))
+    free = Subspace(Space([mixture, *others]), {}, np.zeros(6, bool))
     assert free.size == 3
     np.testing.assert_allclose([1, 1, 0.2, 0] @ free.basis, 0, atol=1e-9)
 
@@ -158,3 +158,63 @@ def test_a_small_space_is_searched_whole_for_its_greatest_expected_improvement(m
     space = Space([Choice(name, ["a", "bb", "ccc", "dddd"]) for name in "xyz"])
     distopt.optimize(distance, space, 10, initial=8)
     assert scored.count(4**3) == 2
+
+
+def test_the_shortlist_picks_what_scoring_every_design_again_would(monkeypatch):
+    space = Space([Range(name, 0, 1, step=0.1) for name in "xyz"])
+
+    def batch():
+        study = distopt.optimize(distance, space, 12, initial=12)
+        return study.ask(10)
+
+    lazy = batch()
+    monkeypatch.setattr("distopt.acquisition.shortlist._CHUNK", 11**3)
+    assert lazy == batch()
+
+
+def test_the_local_search_finds_the_optimum_that_goes_with_a_context():
+    space = Space([*box(3).variables, Range("humidity", -1, 1, context=True)])
+
+    def loss(design):
+        return (
+            sum((design[f"x{i}"] - design["humidity"] / 2) ** 2 for i in range(3))
+            + design["humidity"]
+        )
+
+    study, rng = Study(space, LOCAL), np.random.default_rng(0)
+    for humidity in rng.uniform(-1, 1, 40).tolist():
+        [design] = study.ask(1, fixed={"humidity": humidity})
+        assert design["humidity"] == humidity
+        study.tell([design], [loss(design)])
+    assert loss(study.ask(1, fixed={"humidity": 0.5})[0]) == pytest.approx(0.5, abs=1e-3)
+
+
+def test_the_local_search_moves_only_the_variables_that_exist():
+    routes = [Range(f"{r}{i}", -1, 1, when={"route": r}) for r in ("a", "bbb") for i in range(3)]
+    space = Space([Choice("route", ["a", "bbb"]), *routes])
+
+    def loss(design):
+        return distance({name: value for name, value in design.items() if value is not None})
+
+    study = distopt.optimize(loss, space, 40, LOCAL)
+    assert study.best.value == pytest.approx(1, abs=1e-4)
+    best = study.history.levels[study.history.y.argmin()]
+    assert Subspace.around(study.history, best).size == 3
+
+
+@pytest.mark.parametrize("goals", [["f"], ["f", "g"]])
+@pytest.mark.parametrize(
+    "fixed", [{"a": 0.25}, {"t": 0.123456, "gas": "N"}, {"a": 0.2, "b": 0.3, "t": 0.5}]
+)
+def test_every_design_has_the_fixed_values(goals, fixed):
+    mixture = Mixture(dict.fromkeys("abcd", (0, 1)), step=0.01)
+    space = Space([mixture, Range("t", 0, 1), Choice("gas", ["N", "Ar"])])
+    study = Study(space, goals=[Goal(name, "minimize") for name in goals], initial=24)
+    for count, given in ((3, fixed), (21, {}), (4, fixed), (2, {})):
+        designs = study.ask(count, fixed=given)
+        assert len({tuple(each.values()) for each in designs}) == count
+        assert all(each.items() >= given.items() for each in designs)
+        assert study.diagnostics.fallback is None
+        study.tell(
+            designs, [dict(zip(goals, (distance(d), d["c"]), strict=False)) for d in designs]
+        )
