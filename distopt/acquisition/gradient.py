@@ -1,6 +1,6 @@
 """Maximises an acquisition over the continuous relaxation of a space, with SciPy's L-BFGS-B."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from greenlet import getcurrent, greenlet
@@ -30,24 +30,28 @@ def ascend(
             slopes = np.einsum("npf,nf->np", jacobian, slopes)
         return -values, -slopes
 
-    optima, values = _minimize_each(descent, starts, steps)
+    optima, values = minimize_each(descent, starts, [(0.0, 1.0)] * starts.shape[1], steps)
     ordered: Floats = optima[np.argsort(values, kind="stable")]
     return ordered
 
 
-def _minimize_each(
-    function: Callable[[Floats], tuple[Floats, Floats]], starts: Floats, steps: int
+def minimize_each(
+    function: Callable[[Floats], tuple[Floats, Floats]],
+    starts: Floats,
+    bounds: Sequence[tuple[float, float]],
+    steps: int,
+    factr: float = _FACTR,
 ) -> tuple[Floats, Floats]:
-    """Run SciPy's L-BFGS-B in the unit cube from each start; return the minima and their values.
+    """Run SciPy's L-BFGS-B from each start; return the minima and their values.
 
     Each run is a coroutine that yields the point it wants, so one call of `function` serves all.
     """
     points, values = starts.copy(), np.empty(len(starts))
-    bounds, caller = [(0.0, 1.0)] * starts.shape[1], getcurrent()
+    caller = getcurrent()
 
     def run(row: int) -> None:
         points[row], values[row], _ = fmin_l_bfgs_b(
-            caller.switch, starts[row], bounds=bounds, maxiter=steps, factr=_FACTR
+            caller.switch, starts[row], bounds=bounds, maxiter=steps, factr=factr
         )
 
     runs = [greenlet(run) for _ in starts]

@@ -45,7 +45,7 @@ class Subspace:
     """
 
     def __init__(self, space: Space, parents: Design, held: Bools) -> None:
-        self._given, coding = (space, parents, held), space.coding
+        self._space, self._given, coding = space, (parents, held.tolist()), space.coding
         ordered = [isinstance(c, Scale) and c.name not in parents for c in coding.columns]
         numeric, held = (np.repeat(each, np.diff(coding.edges)) for each in (ordered, held))
         branch, count = space.restrict(parents), 2 * len(numeric) + _EXTRA_DRAWS
@@ -65,14 +65,12 @@ class Subspace:
         """Return the subspace of the variables that exist at `centre`; `last`, if that is it."""
         space, x = history.space, history.space.values(centre[None])
         [design] = space.decode(x)
-        columns = {parent for each in space.coding.conditions.values() for parent in each}
-        names = [space.names[j] for j in sorted(columns)]
+        names = [parent for each in space.coding.conditions.values() for parent in each]
         parents = {name: design[name] for name in names if design[name] is not None}
         fixed = [name for name in space.fixed if design[name] is not None]
         held = np.isin(space.names, fixed) & (history.x != x).any(0)
-        if last and last._given[0] is space and last._given[1] == parents:
-            if (last._given[2] == held).all():
-                return last
+        if last and last._space is space and last._given == (parents, held.tolist()):
+            return last
         return cls(space, parents, held)
 
 

@@ -9,6 +9,7 @@ from scipy.spatial.distance import pdist
 
 from distopt import Choice, Range, Space, Study
 from distopt.surrogate.embedding import coordinates
+from distopt.surrogate.model import Observations
 from distopt.surrogate.prior import Prior
 from distopt.surrogate.regression import Regression
 
@@ -56,8 +57,8 @@ def error(space, kernel, tried, tested):
     x = space.values(np.random.default_rng(2).permutation(space.lattice.listing(1000)))
     seen, unseen = x[np.isin(x[:, 0], tried)][:40], x[np.isin(x[:, 0], tested)]
     regression = Regression(Prior(kernel, space.coding), warps=False)
-    regression.tune(space.features(seen), loss(seen))
-    fit = regression.condition(space.features(seen), loss(seen))
+    regression.tune(data := Observations.exact(space.features(seen), loss(seen)))
+    fit = regression.condition(data)
     return np.std(fit.warp.inverse(fit.mean(space.features(unseen))) - loss(unseen))
 
 
@@ -78,7 +79,9 @@ def test_descriptors_predict_untried_levels_and_shuffled_ones_do_no_harm(kernel)
 def test_the_gradient_by_the_features_passes_through_the_descriptors(kernel):
     space, rng = ligands(SIZES), np.random.default_rng(0)
     x = space.values(space.sample(rng, 20))
-    fit = Regression(Prior(kernel, space.coding), False).condition(space.features(x), loss(x))
+    fit = Regression(Prior(kernel, space.coding), False).condition(
+        Observations.exact(space.features(x), loss(x))
+    )
     point = rng.uniform(0, 0.2, 25)
     expected = approx_fprime(point, lambda each: fit.moments(each[None]).sum(), 1e-7)
     found = fit.gradient(point[None], np.ones(1), np.ones(1))[0]
