@@ -1,6 +1,5 @@
 """Builds the lattice of a space, whole or with some variables fixed."""
 
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cache
@@ -185,14 +184,10 @@ def with_values(variable: Variable, fixed: Fixed) -> Variable:
         return variable
     if isinstance(variable, Mixture):
         for name, amount in values.items():
-            if 0 < amount < (least := variable.min_amounts[name]) and not math.isclose(
-                amount, least
-            ):
+            if 0 < amount < (least := variable.min_amounts[name]):
                 raise InputError(f"{name!r} is below its min_amount {least:g}. Fix 0, or more.")
         bounds = {name: (max(amount, 0), max(amount, 0)) for name, amount in values.items()}
-        least_amounts = {n: a for n, a in variable.min_amounts.items() if a and n not in values}
-        lowest = least_amounts if isinstance(variable.min_amount, Mapping) else variable.min_amount
-        return replace(variable, components={**variable.components, **bounds}, min_amount=lowest)
+        return replace(variable, components={**variable.components, **bounds})
     value = values[variable.name]
     if isinstance(variable, Choice):
         return replace(variable, levels=[value], retired=(), descriptors=None)

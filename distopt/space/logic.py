@@ -75,19 +75,23 @@ class Conditional(Product):
         self.logic = logic
         self._diagrams = {j: diagram for diagram in logic.diagrams for j in diagram.columns}
         self._tied = sorted(j for group in logic.groups for j in group)
-        self._parents = sorted({j for condition in logic.conditions.values() for j in condition})
+        # Activity is on every hot path, so all conditions are looked up in one table.
+        self._children, conditions = list(logic.conditions), logic.conditions.values()
+        self._parents = [j for condition in conditions for j in condition]
+        masks = [mask for condition in conditions for mask in condition.values()]
+        self._masks = np.concatenate([*masks, np.zeros(0, bool)])
+        self._offsets = np.cumsum([0, *map(len, masks)])[:-1]
+        self._firsts = np.cumsum([0, *map(len, conditions)])[:-1]
+        self._logarithmic = [j for j in self._children if np.ptp(logic.weights[j]) > 0]
         self.groups = sorted([*logic.groups, *(g for g in self.groups if g[0] not in self._tied)])
-
-    def _exists(self, levels: Ints, column: int) -> Bools:
-        exists = np.ones(len(levels), bool)
-        for j, mask in self.logic.conditions.get(column, {}).items():
-            exists &= mask.take(levels[:, j], mode="clip")  # A random move may leave the axis.
-        return exists
 
     def _active(self, levels: Ints) -> Bools:
         active = np.ones(levels.shape, bool)
-        for j in self.logic.conditions:
-            active[:, j] = self._exists(levels, j)
+        if self._children:
+            # A random move may leave an axis, and is refused later.
+            places = np.clip(levels[:, self._parents], 0, self.high[self._parents]) + self._offsets
+            met = self._masks[places]
+            active[:, self._children] = np.logical_and.reduceat(met, self._firsts, axis=1)
         return active
 
     def _blanked(self, levels: Ints) -> Ints:
@@ -95,11 +99,12 @@ class Conditional(Product):
 
     def _filled(self, levels: Ints, rng: np.random.Generator) -> Ints:
         """Give each inactive variable a random level, which it takes if a move activates it."""
-        filled = levels.copy()
-        for j in self.logic.conditions:
-            drawn = self._owners[j][0].sample(rng, len(levels))[:, 0]
-            filled[:, j] = np.where(self._exists(levels, j), levels[:, j], drawn)
-        return filled
+        drawn = levels.copy()
+        sizes = self.high[self._children] + 1
+        drawn[:, self._children] = rng.random((len(levels), len(sizes))) * sizes
+        for j in self._logarithmic:
+            drawn[:, [j]] = self._owners[j][0].sample(rng, len(levels))
+        return np.where(self._active(levels), levels, drawn)
 
     def _allows(self, levels: Ints) -> Bools:
         allowed = np.ones(len(levels), bool)
@@ -141,7 +146,7 @@ class Conditional(Product):
         found = np.zeros((1, len(self.low)), np.int64)
         for j in self._tied:
             runs, allowed = self._options(found, j)
-            exists = self._exists(found, j)
+            exists = self._active(found)[:, j]
             allowed[~exists] = np.arange(len(runs)) == 0
             rows, run = np.nonzero(allowed)
             counts = np.where(exists[rows], (runs.last - runs.first + 1)[run], 1)
@@ -158,7 +163,7 @@ class Conditional(Product):
         if column in self._diagrams:
             runs, allowed = self._options(levels, column)
             low, high = runs.nearest(low, allowed), runs.nearest(high, allowed)
-        exists = self._exists(levels, column)
+        exists = self._active(levels)[:, column]
         return low * exists, high * exists
 
     def assign(self, levels: Ints, column: int, wanted: Ints) -> Ints:

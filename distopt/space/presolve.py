@@ -233,15 +233,15 @@ def _refusal(
     listed = "; ".join(f"{each.label:.120}" for each in constraints[:5])
     listed += "; ..." if len(constraints) > 5 else ""
     if logic and logic.excluded:
-        listed += "; and what is forbidden"
+        listed += "; and the other rules"
     if logic and logic.conditions:
         listed += "; a variable counts as 0 where its when does not hold"
     verdict = "the space is empty" if error.proven else "the space seems empty after a long search"
     if error.between_steps:
         return InputError(
             f"{verdict}: no design on the steps and levels meets the constraints ({listed}), "
-            "though some between them do. Use smaller steps, leave out the step of a range, or "
-            "allow a band between at_least and at_most."
+            "though some between them do. Use smaller steps, leave out the step of a range "
+            "that has no when, or allow a band between at_least and at_most."
         )
     return InputError(
         f"{verdict}: no design within the bounds meets all the constraints ({listed}). "

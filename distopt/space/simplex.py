@@ -1,5 +1,6 @@
 """The lattice of one mixture: whole quanta with a fixed total."""
 
+import math
 from functools import cached_property
 
 import numpy as np
@@ -14,6 +15,8 @@ MAX_CELLS = 10_000_000
 """Limit on components × steps in the total × (max_components + 1), the counts to keep."""
 _MAX_NEIGHBOURS = 1500
 _TRANSFER_SIZES = 4
+_DIGITS = 14
+"""Of the total, to which amounts off the steps are rounded."""
 _WHOLE = 1e-6
 """An amount within this many steps of a multiple of the step is that multiple."""
 
@@ -40,15 +43,13 @@ class Simplex:
             )
         bounds = np.array([*mixture.components.values(), *[(0, mixture.total)] * self.partial])
         smallest = np.array([*mixture.min_amounts.values(), *[0] * self.partial])
-        offsets = self._offsets_of(bounds)
-        self._offsets = offsets[: self.width]
-        if offsets.any():
-            self._decimals = decimals(mixture.total) + 12
+        offsets = self._fit_to_fixed(bounds, mixture.total)
+        self._bounds, self._offsets = bounds, offsets[: self.width]
         low, least = (self._quanta(each - offsets, np.ceil) for each in (bounds[:, 0], smallest))
         self._high = self._quanta(np.minimum(bounds[:, 1], mixture.total) - offsets, np.floor)
         real = np.arange(len(low)) < self.width
         self.least = np.maximum(np.maximum(low, least), 1)
-        self.optional = low == 0
+        self.optional = (low == 0) & (offsets == 0)
         self._cost = (real & self.sparse).astype(int)
         self.gapless = not self.sparse and bool((self.least[self.optional] == 1).all())
         self.low, self.high = (self.least * ~self.optional)[real], self._high[real]
@@ -60,18 +61,32 @@ class Simplex:
         whole = np.abs(quanta - np.rint(quanta)) <= _WHOLE
         return np.where(whole, np.rint(quanta), rounding(quanta)).astype(int)
 
-    def _offsets_of(self, bounds: Floats) -> Floats:
-        """Return how far each component's amounts lie above its whole quanta.
+    def _fit_to_fixed(self, bounds: Floats, total: float) -> Floats:
+        """Let components that are fixed between two steps keep their amounts.
 
-        A component that is fixed between two steps keeps its amount. Another one makes up the
-        difference: the one with the highest lower bound, or else the widest bounds.
+        Of the components that are always present, the widest makes up the difference. If there is
+        none, the step is stretched, since no other component should have to be present.
+
+        Returns:
+            How far each component's amounts lie above its whole quanta.
         """
         low, high = bounds.T
-        above = self._quanta(low, np.ceil)
-        between = (low == high) & (above != self._quanta(low, np.floor))
-        offsets = np.where(between, low - above * self.step, 0)
-        if between.any() and not self.partial:
-            offsets[np.lexsort([high, low, low < high])[-1]] -= offsets.sum()
+        fixed, offsets = low == high, np.zeros(len(bounds))
+        if (self._quanta(low, np.ceil) == self._quanta(low, np.floor))[fixed].all():
+            return offsets
+        levels = np.maximum(np.rint(low / self.step), low > 0)[fixed]
+        left = total - math.fsum(low[fixed])
+        quanta = int(self._quanta(np.array(left), np.floor))
+        if not self.partial and left > _WHOLE * self.step:
+            quanta = max(round(left / self.step), 1)
+            widths = (high - low) * (low > 0)
+            if widths.max() >= self.step:
+                offsets[widths.argmax()] = left - quanta * self.step
+            else:
+                self.step = left / quanta
+        offsets[fixed] = low[fixed] - levels * self.step
+        self.total = int(levels.sum()) + quanta
+        self._decimals = _DIGITS - math.ceil(math.log10(total))
         return offsets
 
     def _reachable_sums(self) -> list[tuple[Ints, Ints, Ints]]:
@@ -127,7 +142,10 @@ class Simplex:
     def grid(self, column: int) -> Floats:
         """Return the amount at each level of a component."""
         amounts = np.arange(self.high[column] + 1) * self.step + self._offsets[column]
-        return np.round(amounts, self._decimals)
+        amounts, (low, high) = np.round(amounts, self._decimals), self._bounds[column]
+        if low == high and self._offsets[column]:
+            amounts[-1] = low
+        return amounts
 
     def contains(self, levels: Ints) -> Bools:
         full = self._padded(levels)
