@@ -20,11 +20,13 @@ class Embedding:
     Attributes:
         matrix: (features, coordinates).
         columns: The variable that each coordinate describes.
+        sizes: Each coordinate's standard deviation over that variable's levels.
     """
 
     def __init__(self, coding: Coding) -> None:
         blocks, features = [], coding.edges[-1]
         self.columns: Ints = np.empty(0, np.int64)
+        self.sizes: Floats = np.empty(0)
         for column, table in coding.descriptors.items():
             # Whatever describes two levels, it only says that they differ.
             if len(table) > 2:
@@ -32,6 +34,7 @@ class Embedding:
                 before, after = coding.edges[column], features - coding.edges[column + 1]
                 blocks.append(np.pad(block, ((before, after), (0, 0))))
                 self.columns = np.append(self.columns, np.full(block.shape[1], column))
+                self.sizes = np.append(self.sizes, block.std(0))
         self.matrix: Floats = np.hstack([np.empty((features, 0)), *blocks])
 
 

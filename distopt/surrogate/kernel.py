@@ -130,13 +130,15 @@ class Inputs:
     def bases(self, power: float) -> tuple[Floats, Floats]:
         """Return the stretched `x`, and the trend's functions of it.
 
-        Those are each feature, centred, then each number's square, then the squares' sum.
+        Those are each input, centred, then the squares of the numbers and descriptors, then the sum
+        of the numbers' squares.
         """
         if power not in self._bases:
             stretched = self.frame.stretch(self.x, power)
             centred = np.where(self.prior.is_level, stretched, 2 * stretched - 1)
-            squares = 2 * centred[:, self.prior.numeric] ** 2 - 1
-            trend = np.concatenate([centred, squares, squares.sum(1, keepdims=True)], 1)
+            squares = 2 * centred[:, self.prior.curved] ** 2 - 1
+            bowl = squares[:, : len(self.prior.numeric)].sum(1, keepdims=True)
+            trend = np.concatenate([centred, squares, bowl], 1)
             self._bases = {power: (stretched, trend)}
         return self._bases[power]
 
@@ -212,12 +214,12 @@ class Kernel:
         return by
 
     def _by_stretched(self, inputs: Inputs, pull: Points) -> Floats:
-        scales, numeric, d = self.scales, self.prior.numeric, inputs.x.shape[1]
+        scales, curved, d = self.scales, self.prior.curved, inputs.x.shape[1]
         gradient = pull.scaled * scales.distance
         if not self.prior.structured:
             return gradient
         by_trend = pull.trend * self._trend
         by_centred = by_trend[:, :d] + pull.pairs * scales.pairs
-        centred = inputs.bases(self._power)[1][:, numeric]
-        by_centred[:, numeric] += 4 * centred * (by_trend[:, d:-1] + by_trend[:, -1:])
+        by_squares = by_trend[:, d:-1] + by_trend[:, -1:] * ~self.prior.is_level[curved]
+        by_centred[:, curved] += 4 * inputs.bases(self._power)[1][:, curved] * by_squares
         return gradient + np.where(self.prior.is_level, 1, 2) * by_centred

@@ -32,6 +32,9 @@ PRIORS = {
 in those of the standardised values."""
 _DESCRIPTOR_DISTANCE = 12**-0.5
 """Brings levels as close to each other in their descriptors as draws from a range are."""
+_DESCRIPTOR_SQUARE = 0.25
+"""Gives a descriptor's square half the variance of its linear effect: the best level often lies in
+the middle, as on a volcano plot."""
 
 
 class Scales(NamedTuple):
@@ -67,9 +70,11 @@ class Prior:
         self._is_descriptor = np.arange(len(self.is_level)) >= coding.edges[-1]
         self.is_amount: Bools = coding.amounts & self.structured
         self.numeric = np.flatnonzero(~self.is_level)
+        self.curved = np.append(self.numeric, np.flatnonzero(self._is_descriptor))
+        """The inputs that have a square in the trend."""
         self.least_noise = 1e-6 if self.structured else 1e-4
-        features, numeric = len(self.is_level), len(self.numeric)
-        extra = [1, len(ROUGH_LENGTHS), features, numeric, 1, features]
+        features = len(self.is_level)
+        extra = [1, len(ROUGH_LENGTHS), features, len(self.curved), 1, features]
         edges = np.cumsum([0, 1, 1, features, *(extra if self.structured else [0] * len(extra))])
         self._slices = [slice(*pair) for pair in pairwise(edges)]
         self._centre = np.zeros(edges[-1])
@@ -145,11 +150,12 @@ class Prior:
                 self._declare(PRIORS[f"rough {length}"], rough=own)
             self._declare(PRIORS["bowl"], bowl=1 / 2)
         self._declare(PRIORS["linear"], linear=~is_level / 2)
-        self._declare(PRIORS["levels"], linear=is_level / 2)
-        self._declare(PRIORS["square"], square=1 / 2)
+        self._declare(PRIORS["levels"], linear=is_level / 2, square=is_level[self.curved] / 2)
+        self._declare(PRIORS["square"], square=~is_level[self.curved] / 2)
         self._declare(PRIORS["pairs"], pairs=1 / 4)
         self._declare(PRIORS["power"], power=float(self.is_amount.any()))
         fixed.distance[self._is_descriptor] += math.log(_DESCRIPTOR_DISTANCE)
+        fixed.square[len(self.numeric) :] += np.log(_DESCRIPTOR_SQUARE / self.embedding.sizes)
         for variable in np.unique(self.embedding.columns):
             own = variable_of == variable
             self._declare_factor("identity", own & ~self._is_descriptor)
@@ -159,4 +165,5 @@ class Prior:
 
     def _declare_factor(self, name: str, inputs: Bools) -> None:
         """Add a hyperparameter that scales some inputs in every term."""
-        self._declare(PRIORS[name], distance=1.0 * inputs, linear=1.0 * inputs, pairs=1.0 * inputs)
+        own = 1.0 * inputs
+        self._declare(PRIORS[name], distance=own, linear=own, square=own[self.curved], pairs=own)

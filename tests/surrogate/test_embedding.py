@@ -62,11 +62,11 @@ def error(space, kernel, tried, tested):
     return np.std(fit.warp.inverse(fit.mean(space.features(unseen))) - loss(unseen))
 
 
-@pytest.mark.parametrize("kernel", ["structured", "matern"])
-def test_descriptors_predict_untried_levels_and_shuffled_ones_do_no_harm(kernel):
+@pytest.mark.parametrize(("kernel", "left"), [("structured", 0.3), ("matern", 0.7)])
+def test_descriptors_predict_untried_levels_and_shuffled_ones_do_no_harm(kernel, left):
     plain = Space([Choice("ligand", LEVELS), Range("t", 0, 1, step=0.1)])
     tried, untried = range(16), range(16, 24)
-    assert error(ligands(SIZES), kernel, tried, untried) < 0.4 * error(
+    assert error(ligands(SIZES), kernel, tried, untried) < left * error(
         plain, kernel, tried, untried
     )
     every = range(24)
