@@ -17,8 +17,17 @@ first=$(scontrol show hostnames "$SLURM_JOB_NODELIST" | sed -n 1p)
 head=$(getent ahostsv4 "$first" | awk 'NR == 1 { print $1 }')
 port=$((20000 + SLURM_JOB_ID % 3000 * 4)) # apart from other jobs on the same node
 scratch=$(mktemp -d /tmp/distopt.XXXXXX)
-started=()
-trap 'kill "${started[@]}" 2>/dev/null || true; wait; rm -rf "$scratch"' EXIT
+
+# The workers go first, and through scancel: signalling srun would kill them before they clean up.
+finish() {
+    set +e
+    scancel --quiet --signal TERM "$SLURM_JOB_ID"
+    for _ in $(seq 30); do kill -0 "${workers:-}" 2>/dev/null && sleep 1; done
+    jobs -p | xargs -r kill 2>/dev/null
+    wait
+    rm -rf "$scratch"
+}
+trap finish EXIT
 
 if [ -z "${RAY_AUTH_TOKEN:-}" ]; then
     ray get-auth-token --generate >/dev/null
@@ -36,9 +45,8 @@ env HOME="$scratch" DISTOPT_REAL_HOME="$HOME" PYTHONUSERBASE="${PYTHONUSERBASE:-
     --num-cpus 0 --num-gpus 0 --memory 1 --dashboard-host 127.0.0.1 --dashboard-port $((port + 1)) \
     --metrics-export-port $((port + 2)) --ray-client-server-port $((port + 3)) \
     --disable-usage-stats "${common[@]}" &
-started+=($!)
 until (: <"/dev/tcp/$head/$((port + 2))") 2>/dev/null; do # the last of its ports to open
-    kill -0 "${started[0]}" # fails, and ends the script, if the head has
+    kill -0 $! # fails, and ends the script, if the head has
     sleep 1
 done
 
@@ -59,7 +67,7 @@ worker() {
 srun --overlap --cpu-bind none --cpus-per-task "$SLURM_CPUS_PER_TASK" \
     bash -c "$(declare -f worker); worker \"\$@\"" worker \
     --address "$head:$port" --num-cpus "$SLURM_CPUS_PER_TASK" "${common[@]}" &
-started+=($!)
+workers=$!
 
 echo "Dashboard: ssh -L 8265:127.0.0.1:$((port + 1)) $first"
 echo "Metrics: $head:$((port + 2))"

@@ -12,7 +12,7 @@ from typing import Any
 
 from distopt.errors import InputError, unknown
 
-_EXTRAS = {"botorch": ["botorch"], "oracle": ["mendeleev", "sklearn", "torch"]}
+_EXTRAS = {"botorch": ["botorch", "cloudpickle"], "oracle": ["mendeleev", "sklearn", "torch"]}
 _CPU_TORCH = (
     " On Linux, first run `pip install torch --index-url https://download.pytorch.org/whl/cpu`,"
     " or several GB of CUDA come with it."

@@ -119,6 +119,7 @@ def check(slurm: Slurm) -> None:
     settings = f'budget = {BUDGET}\nparallel = 4\nmethods = ["random"]\nfiles = ["simulate.sh"]\n'
     (root / "job.toml").write_text(settings + "".join(problems))
     (root / "simulate.sh").write_text(SIMULATOR)
+    before = set(Path("/tmp").glob("distopt.*"))
     submit = ["sbatch", "--parsable", "--output=log", *ALLOCATION, SCRIPT, "job.toml", "results"]
     job, log = int(slurm.run("n1", *submit)), root / "log"
     try:
@@ -146,6 +147,7 @@ def check(slurm: Slurm) -> None:
         assert name == "sbatch" or (hosts == list(NODES) and at_once > 2)
     left = {psutil.Process(pid).name() for host in NODES for pid in slurm.pids(host)}
     assert left <= {"munged", "slurmctld", "slurmscriptd", "slurmd"}, left
+    assert set(Path("/tmp").glob("distopt.*")) <= before
 
 
 if __name__ == "__main__":

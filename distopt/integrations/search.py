@@ -216,7 +216,7 @@ def _within_limit(parameters: Sequence[Parameter]) -> tuple[Parameter, ...]:
         for each in parameters
     }
     total, left_out = sum(width.values()), set()
-    for name in sorted(reversed(width), key=width.__getitem__, reverse=True):
+    for name in sorted(width, key=width.__getitem__)[::-1]:
         if total <= MAX_FEATURES:
             break
         left_out.add(name)

@@ -173,7 +173,7 @@ class Dispatcher:
         writer.add_files(report.files)
         writer.add_evaluations(report.evaluations)
         writer.add_rounds(report.rounds)
-        progress.evaluated += len(report.evaluations)
+        progress.evaluated += sum(row.get("cost") or 1 for row in report.evaluations)
         progress.failed_evaluations += sum(row["status"] != "ok" for row in report.evaluations)
         best = None
         for row in report.evaluations:
@@ -284,8 +284,8 @@ class Dispatcher:
     def _method(self, key: TrialKey) -> MethodRecord:
         return self._plan.contenders[key.method].record
 
-    def _unspent(self, key: TrialKey) -> int:
-        return max(self._method(key).budget - self._writer.count(key), 0)
+    def _unspent(self, key: TrialKey) -> float:
+        return max(self._method(key).budget - self._writer.spent(key), 0)
 
     def _room(self, key: TrialKey) -> int:
         return slots(needs(self._case(key)), self._nodes)

@@ -15,7 +15,8 @@ class Progress:
     trials: int
     finished: int
     evaluations: int
-    evaluated: int
+    evaluated: float
+    """The budget of all trials, and how much of it is spent. Fidelities count their cost."""
     failed: int = 0
     running: int = 0
     busy: int = 0
@@ -25,7 +26,7 @@ class Progress:
     """In this run only."""
     best: dict[tuple[str, int], float] = field(default_factory=dict)
     """By problem and size; the one that improved last comes last."""
-    _since: tuple[float, int] | None = None
+    _since: tuple[float, float] | None = None
 
     def start_clock(self) -> None:
         """Mark when work began, so that start-up does not count towards the pace."""
