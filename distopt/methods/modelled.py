@@ -1,5 +1,6 @@
 """The round that all methods with a surrogate share: fit, choose, report."""
 
+import copy
 import math
 from abc import ABC, abstractmethod
 
@@ -7,21 +8,33 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from distopt.acquisition.batch import Batch
-from distopt.arrays import Ints
+from distopt.acquisition.evolution import evolve
+from distopt.arrays import Floats, Ints
 from distopt.history import Diagnostics, History, distinct
 from distopt.methods.base import Context, Proposal
 from distopt.methods.initial import SpaceFilling
 from distopt.randomness import Role, stream
 from distopt.surrogate.belief import Belief
 from distopt.surrogate.options import SurrogateOptions
-from distopt.surrogate.surrogate import Surrogate
+from distopt.surrogate.surrogate import Knowledge, Surrogate
 from distopt.team import Team
 
 _BESIDE, _CHECKED = 0.01, 0.04
 """A check lies at least this far from its suspect, and is not needed if a design is this near."""
+_CONTROLLED = range(3, 12)
+"""The numbers, from 0, of the designs that may be a control."""
+_CONTROL_DRAWS = 24
+"""The control is the source's worst of so many random designs."""
+_LEADS, _DRAWS, _GENERATIONS = 64, 512, 4
+"""The search from the sources starts from so many of their best designs, and of random ones."""
+_LED_EVERY, _LED_UNTIL = 4, 64
+"""Once the method can search from the study's own results, every so-manieth design still comes
+from that search, until there are so many."""
 
 
 class Modelled(ABC):
+    """A method that chooses on a surrogate. A subclass supplies the search, as `_fill`."""
+
     def __init__(self, name: str, options: SurrogateOptions, context: Context, team: Team) -> None:
         self._name, self._space, self._seed, self._team = name, context.space, context.seed, team
         coding = context.space.coding
@@ -30,13 +43,16 @@ class Modelled(ABC):
         )
         self._space_filling = SpaceFilling(self._space, self._seed)
 
+    def can_start(self, history: History) -> bool:
+        """Say whether the sources let it choose designs before the initial ones are in."""
+        knowledge = Knowledge.of(history.window())
+        return bool(self._team.get(self._surrogate.call(Surrogate.can_start, knowledge)))
+
     def propose(self, history: History, n: int) -> Proposal:
-        diagnostics, window = Diagnostics(self._name), history.window()
+        """Choose up to `n` designs from `history.space`."""
+        diagnostics, window, self._space = Diagnostics(self._name), history.window(), history.space
         with diagnostics.timing("fit_s"):
-            pending = self._space.features(window.pending)
-            self._published = self._surrogate.call(
-                Surrogate.fit, window.features, window.y, pending
-            )
+            self._published = self._surrogate.call(Surrogate.fit, Knowledge.of(window))
             batch = Batch(history, self._team.get(self._published))
         belief = batch.prior
         levels = self._check(batch, window)
@@ -45,6 +61,13 @@ class Modelled(ABC):
             levels = np.vstack([levels, spread[belief.permits(self._space.features_at(spread))]])
         if len(levels) < n:
             batch.reserve(levels)
+            if belief.sourced:
+                with diagnostics.timing("search_s"):
+                    levels = np.vstack([self._lead(batch, window, n - len(levels)), levels])
+                batch.levels = batch.levels[:0]
+        if len(levels) < n and not belief.borrowed:
+            window = copy.copy(window)
+            window.y = belief.estimates  # for searches that read the results themselves
             self._fill(batch, window, n - len(levels), diagnostics)
         levels = distinct(np.vstack([batch.levels, levels]))
         features, diagnostics.fallback = self._space.features_at(levels), belief.fallback
@@ -52,7 +75,41 @@ class Modelled(ABC):
             return Proposal(levels, diagnostics)
         diagnostics.log_ei = float(belief.log_ei(features[:1])[0])
         diagnostics.ei = math.exp(diagnostics.log_ei)
-        return Proposal(levels, diagnostics, belief.forecast(features))
+        return Proposal(levels, diagnostics, belief.forecast(features)[:, 0])
+
+    def _lead(self, batch: Batch, history: History, n: int) -> Ints:
+        """Choose those of the next `n` designs that start from the sources, not from results."""
+        space, belief = self._space, batch.prior
+        for number in range(len(history), len(history) + n):
+            rng = stream(self._seed, Role.SURROGATE, number, 2)
+            if number in _CONTROLLED and self._control(batch, history, rng):
+                continue
+            if not belief.borrowed and (number >= _LED_UNTIL or (number + 1) % _LED_EVERY):
+                continue
+
+            def score(levels: Ints) -> Floats:
+                features, now = space.features_at(levels), batch.belief
+                return now.log_ei(features) if now.has_incumbent else -now.loss(features)
+
+            known = [space.nearest(space.coding.invert(belief.leads(_LEADS))), history.levels]
+            starts = np.vstack([*known, space.sample(rng, _DRAWS)])
+            origin = starts[score(starts).argmax()]
+            batch.add_first(evolve(score, space.lattice, origin, starts, _GENERATIONS, rng))
+        return batch.levels
+
+    def _control(self, batch: Batch, history: History, rng: np.random.Generator) -> bool:
+        """Add a design that the sources call poor, if all so far are ones that they call good.
+
+        Results from a source's best designs alone cannot show whether it points the right way.
+        """
+        space, belief = self._space, batch.prior
+        drawn = space.sample(rng, _CONTROL_DRAWS)
+        losses = belief.source_loss(features := space.features_at(drawn))
+        tried = np.vstack([history.levels, space.nearest(history.pending), batch.levels])
+        if belief.source_loss(space.features_at(tried)).max(initial=-np.inf) >= np.median(losses):
+            return False
+        order = np.argsort(-losses, kind="stable")
+        return batch.add_first(drawn[order[belief.permits(features[order])]])
 
     def _check(self, batch: Batch, history: History) -> Ints:
         """Return a design next to a result that seems too good to be true, if one needs it.

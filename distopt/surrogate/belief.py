@@ -11,11 +11,14 @@ from distopt.surrogate.improvement import Hypervolume, folded, log_chance, log_e
 from distopt.surrogate.model import Fit
 from distopt.surrogate.outcome import OutcomeModel
 from distopt.surrogate.reach import Reach
+from distopt.surrogate.transfer import TransferFit, predictions
 
 _PENALTY = 5.0
 """What missing a limit by one standard deviation adds to the loss."""
 _AUGMENTATION = 0.05
 """The weighted sum's share in Chebyshev's scalarisation (Knowles 2006)."""
+_IDEAL = 3.0
+"""How good an objective is taken to get, in standard deviations, before any design is known."""
 _NUDGE = 1e-5
 
 
@@ -44,6 +47,10 @@ class Belief:
         self._fits: list[Fit] = [aim.model.fit for aim in aims]
         self._objectives = [j for j, aim in enumerate(aims) if aim.weight]
         self._weights = np.array([aims[j].weight for j in self._objectives])
+        self.borrowed = any(aim.model.borrowed for aim in aims)
+        """Whether a goal is still on a source's scale, for lack of results of its own."""
+        self.sourced = any(isinstance(fit, TransferFit) for fit in self._fits)
+        """Whether a source has a say."""
         self.fallback = next((aim.model.fallback for aim in aims if aim.model.fallback), None)
         self.ranking: Ints = self.loss_of(told).argsort(kind="stable")
         """The told designs, best first."""
@@ -51,6 +58,8 @@ class Belief:
         """The told designs with a result that the others contradict. The GPs leave it out."""
         self.unconfirmed: list[int] = []
         """The suspects that would be best if they were right, and are due to be checked."""
+        self.estimates: Floats = np.empty((0, 0))
+        """The results, with those that have errors or bounds moved towards the fit."""
         self.flat = False
         """Whether most results tie, and none is better."""
         self.only_noise = False
@@ -72,8 +81,42 @@ class Belief:
         return permitted
 
     def forecast(self, features: Floats) -> Floats:
-        """Return the median prediction of the first goal, in the user's units."""
-        return self._aims[0].model.in_units(self._fits[0].mean(features))
+        """Return each goal's median prediction in the user's units, or NaN: (m, goals)."""
+        return np.column_stack(
+            [
+                aim.model.in_units(fit.mean(features)) + (np.nan if aim.model.borrowed else 0)
+                for aim, fit in zip(self._aims, self._fits, strict=True)
+                if not aim.is_risk
+            ]
+        )
+
+    @property
+    def has_incumbent(self) -> bool:
+        """Whether any design is told or pending, on which to improve."""
+        return len(self._known) > 0
+
+    def leads(self, count: int) -> Floats:
+        """Return up to `count` designs of each source with a say, from the end that looks best."""
+        return np.vstack(
+            [
+                trend.designs[:: 1 if weight > 0 else -1][:count]
+                for fit in self._fits
+                if isinstance(fit, TransferFit)
+                for weight, trend in zip(fit.weights, fit.trends, strict=True)
+            ]
+        )
+
+    def spreads(self) -> Floats:
+        """Return what 1 on each goal's scale is in its units, if it is not warped."""
+        return np.array([aim.model.fit.warp.spread for aim in self._aims if not aim.is_risk])
+
+    def source_loss(self, features: Floats) -> Floats:
+        """Return what the sources alone say of the objectives, each taken at its word."""
+        loss = np.zeros(len(features))
+        for aim, fit in zip(self._aims, self._fits, strict=True):
+            if isinstance(fit, TransferFit) and aim.target is None:
+                loss += aim.weight * predictions(fit.trends, features) @ np.abs(fit.weights)
+        return loss
 
     def log_ei(self, features: Floats) -> Floats:
         """Return log(expected improvement × chance of meeting the limits)."""
@@ -100,12 +143,16 @@ class Belief:
         penalty, push = self._reach.penalty(features) if self._reach else (0.0, 0.0)
         return scores[:m] - penalty, np.nan_to_num(gradient - push, posinf=0, neginf=0)
 
-    def with_pending(self, features: Floats) -> "Belief":
-        """Return the belief once pending designs have turned out as predicted."""
+    def with_pending(self, features: Floats, attainable: Floats | None = None) -> "Belief":
+        """Return the belief once pending designs have turned out as predicted.
+
+        `attainable` are their counterparts under the present fixed values, if those differ.
+        """
         if len(features) == 0:
             return self
         grown = copy.copy(self)
-        grown._known = np.vstack([self._known, self._means(features)])
+        attainable = features if attainable is None else attainable
+        grown._known = np.vstack([self._known, self._means(attainable)])
         grown._reach = self._reach and self._reach.with_pending(features)
         grown._fits = [fit.with_pending(features) for fit in self._fits]
         for name in ("_feasible", "_hypervolume"):
@@ -117,7 +164,8 @@ class Belief:
         losses = self._losses(means)
         loss = losses @ self._weights
         if self._pareto:  # Chebyshev's form reaches the hollow parts of a front, too.
-            ideal = self._losses(self._known).min(0)
+            known = self._losses(self._known)
+            ideal = known.min(0) if len(known) else -_IDEAL
             loss = ((losses - ideal) * self._weights).max(1) + _AUGMENTATION * loss
         return np.asarray(loss + _PENALTY * self._shortfall(means))
 

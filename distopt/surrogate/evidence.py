@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import lapack
@@ -10,6 +11,7 @@ from scipy.special import boxcox
 
 from distopt.arrays import Floats
 from distopt.surrogate.kernel import Inputs, Kernel, matern
+from distopt.surrogate.noise import Noise
 from distopt.surrogate.prior import ROUGH_LENGTHS
 from distopt.surrogate.warp import Warp
 
@@ -20,8 +22,8 @@ _NUDGE = 1e-5
 _NARROWEST_ANGLE = 1e-3
 
 
-def factorise(matrix: Floats, noise: float, scale: float | None = None) -> Floats:
-    """Return the lower Cholesky factor of matrix + noise I.
+def factorise(matrix: Floats, noise: Floats | float, scale: float | None = None) -> Floats:
+    """Return the lower Cholesky factor of `matrix` with `noise` added to its diagonal.
 
     If it must, it adds jitter in proportion to `scale`: the size of the numbers that the matrix was
     computed from, by default its own.
@@ -42,6 +44,16 @@ def power_at(theta: Floats) -> float:
     return 1 + _POWER_SD * float(theta[-1])
 
 
+class _Standardised(NamedTuple):
+    """The observations under one power of the warp."""
+
+    z: Floats
+    jacobian: float
+    """The logarithm of the warp's Jacobian."""
+    known: Floats | float
+    """The variance that each has besides the learned noise."""
+
+
 class Evidence:
     """The marginal likelihood of `values`, in their own units.
 
@@ -49,39 +61,47 @@ class Evidence:
     are standard normal a priori.
     """
 
-    def __init__(self, inputs: Inputs, values: Floats, warp: Warp) -> None:
-        self._inputs, self._prior = inputs, inputs.prior
+    def __init__(
+        self, inputs: Inputs, values: Floats, warp: Warp, noise: Noise | None = None
+    ) -> None:
+        self._inputs, self._prior, self._noise = inputs, inputs.prior, noise
         self._ratios, self._unit = warp.ratios(values), warp.unit
-        self._log_ratios = float(np.log(self._ratios).sum())
+        measured = self._ratios[~noise.censored] if noise else self._ratios
+        self._log_ratios, self._measured = float(np.log(measured).sum()), len(measured)
+        self._share = noise.share if noise else np.ones(len(values))
         self._rough = None
         if knots := inputs.knots:
             units = np.eye(len(ROUGH_LENGTHS))
             self._rough = np.stack([knots.look_up(knots.table(unit)).ravel() for unit in units])
 
-    def _standardised(self, power: float) -> tuple[Floats, float]:
-        """The warped values, and the logarithm of the warp's Jacobian."""
+    def _standardised(self, power: float) -> _Standardised:
         bent, n = boxcox(self._ratios, power), len(self._ratios)
         bent -= bent.sum() / n
         sd = math.sqrt(bent @ bent / n)
-        return np.asarray(bent / sd, float), (power - 1) * self._log_ratios - n * math.log(
-            sd * self._unit
-        )
+        z, spread = np.asarray(bent / sd, float), sd * self._unit
+        jacobian = (power - 1) * self._log_ratios - self._measured * math.log(spread)
+        if self._noise is None:
+            return _Standardised(z, jacobian, 0.0)
+        known = self._noise.variances(0, self._ratios ** (power - 1) / spread)
+        return _Standardised(z + self._noise.shift, jacobian, known)
 
-    def _density(self, kernel: Kernel, matrix: Floats, z: Floats) -> tuple[float, Floats, Floats]:
+    def _density(
+        self, kernel: Kernel, matrix: Floats, data: _Standardised
+    ) -> tuple[float, Floats, Floats]:
         """Log N(z; 0, K) up to a constant, the factor of K, and K⁻¹ z."""
         if self._rough is not None:
             matrix += (kernel.scales.rough @ self._rough).reshape(matrix.shape)
-        factor = factorise(matrix, kernel.noise)
-        alpha = lapack.dpotrs(factor, z, lower=True)[0]
-        return -(z @ alpha) / 2 - np.log(factor.diagonal()).sum(), factor, alpha
+        factor = factorise(matrix, self._share * kernel.noise + data.known)
+        alpha = lapack.dpotrs(factor, data.z, lower=True)[0]
+        return -(data.z @ alpha) / 2 - np.log(factor.diagonal()).sum(), factor, alpha
 
     def with_gradient(self, theta: Floats) -> tuple[float, Floats]:
         """Return the log likelihood and its gradient (Rasmussen and Williams 2006, eq. 5.9)."""
         kernel, power = Kernel(self._prior, theta[:-1]), power_at(theta)
-        points, (z, jacobian) = kernel.points(self._inputs), self._standardised(power)
+        points, data = kernel.points(self._inputs), self._standardised(power)
         correlation, slope = matern(points.scaled, points.scaled)
         density, factor, alpha = self._density(
-            kernel, kernel.covariance(points, points, correlation), z
+            kernel, kernel.covariance(points, points, correlation), data
         )
         triangle = lapack.dpotri(factor, lower=True, overwrite_c=True)[0]
         np.fill_diagonal(triangle, triangle.diagonal() / 2)
@@ -89,13 +109,15 @@ class Evidence:
         weights -= triangle
         weights -= triangle.T
         by = kernel.by_scales(self._inputs, points, kernel.pull(points, points, weights, slope))
-        by.noise[:] = kernel.scales.noise * weights.trace() / 2
+        by.noise[:] = kernel.scales.noise * (self._share * weights.diagonal()).sum() / 2
         by.variance[:] = kernel.scales.variance * np.vdot(weights, correlation) / 2
         if self._rough is not None:
             by.rough[:] = kernel.scales.rough * (self._rough @ weights.ravel()) / 2
-        nudged, nudged_jacobian = self._standardised(power + _NUDGE)
-        by_power = (nudged_jacobian - jacobian - alpha @ (nudged - z)) / _NUDGE
-        return density + jacobian, np.append(self._prior.gradient(by), _POWER_SD * by_power)
+        nudged = self._standardised(power + _NUDGE)
+        change = nudged.jacobian - data.jacobian - alpha @ (nudged.z - data.z)
+        change += ((nudged.known - data.known) * weights.diagonal()).sum() / 2
+        gradient = np.append(self._prior.gradient(by), _POWER_SD * (change / _NUDGE))
+        return density + data.jacobian, gradient
 
     def maximise(self, start: Floats, steps: int, warps: bool) -> tuple[Floats, float]:
         """Climb the posterior density by L-BFGS-B; return the maximum, and its logarithm there."""
@@ -108,7 +130,8 @@ class Evidence:
             gradient[-1] *= warps
             return (theta @ theta / 2 - likelihood - units) / scale, (theta - gradient) / scale
 
-        units = -self._standardised(1.0)[1]  # Without them, the tolerance is the same in any units.
+        # Without the values' units, the tolerance means the same in any.
+        units = -self._standardised(1.0).jacobian
         bounds = [(-_KERNEL_BOUND, _KERNEL_BOUND)] * self._prior.size
         found = minimize(
             loss,
@@ -125,12 +148,12 @@ class Evidence:
 
         They all keep its warp, so that their predictions share a scale.
         """
-        z = self._standardised(power_at(start))[0]
+        data = self._standardised(power_at(start))
 
         def log_likelihood(theta: Floats) -> float:
             kernel = Kernel(self._prior, theta)
             points = kernel.points(self._inputs)
-            return self._density(kernel, kernel.covariance(points, points), z)[0]
+            return self._density(kernel, kernel.covariance(points, points), data)[0]
 
         theta, height, drawn = start[:-1], log_likelihood(start[:-1]), []
         for _ in range(count):

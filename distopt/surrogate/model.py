@@ -26,6 +26,11 @@ class Observations:
         """Return observations with no known errors and none censored."""
         return cls(x, y, np.full(len(y), np.nan), np.zeros(len(y), np.int64))
 
+    @property
+    def is_plain(self) -> bool:
+        """Whether no error is known and nothing is censored."""
+        return bool(np.isnan(self.sd).all() and not self.censored.any())
+
     def __len__(self) -> int:
         return len(self.y)
 

@@ -15,27 +15,40 @@ _EXACT = 1e-6
 _LEAST_VARIANCE = 1e-12
 
 
+def prior_covariance(kernel: Kernel, inputs: Inputs, table: Floats | None = None) -> Floats:
+    """Return the covariance matrix of some designs, without noise. `table` is their knots'."""
+    points, knots = kernel.points(inputs), inputs.knots
+    matrix = np.zeros((len(inputs),) * 2)
+    if knots:
+        matrix = knots.look_up(knots.table(kernel.scales.rough) if table is None else table)
+    for start in range(0, len(inputs), _ROWS):
+        part = Points(*(each[start : start + _ROWS] for each in points))
+        matrix[start : start + _ROWS] += kernel.covariance(part, points)
+    return matrix
+
+
 class Posterior:
     """The latent function, given standardised values `z` at `inputs`.
 
     It keeps L⁻¹, for the Cholesky factor L of the data's covariance. More designs add rows to that.
+    `noises` are the values' variances, by default all the kernel's noise.
     """
 
-    def __init__(self, kernel: Kernel, inputs: Inputs, z: Floats) -> None:
+    def __init__(
+        self, kernel: Kernel, inputs: Inputs, z: Floats, noises: Floats | None = None
+    ) -> None:
         self.kernel, self.noise = kernel, kernel.noise
+        self._noises = kernel.noise if noises is None else noises
         self._points, self._table = kernel.points(inputs), self._table_of(inputs)
-        matrix = inputs.knots.look_up(self._table) if inputs.knots else np.zeros((len(z), len(z)))
-        for start in range(0, len(z), _ROWS):
-            part = Points(*(each[start : start + _ROWS] for each in self._points))
-            matrix[start : start + _ROWS] += kernel.covariance(part, self._points)
-        self._whitener = _inverse_factor(matrix, self.noise)
+        matrix = prior_covariance(kernel, inputs, self._table)
+        self._whitener = _inverse_factor(matrix, self._noises)
         self._weigh(z)
 
     def _weigh(self, z: Floats) -> None:
         self.z, self._told = z, self._points
         self._alpha = (self._whitener @ z) @ self._whitener
         self._rough_mean = self._table @ self._alpha
-        self.fitted = z - self.noise * self._alpha
+        self.fitted = z - self._noises * self._alpha
         """The mean at the told designs."""
 
     def _table_of(self, inputs: Inputs) -> Floats:
@@ -86,7 +99,10 @@ class Posterior:
         return gradient
 
     def with_results(self, inputs: Inputs, z: Floats) -> "Posterior":
-        """Return the posterior with more told designs; `z` holds the old values and the new."""
+        """Return the posterior with more told designs; `z` holds the old values and the new.
+
+        All of them must have the kernel's noise.
+        """
         grown = self._extended(inputs, self.noise)
         grown._weigh(z)
         return grown
@@ -119,13 +135,18 @@ class Posterior:
         variances = 1 / np.einsum("ij,ij->j", self._whitener, self._whitener)
         errors = variances * self._alpha
         for group in np.flatnonzero(np.bincount(groups) > 1):
-            columns = self._whitener[:, rows := np.flatnonzero(groups == group)]
-            covariance = np.linalg.inv(columns.T @ columns)
-            errors[rows], variances[rows] = covariance @ self._alpha[rows], covariance.diagonal()
+            errors[rows], covariance = self.without(rows := np.flatnonzero(groups == group))
+            variances[rows] = covariance.diagonal()
         return np.array([errors, variances])
 
+    def without(self, rows: Ints) -> tuple[Floats, Floats]:
+        """Predict some rows jointly from the rest: the errors, and their covariance with noise."""
+        columns = self._whitener[:, rows]
+        covariance = np.linalg.inv(columns.T @ columns)
+        return covariance @ self._alpha[rows], covariance
 
-def _inverse_factor(matrix: Floats, noise: float, scale: float | None = None) -> Floats:
+
+def _inverse_factor(matrix: Floats, noise: Floats | float, scale: float | None = None) -> Floats:
     return np.asarray(
         lapack.dtrtri(factorise(matrix, noise, scale), lower=True, overwrite_c=True)[0]
     )

@@ -5,7 +5,7 @@ judged by a GP that has not seen them. Those that it cannot convict are let back
 are judged again. That GP learns a power transform, so that a long tail is no surprise to it.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.spatial.distance import cdist
@@ -74,8 +74,12 @@ class _Trial:
         return self.undone < _UNSURPRISING
 
 
-def screen(prior: Prior, features: Floats, values: Floats) -> list[Verdict]:
-    """Return the results that the others contradict and no neighbour confirms, in order."""
+def screen(prior: Prior, data: Observations) -> list[Verdict]:
+    """Return the results that the others contradict and no neighbour confirms, in order.
+
+    A result may miss by its known error. A censored one is never named.
+    """
+    features, values = data.x, data.y
     if len(values) < FEWEST or np.ptp(values) == 0:
         return []
     values = values.clip(-LARGEST, LARGEST)
@@ -83,11 +87,10 @@ def screen(prior: Prior, features: Floats, values: Floats) -> list[Verdict]:
     weights = isolation(features)
     count = int(weights.sum() ** 2 / (weights**2).sum())
     most = max(min(3, len(values) // 5), count // 10)
-    judge = _Judge(prior, features, values, weights)
+    judge = _Judge(prior, replace(data, y=values), weights)
     distance = np.abs(values - weighted_quantile(values, 0.5, weights))
-    aside = _greatest(
-        distance, distance > _EXTREME * weighted_quantile(distance, 0.75, weights), most
-    )
+    extreme = distance > _EXTREME * weighted_quantile(distance, 0.75, weights)
+    aside = _greatest(distance, extreme & (data.censored == 0), most)
     if (trial := judge.hear(aside)) is None:
         return []
     size = np.abs(trial.surprise) * trial.leniency  # The tails may be the doubtful results' own.
@@ -125,8 +128,8 @@ def _greatest(sizes: Floats, eligible: Bools, most: int) -> Bools:
 
 
 class _Judge:
-    def __init__(self, prior: Prior, features: Floats, values: Floats, weights: Floats) -> None:
-        self._features, self._values, self._weights = features, values, weights
+    def __init__(self, prior: Prior, data: Observations, weights: Floats) -> None:
+        self._data, self._values, self._weights = data, data.y, weights
         self._regressions = {sign: Regression(prior, True, from_zero=True) for sign in (1, -1)}
 
     def hear(self, aside: Bools) -> _Trial | None:
@@ -138,16 +141,21 @@ class _Judge:
         sign = 1 if trusted.mean() >= np.median(trusted) else -1  # The warp tames a high tail.
         regression, values = self._regressions[sign], sign * self._values
         few, rows = (kept[spread_evenly(values[kept], n)] for n in (_TUNED_ON, _MOST_JUDGES))
-        regression.tune(Observations.exact(self._features, values)[few])
-        fit = regression.condition(Observations.exact(self._features, values)[rows])
+        signed = replace(self._data, y=values, censored=sign * self._data.censored)
+        regression.tune(signed[few])
+        fit = regression.condition(signed[rows])
         z = fit.warp.with_log_tail(values, values[kept].max())
         others = np.setdiff1d(np.arange(len(values)), rows)
         mean, variance = np.empty((2, len(values)))
-        errors, variance[rows] = fit.held_out(np.arange(len(rows)))
-        mean[rows] = z[rows] - errors
-        mean[others], variance[others] = fit.measurement(self._features[others])
+        mean[rows], variance[rows] = fit.held_out(np.arange(len(rows)))
+        mean[others], variance[others] = fit.measurement(signed.x[others])
+        z = np.where(signed.censored, mean, z)
+        # The error of a result that was set aside counts on the way to what was expected.
+        own = np.nan_to_num(signed.sd[others])
+        way = np.abs(values[others] - fit.warp.inverse(mean[others]))
+        variance[others] += (own * (z - mean)[others] / np.maximum(way, own).clip(1e-300)) ** 2
         # Few results say little about their own spread, and real ones have heavy tails.
-        sizes = np.abs(errors) / variance[rows] ** 0.5
+        sizes = np.abs(z - mean)[rows] / variance[rows] ** 0.5
         tail = weighted_quantile(sizes, 0.95, self._weights[rows]) / 2  # about 1 for a normal
         leniency = max(1.0, tail) * (1 + _FEW**2 / len(rows) ** 2)
         sd = leniency * variance**0.5

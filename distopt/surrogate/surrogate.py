@@ -1,16 +1,22 @@
 """The surrogate: a GP for each goal, published as an immutable `Belief`."""
 
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
 import numpy as np
 
 from distopt.arrays import Bools, Floats, Ints
 from distopt.goals import Goal, Goals
+from distopt.history import History
 from distopt.randomness import Role, stream
 from distopt.space.coding import Coding
 from distopt.surrogate.belief import Aim, Belief
+from distopt.surrogate.model import Observations
 from distopt.surrogate.options import SurrogateOptions
 from distopt.surrogate.outcome import Outcome, OutcomeModel
 from distopt.surrogate.reach import Reach
 from distopt.surrogate.regression import GpFit
+from distopt.surrogate.transfer import TransferFit
 
 _RISK_MARGIN = 0.15
 _FAILED = 1e3
@@ -22,11 +28,67 @@ _ROWS_A_FEATURE, _UNEXPLAINED, _STANDING_OUT = 4, 0.8, 3.0
 predicted from the others, and the best lies within so many standard deviations of their mean."""
 
 
+@dataclass(frozen=True)
+class Results:
+    """A history's arrays, which can travel to an actor without the rest of it."""
+
+    features: Floats
+    y: Floats
+    sd: Floats
+    censored: Ints
+
+    @classmethod
+    def of(cls, history: History) -> "Results":
+        return cls(history.features, history.y, history.sd, history.censored)
+
+    @classmethod
+    def exact(cls, features: Floats, y: Floats) -> "Results":
+        """Return results with no known errors and none censored."""
+        return cls(features, y, np.full(y.shape, np.nan), np.zeros(y.shape, np.int64))
+
+    def rows(self, goal: int) -> Ints:
+        """Return the rows in which a goal was measured."""
+        return np.flatnonzero(~np.isnan(self.y[:, goal]))
+
+    def observations(self, goal: int) -> Observations:
+        """Return the measurements of one goal."""
+        columns = (each[:, goal] for each in (self.y, self.sd, self.censored))
+        return Observations(self.features, *columns)[self.rows(goal)]
+
+
+@dataclass(frozen=True)
+class Knowledge:
+    """All that a surrogate is fitted to. Designs are features."""
+
+    results: Results
+    pending: Floats
+    sources: Mapping[str, Results] = field(default_factory=dict)
+    cheaper: Results | None = None
+    """A cheaper fidelity's results for every design in question. They replace `sources`."""
+    attainable: Floats | None = None
+    """Where values are fixed: each told, then each pending design, as it would be under them."""
+
+    @classmethod
+    def of(cls, history: History) -> "Knowledge":
+        space, attainable = history.space, None
+        if space.fixed:
+            levels = np.vstack([history.levels, space.nearest(history.pending)])
+            attainable = space.features_at(levels)
+        sources = {name: Results.of(each) for name, each in history.sources.items()}
+        return cls(Results.of(history), space.features(history.pending), sources, None, attainable)
+
+
 class Surrogate:
     """Holds the hyperparameters from round to round."""
 
     def __init__(
-        self, options: SurrogateOptions, goals: Goals, coding: Coding, seed: int, cautious: bool
+        self,
+        options: SurrogateOptions,
+        goals: Goals,
+        coding: Coding,
+        seed: int,
+        cautious: bool,
+        screens: bool = True,
     ) -> None:
         self._goals, self._seed, self._cautious = goals, seed, cautious
         # A warp keeps the order of values but not their distances, which sums and targets need.
@@ -36,44 +98,82 @@ class Surrogate:
             alone = goals.objectives == [j] and goal.direction
             summed = goal.is_objective and len(goals.objectives) > 1 and not goals.pareto
             may_log = options.warp and not summed and not alone
+            own = options if alone else plain
             self._outcomes.append(
-                Outcome(options if alone else plain, coding, seed, sign=goal.sign, may_log=may_log)
+                Outcome(own, coding, seed, sign=goal.sign, may_log=may_log, screens=screens)
             )
         self._failures = Outcome(plain, coding, seed, screens=False)
 
-    def fit(self, features: Floats, y: Floats, pending: Floats) -> Belief:
+    def can_start(self, knowledge: Knowledge) -> bool:
+        """Say whether an objective has a promising source, and every goal can be modelled."""
+        self._consult(knowledge)
+        promising = False
+        for j, (goal, outcome) in enumerate(zip(self._goals, self._outcomes, strict=True)):
+            data = knowledge.results.observations(j)
+            if len(data) < 2 and not (outcome.can_borrow(data) and _spans(goal, knowledge, j)):
+                return False
+            if goal.is_objective or not self._goals.objectives:
+                promising |= any(each.is_promising for each in outcome.trends.values())
+        return promising
+
+    def _consult(self, knowledge: Knowledge) -> None:
+        for j, outcome in enumerate(self._outcomes):
+            if knowledge.cheaper:
+                outcome.use_cheaper(knowledge.cheaper.observations(j))
+            else:
+                outcome.use_sources(
+                    {name: each.observations(j) for name, each in knowledge.sources.items()}
+                )
+
+    def fit(self, knowledge: Knowledge) -> Belief:
         """Model the told designs; failed and pending ones count as already explored."""
-        measured = ~np.isnan(y)
-        models, told = [], np.empty(y.shape)
+        self._consult(knowledge)
+        results, pending = knowledge.results, knowledge.pending
+        features, y = results.features, results.y
+        every = np.vstack([features, pending])
+        attainable = every if knowledge.attainable is None else knowledge.attainable
+        here = attainable[: len(y)]
+        moved = (here != features).any(1)
+        models, told, estimates = [], np.empty(y.shape), y.copy()
         suspect = np.zeros(y.shape, bool)
         for j, outcome in enumerate(self._outcomes):
-            rows = np.flatnonzero(measured[:, j])
-            models.append(model := outcome.fit(features[rows], y[rows, j]))
-            suspect[rows, j] = ~model.trusted
-            fitted = measured[:, j] & ~suspect[:, j]
-            told[fitted, j] = model.fit.fitted
-            if not fitted.all():
-                told[~fitted, j] = model.fit.mean(features[~fitted])
+            rows, data = results.rows(j), results.observations(j)
+            models.append(
+                model := (outcome.borrow if outcome.can_borrow(data) else outcome.fit)(data)
+            )
+            suspect[rows, j], estimates[rows, j] = ~model.trusted, model.estimates(data)
+            told[:, j] = np.nan
+            told[rows[model.trusted], j] = model.fit.fitted
+            if (predicted := moved | np.isnan(told[:, j])).any():
+                told[predicted, j] = model.fit.mean(here[predicted])
         trusted = np.where(suspect, np.nan, y)
-        weights = self._weights(models, trusted)
-        aims = list(map(_aim, self._goals, models, weights))
-        failed = np.asarray(~measured.any(1))
-        if failed.any():
+        aims = list(map(_aim, self._goals, models, self._weights(models, trusted)))
+        failed = np.asarray(np.isnan(y).all(1))
+        if failed.any() and not failed.all():
             aim, risks = self._risk(features, failed)
             aims, told = [*aims, aim], np.column_stack([told, risks])
-        reach = Reach.of(features[~failed]) if self._cautious else None
-        belief = Belief(aims, self._goals.pareto, told, reach)
-        belief.suspect = np.asarray(suspect.any(1))
-        belief.flat = _is_flat(self._goals, trusted)
+        belief = Belief(aims, self._goals.pareto, told, self._reach(here[~failed], models))
+        belief.suspect, belief.estimates = np.asarray(suspect.any(1)), estimates
+        belief.flat = not belief.borrowed and _is_flat(self._goals, trusted)
         belief.only_noise = all(_is_noise(model, features.shape[1]) for model in models)
         belief.unconfirmed = _unconfirmed(belief, models, y, told)
-        return belief.with_pending(np.vstack([pending, features[failed]]))
+        explored = np.append(np.arange(len(y), len(every)), np.flatnonzero(failed))
+        return belief.with_pending(every[explored], attainable[explored])
+
+    def _reach(self, measured: Floats, models: list[OutcomeModel]) -> Reach | None:
+        """What a source that has a say has made is within reach too."""
+        if not self._cautious:
+            return None
+        fits = [model.fit for model in models if isinstance(model.fit, TransferFit)]
+        return Reach.of(np.vstack([measured, *(t.designs for fit in fits for t in fit.trends)]))
 
     def _weights(self, models: list[OutcomeModel], y: Floats) -> Floats:
         weights = np.zeros(len(models))
         if objectives := self._goals.objectives:
             if self._goals.pareto:
                 shares = stream(self._seed, Role.GOALS, len(y)).exponential(size=len(objectives))
+            elif any(model.borrowed for model in models):
+                shares = np.array([self._goals[j].weight or 1 for j in objectives])
             else:
                 shares = self._goals.factors(y) * [models[j].fit.warp.spread for j in objectives]
             weights[objectives] = shares / shares.sum()
@@ -85,12 +185,19 @@ class Surrogate:
         It is limited to a little above what successful designs ran. That fences off a region that
         fails, and ignores scattered failures.
         """
-        model = self._failures.fit(features, failed.astype(float))
+        model = self._failures.fit(Observations.exact(features, failed.astype(float)))
         risks = model.fit.fitted
         most = float(np.median(risks[~failed])) + _RISK_MARGIN / model.fit.warp.spread
         return Aim(model, limits=(-np.inf, most), is_risk=True), np.where(
             failed, _FAILED, risks.clip(max=most)
         )
+
+
+def _spans(goal: Goal, knowledge: Knowledge, j: int) -> bool:
+    """Whether each source's values enclose the goal's target and limits, as in the same units."""
+    marks = [each for each in (goal.target, goal.at_least, goal.at_most) if each is not None]
+    columns = [each.observations(j).y for each in knowledge.sources.values()]
+    return all(y.min() <= mark <= y.max() for y in columns if len(y) for mark in marks)
 
 
 def _aim(goal: Goal, model: OutcomeModel, weight: float) -> Aim:

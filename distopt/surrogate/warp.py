@@ -57,13 +57,17 @@ class Warp:
         bent = boxcox(self.ratios(values), self.power) + below * self.least ** (self.power - 1)
         return np.asarray((bent - self.mean) / self.sd)
 
+    def slope(self, values: Floats) -> Floats:
+        """Return the derivative, which carries an error in the values to the standardised scale."""
+        return self.ratios(values) ** (self.power - 1) / self.spread
+
     def with_log_tail(self, values: Floats, top: float) -> Floats:
         """Warp the values up to `top`, and go on from there in logarithms.
 
         Those count from the origin or from 0, whichever is farther.
         """
         reach = max(top - self.origin, abs(top))
-        slope = ((top - self.origin) / self.unit) ** (self.power - 1) / self.spread
+        slope = self.slope(np.array(top))
         beyond = slope * reach * np.log1p(np.maximum(values - top, 0) / reach)
         return np.asarray(self(np.minimum(values, top)) + beyond)
 

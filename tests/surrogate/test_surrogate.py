@@ -20,12 +20,13 @@ from distopt.surrogate.evidence import Evidence
 from distopt.surrogate.frame import Frame
 from distopt.surrogate.improvement import Hypervolume, folded, log_chance, log_ei
 from distopt.surrogate.kernel import Inputs, Kernel
+from distopt.surrogate.model import Observations
 from distopt.surrogate.options import SurrogateOptions
 from distopt.surrogate.outcome import Outcome
 from distopt.surrogate.posterior import Posterior
 from distopt.surrogate.prior import Prior
 from distopt.surrogate.regression import Regression
-from distopt.surrogate.surrogate import Surrogate
+from distopt.surrogate.surrogate import Knowledge, Results, Surrogate
 from distopt.surrogate.warp import Warp
 
 pytestmark = pytest.mark.filterwarnings("ignore::botorch.exceptions.InputDataWarning")
@@ -153,7 +154,7 @@ def test_the_gradient_of_log_ei_is_right_and_a_belief_can_travel(kernel, goals):
     surrogate = Surrogate(
         SurrogateOptions(kernel=kernel), Goals(GOALS[goals]), SPACE.coding, 0, True
     )
-    belief = surrogate.fit(case.x, y, case.new[:2])
+    belief = surrogate.fit(Knowledge(Results.exact(case.x, y), case.new[:2]))
     buffers = []  # Ray hands arrays over as read-only buffers.
     sent = pickle.dumps(belief, protocol=5, buffer_callback=buffers.append)
     arrived = pickle.loads(sent, buffers=[bytes(each.raw()) for each in buffers])
@@ -182,7 +183,7 @@ def test_refits_follow_the_new_results_not_the_number_given(monkeypatch):
     monkeypatch.setattr(Regression, "tune", lambda *given: fits.append(start) or tune(*given))
     for start in range(0, 50, 4):
         window = np.random.default_rng(start).permutation(x[start : start + 100])
-        outcome.fit(window, window.sum(1))
+        outcome.fit(Observations.exact(window, window.sum(1)))
     assert fits == [0, 16, 32, 48]
 
 
