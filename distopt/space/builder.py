@@ -13,8 +13,9 @@ from distopt.space.axis import Axis
 from distopt.space.candidates import admit, breaches, broken_rules, within
 from distopt.space.coding import Coding, Scale
 from distopt.space.conditions import Condition, forbidden, parents_first, when_of
-from distopt.space.diagram import Contradiction, Masks
+from distopt.space.diagram import Contradiction
 from distopt.space.embedded import Embedded
+from distopt.space.exclusions import Masks
 from distopt.space.lattice import Lattice
 from distopt.space.logic import Logic
 from distopt.space.plain import as_mapping, is_missing, plain_value

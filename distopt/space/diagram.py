@@ -10,16 +10,12 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from distopt.arrays import Bools, Floats, Ints
-
-Masks = Mapping[int, Bools]
-"""A condition: for each of its columns, the levels that meet it."""
+from distopt.space.exclusions import Exclusions, Masks, Runs
 
 _ARCS = (60_000, 600_000)
 """The most arcs in a layer: at first, and in a second try if the first one finds no path."""
 _SWEEPS = 3
 """Of Gibbs sampling, after a draw from a diagram that had to drop nodes."""
-_CHUNK = 4096
-"""Rows whose rules are tested at once, which bounds the memory."""
 
 
 class Contradiction(Exception):
@@ -27,44 +23,6 @@ class Contradiction(Exception):
 
     def __init__(self, columns: Sequence[int], proven: bool = True) -> None:
         self.columns, self.proven = columns, proven
-
-
-class Runs:
-    """A column's levels, cut into runs of adjacent ones that no rule tells apart.
-
-    Args:
-        weights: The chance of each level in a draw without rules.
-        masks: The levels that each rule names.
-    """
-
-    def __init__(self, weights: Floats, masks: Sequence[Bools]) -> None:
-        cuts = np.zeros(len(weights) - 1, bool)
-        for mask in masks:
-            cuts |= mask[1:] != mask[:-1]
-        self.of: Ints = np.concatenate([[0], np.cumsum(cuts)])
-        """The run of each level."""
-        self.first: Ints = np.concatenate([[0], np.flatnonzero(cuts) + 1])
-        self.last: Ints = np.append(self.first[1:], len(weights)) - 1
-        self.weights: Floats = np.add.reduceat(weights, self.first)
-        self._below = np.cumsum(weights) - weights
-
-    def __len__(self) -> int:
-        return len(self.first)
-
-    def draw(self, weights: Floats, rng: np.random.Generator) -> Ints:
-        """Draw a run by each row of `weights`, and a level within it."""
-        sums = np.cumsum(weights, axis=1)
-        runs = (sums > rng.random((len(sums), 1)) * sums[:, -1:]).argmax(1)
-        first = self.first[runs]
-        places = self._below[first] + rng.random(len(runs)) * self.weights[runs]
-        return np.clip(np.searchsorted(self._below, places, "right") - 1, first, self.last[runs])
-
-    def nearest(self, wanted: Ints, allowed: Bools) -> Ints:
-        """Return the level nearest to each `wanted` among the runs that its row allows."""
-        options = np.clip(wanted[:, None], self.first, self.last)
-        misses = np.where(allowed, np.abs(options - wanted[:, None]), len(self.of))
-        levels: Ints = options[np.arange(len(options)), misses.argmin(1)]
-        return levels
 
 
 class _States:
@@ -145,20 +103,9 @@ class Diagram:
     """
 
     def __init__(self, weights: Mapping[int, Floats], rules: Sequence[Masks]) -> None:
-        self.columns = sorted(weights)
-        self._runs = [Runs(weights[j], [r[j] for r in rules if j in r]) for j in self.columns]
-        place = {j: i for i, j in enumerate(self.columns)}
-        by_run = [
-            {place[j]: mask[self._runs[place[j]].first] for j, mask in rule.items()}
-            for rule in rules
-        ]
-        self._met, self._ending = [], []
-        """As bits: the rules that each run of a column meets; those that end at the column."""
-        for i, runs in enumerate(self._runs):
-            unnamed = np.ones(len(runs), bool)
-            self._met.append(_packed(np.array([rule.get(i, unnamed) for rule in by_run]).T))
-            self._ending.append(_packed(np.array([[max(rule) == i for rule in by_run]])))
-        states = _States([len(runs) for runs in self._runs], by_run)
+        self._rules = Exclusions(weights, rules)
+        self.columns, self._runs = self._rules.columns, self._rules.runs
+        states = _States([len(runs) for runs in self._runs], self._rules.by_run)
         for arcs in _ARCS:
             if self._compile(states, arcs):
                 return
@@ -198,28 +145,6 @@ class Diagram:
             below = self._chances[0].sum(1)
         return len(layer) > 0
 
-    def _meeting(self, levels: Ints, places: Sequence[int], rules: Ints) -> Ints:
-        """Return, as bits, those of `rules` that each row meets in the columns at `places`."""
-        met = np.tile(rules, (len(levels), 1))
-        for i in places:
-            met &= self._met[i][self._runs[i].of[levels[:, self.columns[i]]]]
-        return met
-
-    def allows(self, levels: Ints) -> Bools:
-        """Tell which rows break no rule."""
-        met = self._meeting(levels, range(len(self.columns)), self._every_rule)
-        return np.asarray(~met.any(1))
-
-    @property
-    def _every_rule(self) -> Ints:
-        return np.full(self._ending[0].shape, -1)
-
-    def _unbroken(self, levels: Ints, i: int, known: Sequence[int], rules: Ints) -> Bools:
-        """Tell which runs of column i break none of `rules`, given the columns at `known`."""
-        parts = np.split(levels, range(_CHUNK, len(levels), _CHUNK))
-        met = (self._meeting(part, known, rules)[:, None] & self._met[i] for part in parts)
-        return np.vstack([~each.any(2) for each in met])
-
     def _child(self, nodes: Ints, i: int, levels: Ints) -> Ints:
         return self._children[i][nodes, self._runs[i].of[levels[:, self.columns[i]]]]
 
@@ -227,7 +152,7 @@ class Diagram:
         """Return a column's runs, and which of them each row may take after its earlier columns."""
         i = self.columns.index(column)
         if not self.exact:
-            return self._runs[i], self._unbroken(levels, i, range(i), self._ending[i])
+            return self._runs[i], self._rules.after_earlier(levels, i)
         nodes = np.zeros(len(levels), np.int64)
         for before in range(i):
             nodes = self._child(nodes, before, levels)
@@ -239,7 +164,7 @@ class Diagram:
         Returns:
             Which rows are now allowed: all of them, if the diagram is exact or `start` is 0.
         """
-        good = self.allows(levels)
+        good = self._rules.allow(levels)
         if good.all():
             return good
         broken = levels[~good]
@@ -248,10 +173,10 @@ class Diagram:
                 runs, allowed = self.options(broken, column)
                 broken[:, column] = runs.nearest(broken[:, column], allowed)
         if self.exact or start == 0:
-            rows = ~self.allows(broken)
+            rows = ~self._rules.allow(broken)
             broken[rows] = self._follow(broken[rows])
         levels[~good] = broken
-        return self.allows(levels)
+        return self._rules.allow(levels)
 
     def _follow(self, levels: Ints) -> Ints:
         """Take the nearest arc at each node. Columns that begin an allowed path stay."""
@@ -267,13 +192,6 @@ class Diagram:
         for i, (runs, j) in enumerate(zip(self._runs, self.columns, strict=True)):
             levels[:, j] = runs.draw(self._chances[i][nodes], rng)
             nodes = self._child(nodes, i, levels)
-        places = range(len(self.columns))
-        for i in [] if self.exact else [*places] * _SWEEPS:
-            allowed = self._unbroken(levels, i, [k for k in places if k != i], self._every_rule)
+        for i in list(range(len(self.columns))) * (0 if self.exact else _SWEEPS):
+            allowed = self._rules.beside_others(levels, i)
             levels[:, self.columns[i]] = self._runs[i].draw(allowed * self._runs[i].weights, rng)
-
-
-def _packed(bits: Bools) -> Ints:
-    """Pack each row into 64-bit words."""
-    padded = np.ascontiguousarray(np.pad(bits, ((0, 0), (0, -bits.shape[1] % 64))))
-    return np.packbits(padded, axis=1).view(np.int64)

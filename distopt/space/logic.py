@@ -10,7 +10,8 @@ from collections.abc import Iterable, Mapping, Sequence
 import numpy as np
 
 from distopt.arrays import Bools, Floats, Ints
-from distopt.space.diagram import Contradiction, Diagram, Masks, Runs
+from distopt.space.diagram import Contradiction, Diagram
+from distopt.space.exclusions import Exclusions, Masks, Runs
 from distopt.space.product import Product, combinations
 from distopt.space.variables import Variable
 
@@ -46,6 +47,8 @@ class Logic:
             self.excluded.append({j: mask for j, mask in rule.items() if not mask.all()})
             if not self.excluded[-1]:
                 raise Contradiction(list(rule))
+        named = {j: weights[j] for rule in self.excluded for j in rule}
+        self.exclusions = Exclusions(named, self.excluded) if named else None
         self.diagrams = [
             Diagram({j: weights[j] for j in group}, [r for r in self.excluded if min(r) in group])
             for group in _connected(self.excluded)
@@ -107,14 +110,13 @@ class Conditional(Product):
         return np.where(self._active(levels), levels, drawn)
 
     def _allows(self, levels: Ints) -> Bools:
-        allowed = np.ones(len(levels), bool)
-        for diagram in self.logic.diagrams:
-            allowed &= diagram.allows(levels)
-        return allowed
+        rules = self.logic.exclusions
+        return rules.allow(levels) if rules else np.ones(len(levels), bool)
 
     def _mended(self, levels: Ints) -> Ints:
-        for diagram in self.logic.diagrams:
-            diagram.mend(levels)
+        if not self._allows(levels).all():
+            for diagram in self.logic.diagrams:
+                diagram.mend(levels)
         return self._blanked(levels)
 
     def _options(self, levels: Ints, column: int) -> tuple[Runs, Bools]:

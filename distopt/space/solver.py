@@ -7,7 +7,7 @@ from scipy.optimize import Bounds, LinearConstraint, OptimizeResult, milp
 from scipy.sparse import dok_array
 
 from distopt.arrays import Floats
-from distopt.space.diagram import Masks, Runs
+from distopt.space.exclusions import Masks, Runs
 from distopt.space.limits import Box, Infeasible, Limits
 from distopt.space.logic import Conditional, Logic
 from distopt.space.product import Product

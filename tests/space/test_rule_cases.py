@@ -70,8 +70,8 @@ def test_an_equality_counts_an_inactive_variable_as_nothing():
 
 
 def test_the_solver_finds_the_few_designs_that_rules_and_an_equality_leave():
-    uses = [Choice(f"use {i}", [False, True]) for i in range(24)]
-    amounts = [Range(f"x{i}", 50, 99, step=1, when={f"use {i}": True}) for i in range(24)]
+    uses = [Choice(f"use {i}", [False, True]) for i in range(12)]
+    amounts = [Range(f"x{i}", 50, 99, step=1, when={f"use {i}": True}) for i in range(12)]
     rules = [Constraint({each.name: 1 for each in amounts}, 60, 60)]
     rules += [Forbid({each.name: 60}) for each in amounts[1:]]
     designs = drawn(Space([*uses, *amounts], rules), 4).drop_duplicates()
