@@ -3,8 +3,9 @@
 from distopt.tables.cells import Cell, fold, is_balance, is_blank, is_error, split_cell
 from distopt.tables.grid import WORKBOOKS
 from distopt.tables.layout import read_table
+from distopt.tables.messages import key, listing, meaning
 from distopt.tables.spellings import ELEMENTS, match_level, merge_spellings, near_miss
-from distopt.tables.table import Table, key, listing, meaning
+from distopt.tables.table import Table
 from distopt.tables.write import Dialect, check_format, write_table
 
 __all__ = [

@@ -51,7 +51,8 @@ def _pattern(mark: str, group: str) -> re.Pattern[str]:
     return re.compile(rf"[+-]?(?:{whole}(?:[{mark}]\d*)?|[{mark}]\d+)(?:[eE][+-]?\d+)?", re.ASCII)
 
 
-_ONLY_A_POINT = re.compile(r"-?[0-9]{1,99}\.(?:[0-9]{1,2}|[0-9]{4,})")
+PLAIN_DECIMAL = re.compile(r"-?[0-9]+\.(?:[0-9]{1,2}|[0-9]{4,})|-?0\.[0-9]{3}")
+"""Matches the numbers that `float` reads, and in which the point cannot part thousands."""
 _WITH_UNIT = re.compile(r"[-\u2212]?[\d.,]+(?:\s|(?=[°℃]))((?:[°℃]|[^\W\d])+(?:/[^\W\d]+)?%?)")
 _CONVENTIONS = {".": (_pattern(".", ","), ","), ",": (_pattern(",", "."), ".")}
 
@@ -78,6 +79,12 @@ def is_blank(cell: Cell) -> bool:
 def is_error(text: str) -> bool:
     """Say whether a cell shows a spreadsheet's error, or is a formula with no saved value."""
     return bool(re.fullmatch(r"#[A-Z/0]+[!?]", text))
+
+
+def spelling(cell: Cell) -> str:
+    """Return a cell's text, with one spelling for all the words for "not detected"."""
+    text = as_text(cell)
+    return "n.d." if text.casefold() in NOT_DETECTED and text != "Nd" else text
 
 
 def is_balance(cell: Cell) -> bool:
@@ -108,8 +115,6 @@ def readings(cell: Cell, unit: str = "") -> dict[str, float]:
     """
     if not isinstance(cell, str):
         return dict.fromkeys(_CONVENTIONS, float(cell)) if math.isfinite(cell) else {}
-    if _ONLY_A_POINT.fullmatch(cell):  # Most cells of a long table are like this.
-        return {".": float(cell)}
     value, error, _ = split_cell(cell)
     found = _number(value, unit)
     if error:

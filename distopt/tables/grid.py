@@ -26,7 +26,7 @@ from python_calamine import (
 from distopt.errors import InputError
 from distopt.tables.cells import UNSAVED_FORMULA, Cell, Percent, fold
 from distopt.tables.formats import Formats, read_formats
-from distopt.tables.table import key, locate
+from distopt.tables.messages import key, locate
 
 Row = tuple[int, list[Cell]]
 """A row's number as a spreadsheet shows it, and its cells from column A on."""

@@ -17,8 +17,9 @@ from distopt.tables.header import (
     headings,
     matches,
 )
+from distopt.tables.messages import listing, locate, skipped
 from distopt.tables.summaries import without_summaries
-from distopt.tables.table import Heading, Means, Table, listing, locate, skipped
+from distopt.tables.table import Heading, Means, Table
 
 
 def read_table(

@@ -1,37 +1,32 @@
 """A table's columns by name, as numbers or as text, with errors that name the cell."""
 
-import json
 import re
-from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
-from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from distopt.arrays import Bools, Floats, Ints
+from distopt.arrays import Bools, Floats
 from distopt.errors import InputError
 from distopt.tables.cells import (
     DITTO,
     FAILED,
-    NOT_DETECTED,
-    UNSAVED_FORMULA,
     Cell,
     Percent,
     as_text,
-    censoring,
     fold,
     is_balance,
     is_blank,
     is_error,
-    readings,
-    split_cell,
+    spelling,
     unit_in,
     unit_of,
 )
+from distopt.tables.messages import listing, locate, no_value, skipped
+from distopt.tables.numbers import MeasuredColumn, NumberColumn
 from distopt.tables.spellings import match_level, near_miss
 from distopt.tables.write import Dialect
 
@@ -40,47 +35,10 @@ Means = Mapping[str, float | str | Mapping[str, float | str]]
 
 STATUS = "status"
 """A column in which "failed" marks the whole row."""
-LISTED = 10
-"""The most names or rows that a message lists."""
 UNIT_ROWS = 1000
 """How many of a column's cells are searched for a unit. More would only take longer."""
 
 _SIGNED = re.compile(r"(?:±|\+/?-) ?(.+)")
-
-T = TypeVar("T")
-
-
-def locate(path: Path, sheet: str | None) -> str:
-    """Name a file, and its sheet if it has sheets, for a message."""
-    return str(path) if sheet is None else f"{path}, sheet {sheet!r}"
-
-
-def key(name: str, value: str) -> str:
-    """Spell a setting for a message, as the key of a campaign or job file and as a flag."""
-    return f'{name} = "{value}" (with init, --{name} {value})'
-
-
-def meaning(text: str, value: object) -> str:
-    """Spell the setting that says what a cell's text stands for."""
-    typed, meant, flag = (
-        json.dumps(v, ensure_ascii=False) for v in (text, value, f"{text}={value}")
-    )
-    return f"means = {{ {typed} = {meant} }} (with init, --means {flag})"
-
-
-def listing(items: Iterable[object]) -> str:
-    """List the first few items, and count the rest."""
-    texts = list(map(str, items))
-    more = f" and {len(texts) - LISTED:,} more" if len(texts) > LISTED else ""
-    return ", ".join(texts[:LISTED]) + more
-
-
-def skipped(rows: Sequence[tuple[int, Sequence[Cell]]], reason: str) -> tuple[str, ...]:
-    """Return the note that counts these rows and names each by its number and its first cell."""
-    firsts = ((number, next(c for c in cells if c != "")) for number, cells in rows)
-    named = listing(f"{number} ({as_text(cell)[:30]!r})" for number, cell in firsts)
-    size = "1 row" if len(rows) == 1 else f"{len(rows):,} rows"
-    return (f"Skipped {size} {reason}: {named}.",) if rows else ()
 
 
 @dataclass(frozen=True)
@@ -92,19 +50,6 @@ class Heading:
     unit: str = ""
     given: bool = True
     """False where the column has no header, and is named by its letter."""
-
-
-class MeasuredColumn(NamedTuple):
-    """A column of results. Each array has an entry for each row."""
-
-    values: Floats
-    """NaN where nothing was measured."""
-    sd: Floats
-    """NaN where the error is not known."""
-    censored: Ints
-    """-1 where the true value is below the one given, +1 where it is above, and else 0."""
-    notes: tuple[str, ...]
-    """A sentence for each thing that was assumed."""
 
 
 @dataclass(frozen=True)
@@ -128,7 +73,7 @@ class Table:
     """The decimal mark, if the user has named it."""
     used: tuple[str, ...] = ()
     """The columns whose numbers may show which decimal mark the others use."""
-    _parsed: dict[int, dict[Cell, dict[str, float]]] = field(
+    _parsed: dict[int, NumberColumn] = field(
         default_factory=dict, init=False, repr=False, compare=False
     )
 
@@ -189,14 +134,16 @@ class Table:
         """Return the rows that have, in each of these columns, one of its values."""
         chosen, gaps, slips = np.ones(len(self), bool), np.zeros(len(self), bool), []
         for name, values in wanted.items():
-            j, texts = self._position(name), list(map(as_text, values))
-            numbers = self._values(j, self._decimal_mark(j))
-            found = {c for c in numbers if numbers[c] in values or match_level(as_text(c), texts)}
-            for text in texts if not found else ():
-                if close := near_miss(text, set(self.texts(name))):
+            cells, texts = self.texts(name), list(map(as_text, values))
+            spelled = {cell for cell in set(cells) if match_level(cell, texts) is not None}
+            numbers = [value for value in values if not isinstance(value, str)]
+            found = np.isin(self.likely_numbers(self._position(name)), numbers)
+            found |= np.array([cell in spelled for cell in cells], bool)
+            for text in texts if not found.any() else ():
+                if close := near_miss(text, set(cells)):
                     slips.append(f"No row has {text!r}. Did you mean {close!r}?")
-            chosen &= self._rows_with(j, found)
-            gaps |= self._rows_with(j, {""} - found)
+            chosen &= found
+            gaps |= ~found & np.array([not cell for cell in cells], bool)
         columns = listing(repr(self.find(name)) for name in wanted)
         notes = [f"Kept {chosen.sum():,} of {len(self):,} rows, by {columns}.", *slips]
         if gaps.any():
@@ -261,8 +208,8 @@ class Table:
         }
         columns = []
         for j, cells in enumerate(self.columns):
-            meant = {_spelling(text): v for text, v in {**everywhere, **own.get(j, {})}.items()}
-            found = {c: meant[_spelling(c)] for c in set(cells) if _spelling(c) in meant}
+            meant = {spelling(text): v for text, v in {**everywhere, **own.get(j, {})}.items()}
+            found = {c: meant[spelling(c)] for c in set(cells) if spelling(c) in meant}
             columns.append([found.get(cell, cell) for cell in cells])
         return replace(self, columns=columns)
 
@@ -311,11 +258,12 @@ class Table:
 
         With `rows`, only those are read, and the others are ``""``.
         """
-        wanted = self._among(self.texts(name), rows)
-        for text in dict.fromkeys(wanted):
-            if text is not None and (not text or is_error(text) or text.casefold() in DITTO):
-                raise InputError(f"{self.place(wanted.index(text), name)}: {_no_value(text)}")
-        return [text or "" for text in wanted]
+        texts = self.texts(name)
+        rows = np.ones(len(self), bool) if rows is None else rows
+        faulty = {t for t in set(texts) if not t or is_error(t) or t.casefold() in DITTO}
+        for i in (i for i, text in enumerate(texts) if text in faulty and rows[i]):
+            raise InputError(f"{self.place(i, name)}: {no_value(texts[i])}")
+        return [text if wanted else "" for text, wanted in zip(texts, rows, strict=True)]
 
     def failed(self, name: str) -> Bools:
         """Say for each row whether the cell reads "failed" or "NaN".
@@ -328,19 +276,8 @@ class Table:
         return np.array([(text or state).casefold() in FAILED for text, state in pairs], bool)
 
     def is_numeric(self, name: str) -> bool:
-        """Say whether most of what a column holds is numbers.
-
-        Cells such as ``<5`` count for neither side, since they may be results or levels.
-        """
-        j = self._position(name)
-        found = self._readings(j)
-        numbers = others = 0
-        for cell, n in Counter(self.columns[j]).items():
-            if found[cell]:
-                numbers += 0 if censoring(cell) else n
-            elif not (is_blank(cell) or is_balance(cell) or _spelling(cell) == "n.d."):
-                others += n
-        return numbers > others
+        """Say whether most of what a column holds is numbers."""
+        return self._column(self._position(name)).is_numeric
 
     def numbers(self, name: str, *, required: bool = False, rows: Bools | None = None) -> Floats:
         """Return a column as numbers. ``700 ± 5`` is 700.
@@ -357,13 +294,9 @@ class Table:
             InputError: For any other text, for a bound such as ``<0.1``, for a number that can be
                 read in two ways, and for a cell without a value if `required`.
         """
-        numbers = self._numbers(name, required, rows)
-        for i in np.flatnonzero(self._censored(name) * ~np.isnan(numbers))[:1]:
-            text = self.texts(name)[i]
-            raise InputError(
-                f"{self.place(i, name)}: {text!r} is only a bound, and this column needs a value. "
-                f"Type one, or say which number it stands for, as in {meaning(text, 0)}."
-            )
+        j = self._position(name)
+        numbers = self._column(j).checked(self._decimal_mark(j), rows, required=required)
+        self._column(j).refuse_bounds(numbers)
         return numbers
 
     def measurements(self, name: str, sd: str | None = None) -> MeasuredColumn:
@@ -376,31 +309,23 @@ class Table:
         Raises:
             InputError: As `numbers` does, and for a negative error.
         """
-        values, j = self._numbers(name, False, None), self._position(name)
-        unit, mark = self._unit(j), self._decimal_mark(j) or self.dialect.decimal
-        errors, in_percent = np.full(len(self), np.nan), np.zeros(len(self), bool)
+        column, mark = self._column(j := self._position(name)), self._decimal_mark(j)
+        values = column.checked(mark, None, required=False)
+        errors, in_percent = column.errors(values, mark or self.dialect.decimal)
         if sd is not None:
-            errors, k = self.errors(sd, ~np.isnan(values)), self._position(sd)
-            in_percent = self._marked_percent(k) | ("%" in self._unit(k))
-        is_percentage = "%" in unit or self.is_percent(name)
-        for i, cell in enumerate(self.columns[j]):
-            if isinstance(cell, str) and values[i] == values[i]:
-                parts = split_cell(cell)
-                is_percentage |= parts.value.endswith("%")
-                if found := readings(parts.error, unit):
-                    marks = self._readings(j)[cell]
-                    errors[i] = found[mark if mark in marks else next(iter(marks))]
-                    in_percent[i] = parts.error.endswith("%")
+            lacking = np.isnan(errors) & ~np.isnan(values)
+            errors = np.where(lacking, self.errors(sd, lacking), errors)
+            in_percent |= lacking & self._column(self._position(sd)).in_percent
         notes = []
-        if in_percent.any() and not is_percentage:
-            if unit or (np.abs(values) > 100).any():
+        if in_percent.any() and not column.in_percent.any():
+            if column.unit or (np.abs(values) > 100).any():
                 errors[in_percent] *= np.abs(values[in_percent]) / 100
             else:
                 notes.append(
                     f"In {self.find(name)!r}, 45 ± 2 % is read as 43 to 47. If the errors are a "
                     "share of each value, give the column's unit in its name."
                 )
-        return MeasuredColumn(values, errors, self._censored(name), tuple(notes))
+        return MeasuredColumn(values, errors, column.censored, tuple(notes))
 
     def errors(self, name: str, rows: Bools) -> Floats:
         """Return a column of standard deviations, in these rows. A cell may start with ±."""
@@ -414,12 +339,6 @@ class Table:
             )
         return errors
 
-    def balance(self, name: str) -> Bools:
-        """Say for each row whether the cell reads "bal.", "remainder" or the like."""
-        j = self._position(name)
-        words = {cell for cell, found in self._readings(j).items() if not found}
-        return self._rows_with(j, set(filter(is_balance, words)))
-
     def amounts(self, names: Sequence[str], total: float) -> Floats:
         """Return a mixture's columns, of shape (rows, names).
 
@@ -428,7 +347,9 @@ class Table:
         Raises:
             InputError: As `numbers` does, and for a row whose balance cannot be worked out.
         """
-        rest = np.column_stack([self.balance(name) for name in names])
+        rest = np.column_stack(
+            [self._column(self._position(n)).rows_where(is_balance) for n in names]
+        )
         given = [self.numbers(name, rows=~rest[:, j]) for j, name in enumerate(names)]
         amounts = np.nan_to_num(np.column_stack(given))
         left = np.round(total - amounts.sum(1), 12)
@@ -447,105 +368,31 @@ class Table:
 
     def likely_numbers(self, position: int) -> Floats:
         """Return the likeliest number in each cell of a column, or NaN. Only guesses use this."""
-        values = self._values(position, self._decimal_mark(position) or self.dialect.decimal)
-        return np.array([values[cell] for cell in self.columns[position]], dtype=np.float64)
+        return self._column(position).values(self._decimal_mark(position) or self.dialect.decimal)
 
     def matrix(self, names: Sequence[str], *, required: bool = False) -> Floats:
         """Return several columns as numbers, of shape (rows, names)."""
         return np.column_stack([self.numbers(name, required=required) for name in names])
 
-    def _numbers(self, name: str, required: bool, rows: Bools | None) -> Floats:
-        j = self._position(name)
-        cells, values = self._among(self.columns[j], rows), self._values(j, self._decimal_mark(j))
-        for cell in dict.fromkeys(cells):
-            if (
-                cell is not None
-                and values[cell] != values[cell]
-                and (required or not is_blank(cell))
-            ):
-                complaint = _complaint(cell, self._readings(j)[cell], required=required)
-                raise InputError(f"{self.place(cells.index(cell), name)}: {complaint}")
-        numbers = np.array([np.nan if c is None else values[c] for c in cells], dtype=np.float64)
-        self._check_percents(name, numbers)
-        return numbers
-
-    @staticmethod
-    def _among(cells: Sequence[T], rows: Bools | None) -> Sequence[T | None]:
-        """Return the cells, with None outside `rows`."""
-        if rows is None or rows.all():
-            return cells
-        return [cell if wanted else None for cell, wanted in zip(cells, rows, strict=True)]
-
-    def _rows_with(self, j: int, cells: Set[Cell]) -> Bools:
-        if not cells:
-            return np.zeros(len(self), bool)
-        return np.array([cell in cells for cell in self.columns[j]])
-
-    def _censored(self, name: str) -> Ints:
-        j = self._position(name)
-        signs = {cell: sign for cell in self._readings(j) if (sign := censoring(cell))}
-        return np.array([signs.get(cell, 0) for cell in self.columns[j]], dtype=np.int64)
-
-    def _marked_percent(self, j: int) -> Bools:
-        """Say for each row whether the cell shows a percent sign."""
-        return np.array([isinstance(c, Percent) or "%" in str(c) for c in self.columns[j]], bool)
-
     def _unit(self, j: int) -> str:
         sample = self.columns[j][:UNIT_ROWS]
         return self.headings[j].unit or unit_of(self.names[j]) or unit_in(sample)
 
-    def _readings(self, j: int) -> dict[Cell, dict[str, float]]:
+    def _column(self, j: int) -> NumberColumn:
         if j not in self._parsed:
-            unit = self._unit(j)
-            self._parsed[j] = {c: readings(c, unit) for c in dict.fromkeys(self.columns[j])}
+            place = partial(self.place, name=self.names[j])
+            self._parsed[j] = NumberColumn(self.columns[j], self._unit(j), place)
         return self._parsed[j]
 
-    def _values(self, j: int, mark: str | None) -> dict[Cell, float]:
-        """Return each distinct cell's one value or, of two, that under `mark`; NaN for none."""
-        values = {}
-        for cell, found in self._readings(j).items():
-            distinct = set(found.values())
-            values[cell] = distinct.pop() if len(distinct) == 1 else found.get(mark or "", np.nan)
-        return values
-
     def _decimal_mark(self, j: int) -> str | None:
-        """Settle 1.040 or 1,040 by the column's other numbers, or by those of the used columns."""
-        found = self._readings(j).values()
-        doubtful = [each for each in found if len(each) == 2 and each["."] != each[","]]
-        if self.decimal or not doubtful:
-            return self.decimal
-        if marks := self._marks_of(j) or self._marks:
-            return next(iter(marks)) if len(marks) == 1 else None
-        # Points are the usual mark, except among semicolons, or where 1.040 stands beside 820.
-        points = all(abs(each["."]) < abs(each[","]) for each in doubtful)
-        hundreds = any(each["."] == each[","] and abs(each["."]) >= 100 for each in found if each)
-        return "." if points and self.separator != ";" and not hundreds else None
-
-    def _marks_of(self, j: int) -> set[str]:
-        """Return the decimal marks that some cell of a column can only be read with."""
-        return {mark for found in self._readings(j).values() if len(found) == 1 for mark in found}
+        return self.decimal or self._column(j).settle(lambda: self._marks, self.separator)
 
     @cached_property
     def _marks(self) -> set[str]:
-        return {m for name in self.used for j in self._positions(name) for m in self._marks_of(j)}
-
-    def _check_percents(self, name: str, numbers: Floats) -> None:
-        """Refuse a bare 0.28 among 31 % and 25 %: it is likely to be a fraction."""
-        j = self._position(name)
-        cells, typed = self.columns[j], "%" not in self._unit(j)
-        if not self.is_percent(name) and not any("%" in str(c)[-1:] for c in self._readings(j)):
-            return
-        marked = np.array([isinstance(c, Percent) or (typed and "%" in str(c)) for c in cells])
-        sizes = np.where(numbers == 0, np.nan, np.abs(numbers))
-        if (marked & (sizes > 0)).any():
-            small = ~marked & (sizes <= 1) & (sizes < np.nanmin(sizes[marked]))
-            for i in np.flatnonzero(small)[:1]:
-                stored = f", or read every cell as stored: {key('percent', 'stored')}"
-                raise InputError(
-                    f"{self.place(i, name)}: {numbers[i]:g}, among percentages, could be "
-                    f"{numbers[i]:g} % or {100 * numbers[i]:g} %. Type it with its percent sign"
-                    f"{stored if self.is_percent(name) else ''}."
-                )
+        """The decimal marks that the columns in use show."""
+        return {
+            m for name in self.used for j in self._positions(name) for m in self._column(j).marks
+        }
 
     def _positions(self, name: str) -> list[int]:
         exact, folded, aliases = self._indexes
@@ -575,50 +422,3 @@ class Table:
                 + " ".join([f"Its columns are {', '.join(map(repr, self.names))}.", *self.notes])
             )
         return positions[0]
-
-
-def _spelling(cell: Cell) -> str:
-    """Return a cell's text, with one spelling for all the words for "not detected"."""
-    text = as_text(cell)
-    return "n.d." if text.casefold() in NOT_DETECTED and text != "Nd" else text
-
-
-def _no_value(text: str) -> str:
-    if text == UNSAVED_FORMULA:
-        return (
-            "the formula has no saved value. Open the workbook in a spreadsheet program and "
-            "save it there, or type the value."
-        )
-    if text.casefold() in DITTO:
-        return f"{text!r} stands for the cell above, which sorting would change. Type the value."
-    if text:
-        return f"{text!r} is a spreadsheet's error. Correct its formula, or type the value."
-    return "the cell is empty. Fill it in, or remove the row."
-
-
-def _complaint(cell: Cell, found: dict[str, float], *, required: bool) -> str:
-    text = as_text(cell)[:60]
-    if found:
-        low, high = sorted(found.values(), key=abs)
-        return (
-            f"{text!r} could be {low:g} or {high:g}. Name the decimal mark: "
-            f'{key("decimal", ",")} for {found[","]:g}, or "." for {found["."]:g}.'
-        )
-    if not text or text.startswith("#") or text.casefold() in DITTO:
-        return _no_value(text)
-    if is_balance(cell):
-        return (
-            f"{text!r} stands for the rest of a mixture, but this column is not declared as a "
-            "component of one. Declare the mixture, or type the number."
-        )
-    if _spelling(cell) == "n.d." and not required:
-        return (
-            f"{text!r} could mean that none was detected, that the experiment failed, or that "
-            f'it was not measured. Say which: {meaning(text, 0)}, or with "failed" or "n/a" '
-            'in place of 0, or a detection limit such as "<0.1".'
-        )
-    blank = "" if required else ', leave the cell empty, write "failed"'
-    return (
-        f"{text!r} is not a number. Write the number alone{blank}, or say which number it stands "
-        f"for, as in {meaning(text, 0)}."
-    )
