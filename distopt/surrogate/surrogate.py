@@ -252,7 +252,7 @@ def _unconfirmed(belief: Belief, models: list[OutcomeModel], y: Floats, told: Fl
     One that a slip of the pen explains is hardly ever right. It waits until the search has closed
     in on something else.
     """
-    best, due = belief.loss_of(told).min(), set()
+    best, due = belief.loss_of(told).min(initial=np.inf), set()
     for j, model in enumerate(models):
         for verdict in model.suspects:
             row = int(np.flatnonzero(~np.isnan(y[:, j]))[verdict.row])
