@@ -6,30 +6,50 @@ from functools import cached_property
 
 import numpy as np
 
+from distopt.advice import Adviser
 from distopt.arrays import Ints
-from distopt.report.answer import Answer, Experiments, Sample
-from distopt.report.effects import MOST_EFFECTS, Effect, effects, importance
+from distopt.goals import Goal
+from distopt.report.answer import Answer, Experiments
+from distopt.report.effects import Effect, Ternary, effects, importance, ternary
 from distopt.report.subset import MODELLED, SCREENED, Subset, by_priority
-from distopt.report.trust import ENOUGH, FOLDS, Trust, can_cross_validate, cross_validate
+from distopt.report.trust import ENOUGH, FOLDS, LEVEL, Trust, can_cross_validate, cross_validate
+from distopt.space import Choice
+from distopt.surrogate.forecast import Forecaster
 from distopt.words import count
 
+MOST_EFFECTS = 24
+"""The most variables whose effects are drawn. Those of all choices are worked out besides."""
 _LISTED, _NEGLIGIBLE = 5, 0.02
+"""The terminal names so many variables, if each has at least this share."""
+_LISTED_CHOICES = 12
 
 
 @dataclass(frozen=True)
-class Explanation:
+class Influences:
     """What the model says of one goal."""
 
+    goal: Goal
     trust: Trust
     importance: dict[str, float]
     effects: list[Effect]
     """The most important variable first."""
 
     @property
+    def _foremost(self) -> dict[str, float]:
+        shares = list(self.importance.items())[:_LISTED]
+        return {name: share for name, share in shares if share >= _NEGLIGIBLE}
+
+    @property
     def leading(self) -> str:
         """Name the variables that matter most, with their shares."""
-        shares = list(self.importance.items())[:_LISTED]
-        return ", ".join(f"{name} ({share:.0%})" for name, share in shares if share >= _NEGLIGIBLE)
+        return ", ".join(f"{name} ({share:.0%})" for name, share in self._foremost.items())
+
+    @property
+    def listed(self) -> list[Effect]:
+        """The effects of those variables, and of the choices."""
+        choices = [each for each in self.effects if isinstance(each.sweep.variable, Choice)]
+        names = {*self._foremost, *(each.sweep.name for each in choices[:_LISTED_CHOICES])}
+        return [each for each in self.effects if each.sweep.name in names]
 
 
 @dataclass(frozen=True)
@@ -46,56 +66,99 @@ class Analysis:
     @cached_property
     def subset(self) -> Subset:
         """The results that are modelled."""
-        return Subset.of(self.experiments, self._rows[:MODELLED], self.seed)
+        return Subset(self.experiments, np.sort(self._rows[:MODELLED]), self.seed)
 
     @cached_property
     def answer(self) -> Answer:
         screened = self.subset
         if len(self._rows) > len(screened.rows):
-            screened = Subset.of(self.experiments, self._rows[:SCREENED], self.seed)
+            screened = Subset(self.experiments, np.sort(self._rows[:SCREENED]), self.seed)
         return Answer(self.experiments, screened.suspects)
 
     @cached_property
-    def anchor(self) -> Sample | None:
-        """The design that effects pass through: the best that is not suspect."""
-        answer, ranking = self.answer, self.experiments.standings.ranking
-        return next((answer.sample(k) for k in ranking if not answer.is_suspect(k)), None)
+    def prospects(self) -> list[str]:
+        """Say how much is left to gain, if that can be judged."""
+        return [str(outlook)] if (outlook := self.subset.adviser.outlook()) else []
 
     @cached_property
-    def explanations(self) -> list[Explanation]:
+    def sources(self) -> list[str]:
+        return source_lines(self.subset.adviser, self.subset.forecaster)
+
+    @cached_property
+    def influences(self) -> list[Influences]:
         """One for each goal, or none while there are too few results."""
         subset, rng = self.subset, np.random.default_rng(self.seed)
         if not can_cross_validate(subset):
             return []
         shares = importance(subset, rng)
-        leading = {goal: list(each)[:MOST_EFFECTS] for goal, each in shares.items()}
-        wanted = {name for names in leading.values() for name in names}
-        found = effects(subset, self.anchor.design, wanted) if self.anchor else {}
-        explanations = []
-        for trust in cross_validate(subset, rng):
-            own = found.get(trust.goal, {})
-            ordered = [own[name] for name in leading[trust.goal] if name in own]
-            explanations.append(Explanation(trust, shares[trust.goal], ordered))
-        return explanations
+        choices = {each.name for each in subset.space.variables if isinstance(each, Choice)}
+        leading = {
+            goal: [name for k, name in enumerate(each) if k < MOST_EFFECTS or name in choices]
+            for goal, each in shares.items()
+        }
+        found = effects(subset, {name for names in leading.values() for name in names})
+        return [
+            Influences(goal, trust, shares[goal.name], [own[n] for n in names if n in own])
+            for goal, trust, own, names in zip(
+                subset.goals,
+                cross_validate(subset, rng),
+                found.values(),
+                leading.values(),
+                strict=True,
+            )
+        ]
+
+    @cached_property
+    def ternaries(self) -> list[Ternary]:
+        maps = (ternary(self.subset, each.goal, list(each.importance)) for each in self.influences)
+        return [each for each in maps if each]
+
+    def title(self, effect: Effect) -> str:
+        """Name an effect's variable, and say if it is a context or passes through another design."""
+        sweep, subset = effect.sweep, self.subset
+        notes = ["context"] if sweep.is_context else []
+        if sweep.through != subset.leaders[0]:
+            notes.append(f"from {subset.label(sweep.through)}")
+        return f"{sweep.name} ({', '.join(notes)})" if notes else sweep.name
+
+    @property
+    def through(self) -> str:
+        """Say which design the effects pass through."""
+        label = self.subset.label(self.subset.leaders[0])
+        return f"Changing one variable of the best design ({label}), with {LEVEL:.0%} intervals"
 
     @property
     def basis(self) -> str:
         """Say what the model was fitted to and checked on, or why it was not."""
-        if not self.explanations:
+        if not self.influences:
             return f"The model is checked when each goal is measured on at least {ENOUGH} designs."
-        experiments, used = self.experiments, len(self.subset.rows)
-        total = int(experiments.measured.sum())
+        experiments, subset = self.experiments, self.subset
+        total, used = int(experiments.measured.sum()), len(subset.rows)
         rows = count(total, experiments.noun)
         rows = rows if used == total else f"{used:,} of the {rows}"
-        suspects = len(self.subset.suspects)
-        unscored = f", not scoring {count(suspects, 'suspect result')}" if suspects else ""
-        return f"The model of {rows}, by {FOLDS}-fold cross-validation{unscored}:"
+        folds = self.influences[0].trust.folds
+        check = f"{FOLDS}-fold cross-validation"
+        check = check if folds == FOLDS else f"{count(folds, 'fold')} of a {check}"
+        left_out = {"suspect": subset.is_suspect, "censored": subset.history.censored != 0}
+        unscored = [
+            count(int(m.sum()), f"{kind} result") for kind, m in left_out.items() if m.any()
+        ]
+        note = f", not scoring {' or '.join(unscored)}" if unscored else ""
+        return f"The model of {rows}, by {check}{note}:"
 
     def lines(self) -> Iterator[str]:
         """Yield what the terminal shows of the model."""
         yield self.basis
-        for each in self.explanations:
-            yield f"  {each.trust.goal}: {each.trust.figures}"
+        for each in self.influences:
+            yield f"  {each.goal.name}: {each.trust.figures}"
             yield f"    {each.trust.verdict}"
             if each.leading:
                 yield f"    What matters most: {each.leading}"
+            if each.listed:
+                yield f"    {self.through}:"
+                yield from (f"      {self.title(effect)}: {effect}" for effect in each.listed)
+
+
+def source_lines(adviser: Adviser, forecaster: Forecaster) -> list[str]:
+    """Say what each source and each cheaper fidelity has proved worth."""
+    return [each.describe() for each in forecaster.usefulness()] if adviser.can_predict else []

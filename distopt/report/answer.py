@@ -1,7 +1,7 @@
 """The answer of a campaign or a job: its best designs, its front, and the results in doubt."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -9,6 +9,7 @@ import numpy as np
 
 from distopt.arrays import Bools, Floats, Ints
 from distopt.goals import Goals
+from distopt.history import History
 from distopt.report.text import clipped, digits_to_separate, listed, thinned
 from distopt.space import Design, Space
 from distopt.standings import Standings
@@ -19,7 +20,8 @@ if TYPE_CHECKING:
 
 _NAMED = 8
 """The most replicates, or suspects, that are named one by one."""
-_EXTRAS, _EXTRA_CHARACTERS = 12, 60
+_EXTRAS, _EXTRA_CHARACTERS, _ID_CHARACTERS = 12, 60, 40
+_BOUNDS = {-1: "<", 0: "", 1: ">"}
 
 
 class Details(NamedTuple):
@@ -44,6 +46,10 @@ class Experiments:
     goals: Goals
     designs: Sequence[Design]
     y: Floats
+    sd: Floats
+    """The known error of each `y`, or NaN."""
+    censored: Ints
+    """-1 where the true value lies below `y`, 1 where above, and otherwise 0."""
     noun: str
     """What the user calls a row: "row" or "evaluation"."""
     numbers: Ints
@@ -57,10 +63,16 @@ class Experiments:
     """Tells the user how to repeat a row."""
     awaited: Sequence[Design] = ()
     """The designs whose results are on their way."""
+    spent: Floats | None = None
+    """With fidelities, the cost of its trial up to and with each row."""
+    ids: Sequence[str] = ()
+    """Each row's name in the user's own id column, if there is one; empty where it has none."""
+    sources: Mapping[str, History] = field(default_factory=dict)
+    """Related results and cheaper fidelities, which inform the model and are never best."""
 
     @cached_property
     def standings(self) -> Standings:
-        return Standings.of(self.goals, self.space.variables, self.designs, self.y)
+        return Standings.of(self.goals, self.space.variables, self.designs, self.y, self.censored)
 
     @cached_property
     def measured(self) -> Bools:
@@ -68,7 +80,33 @@ class Experiments:
         return np.logical_not(np.isnan(self.y).all(1))
 
     def label(self, rows: Sequence[int]) -> str:
-        """Name a row, or the replicates of a design: "Row 5", "Mean of rows 3, 4"."""
+        """Name a row or a design's replicates: "Row 5", "Mean of rows 3, 4", "A-12 (row 5)"."""
+        if self.ids and (
+            ids := list(dict.fromkeys(self.ids[row] for row in rows if self.ids[row]))
+        ):
+            numbers = self._numbered(rows)
+            named = ", ".join(clipped(each, _ID_CHARACTERS) for each in ids[:_NAMED])
+            return f"{named} ({numbers[0].lower()}{numbers[1:]})"
+        return self._numbered(rows)
+
+    def tag(self, row: int) -> str:
+        """Name a row in as few characters as a figure has room for."""
+        if self.ids and self.ids[row]:
+            return self.ids[row]
+        return f"{self.noun} {self.numbers[row]}" if self.numbers[row] else self.origin(row)
+
+    @cached_property
+    def mean_sd(self) -> Floats:
+        """The error of each of the standings' means, where that of every replicate is known."""
+        errors = np.full(self.standings.y.shape, np.nan)
+        if np.isfinite(self.sd).any():
+            for error, rows in zip(errors, self.standings.rows, strict=True):
+                measured = ~np.isnan(self.y[rows])
+                total = np.hypot.reduce(np.where(measured, self.sd[rows], 0))
+                np.divide(total, measured.sum(0), out=error, where=measured.any(0))
+        return errors
+
+    def _numbered(self, rows: Sequence[int]) -> str:
         numbered = [row for row in rows if self.numbers[row]]
         names = ", ".join(map(self._name, numbered[:_NAMED]))
         sources = ", ".join(dict.fromkeys(self.origin(r) for r in rows if not self.numbers[r]))
@@ -93,6 +131,8 @@ class Sample:
     label: str
     design: Design
     outcomes: list[float]
+    sd: list[float]
+    censored: list[int]
     meets_limits: bool
     suspect: bool
     remarks: str
@@ -153,6 +193,8 @@ class Answer:
             experiments.label(rows),
             experiments.designs[rows[0]],
             standings.y[index].tolist(),
+            experiments.mean_sd[index].tolist(),
+            standings.censored[index].tolist(),
             bool(standings.meets_limits[index]),
             self.is_suspect(index),
             self._remarks(index),
@@ -194,11 +236,22 @@ class Answer:
         return [max(6, digits_to_separate(each[~np.isnan(each)].tolist())) for each in columns]
 
     def outcomes(self, sample: Sample) -> list[str]:
-        return list(map(show, sample.outcomes, self.digits))
+        """Word each outcome: "450", "450 ± 12" or "<0.1"."""
+        parts = zip(sample.outcomes, sample.sd, sample.censored, self.digits, strict=True)
+        return [
+            _BOUNDS[side]
+            + show(value, digits)
+            + (f" ± {show(sd, 3)}" if sd > 0 and not side else "")
+            for value, sd, side, digits in parts
+        ]
 
     def results(self, sample: Sample) -> str:
         results = zip(self.experiments.goals.names, self.outcomes(sample), strict=True)
-        return ", ".join(f"{name} = {value}" for name, value in results) + sample.remarks
+        phrases = (
+            f"{name} {value[0]} {value[1:]}" if value[0] in "<>" else f"{name} = {value}"
+            for name, value in results
+        )
+        return ", ".join(phrases) + sample.remarks
 
     def doubts(self) -> Iterator[str]:
         """Name each suspect, and offer to repeat those that lead."""

@@ -30,7 +30,7 @@ CREATOR = "distopt.report"  # in the metadata of each file, by which a later rep
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart, less their pale yellow.
 _COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
-BLUE, ORANGE, GREY = *_COLOURS[:2], "#A0A0A0"
+BLUE, ORANGE, GREEN, GREY = *_COLOURS[:3], "#A0A0A0"
 _BASELINE = "#808080"
 _LOG_RATIO = 300  # values that span more than this go on a logarithmic axis
 _MARKERS = "osD^vPX<>"

@@ -6,20 +6,23 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from distopt.advice import Adviser
 from distopt.arrays import Bools, Floats, Ints
 from distopt.goals import Goals
+from distopt.history import History
 from distopt.report.answer import Experiments
-from distopt.space import Design, Space
-from distopt.study import Study
+from distopt.space import Space
+from distopt.standings import Standings
 
 if TYPE_CHECKING:
-    from distopt.surrogate.forecast import Suspect
+    from distopt.surrogate.forecast import Forecaster, Suspect
 
 MODELLED = 1_000
 """The most results that are modelled, since a GP takes n³ time."""
 SCREENED = 5_000
 """The most results among which suspects are sought."""
 _LEADERS, _REPLICATES, _EXTREMES = 50, 4, 10
+"""Always modelled: so many leaders, with so many replicates each, and each goal's extremes."""
 _SEARCHED = 100_000
 """Among so many results, those far apart are sought."""
 _CELLS = 10
@@ -28,64 +31,90 @@ _CELLS = 10
 
 @dataclass(frozen=True)
 class Subset:
-    """Measured experiments, in their order. `rows` says which of the experiments they are."""
+    """Some measured experiments and their model. `rows` says which they are, in order."""
 
-    space: Space
-    goals: Goals
-    seed: int
+    experiments: Experiments
     rows: Ints
-    designs: list[Design]
-    y: Floats
+    seed: int
 
-    @classmethod
-    def of(cls, experiments: Experiments, rows: Ints, seed: int) -> "Subset":
-        rows = np.sort(rows)
-        designs = [experiments.designs[row] for row in rows]
-        return cls(experiments.space, experiments.goals, seed, rows, designs, experiments.y[rows])
+    @property
+    def space(self) -> Space:
+        return self.experiments.space
 
-    @cached_property
-    def groups(self) -> Ints:
-        """A number for each row, shared by the replicates of a design."""
-        x = self.space.encode(self.designs)
-        return np.unique(x, axis=0, return_inverse=True)[1].ravel().astype(np.int64)
-
-    def select(self, rows: Bools) -> list[Design]:
-        return [self.designs[i] for i in np.flatnonzero(rows)]
-
-    def study(self, rows: Bools) -> Study:
-        """Return a study that has been told some of the results, to predict from them."""
-        study = Study(self.space, "random", seed=self.seed, goals=self.goals)
-        outcomes = [dict(zip(self.goals.names, y, strict=True)) for y in self.y[rows].tolist()]
-        study.tell(self.select(rows), outcomes)
-        return study
+    @property
+    def goals(self) -> Goals:
+        return self.experiments.goals
 
     @cached_property
-    def whole(self) -> Study:
-        return self.study(np.ones(len(self.rows), bool))
+    def history(self) -> History:
+        experiments, rows = self.experiments, self.rows
+        history = History(self.space, self.goals)
+        history.sources = dict(experiments.sources)
+        x = self.space.encode([experiments.designs[row] for row in rows])
+        history.record(x, experiments.y[rows], (), experiments.sd[rows], experiments.censored[rows])
+        return history
+
+    @cached_property
+    def forecaster(self) -> "Forecaster":
+        from distopt.surrogate.forecast import Forecaster
+
+        return Forecaster(self.history)
+
+    def medians(self, x: Floats) -> dict[str, Floats]:
+        """Predict each goal's median. A wide log-normal's mean would lie outside its own band."""
+        return self.forecaster.median(self.space.features(x))
+
+    @cached_property
+    def standings(self) -> Standings:
+        """The distinct designs, whose `rows` count within the subset."""
+        designs, history = [self.experiments.designs[row] for row in self.rows], self.history
+        return Standings.of(self.goals, self.space.variables, designs, history.y, history.censored)
+
+    @cached_property
+    def adviser(self) -> Adviser:
+        return Adviser(self.history, self.forecaster, self.standings, self.seed)
+
+    @cached_property
+    def active(self) -> Bools:
+        """Which variables exist in each row: (rows, columns)."""
+        return self.space.coding.active(self.history.x)
 
     @cached_property
     def suspects(self) -> list["Suspect"]:
         """The results that the others contradict, with `row` counted among all experiments."""
-        found = self.whole.forecaster.suspects()
-        return [replace(each, row=int(self.rows[each.row])) for each in found]
+        return [replace(each, row=int(self.rows[each.row])) for each in self.forecaster.suspects()]
 
     @cached_property
     def is_suspect(self) -> Bools:
         """(rows, goals)"""
-        marks = np.zeros(self.y.shape, bool)
-        for each in self.suspects:
-            marks[np.searchsorted(self.rows, each.row), self.goals.names.index(each.goal)] = True
+        marks = np.zeros(self.history.y.shape, bool)
+        for each in self.forecaster.suspects():
+            marks[each.row, self.goals.names.index(each.goal)] = True
         return marks
 
+    @cached_property
+    def leaders(self) -> Ints:
+        """The standings' designs that are not suspect, best first."""
+        ranking, doubted = self.standings.ranking, self.is_suspect.any(1)
+        return ranking[np.array([not doubted[self.standings.rows[k]].any() for k in ranking], bool)]
 
-def apart(space: Space, designs: list[Design]) -> Ints:
+    @cached_property
+    def leading_rows(self) -> Ints:
+        """The first row of each of the `leaders`."""
+        return np.array([self.standings.rows[k][0] for k in self.leaders], np.int64)
+
+    def label(self, design: int) -> str:
+        """Name one of the standings' designs."""
+        return self.experiments.label(self.rows[self.standings.rows[design]].tolist())
+
+
+def apart(features: Floats) -> Ints:
     """Return the first design of each cluster.
 
     An optimiser spends most of its budget close to the best design. Without this thinning, that
     neighbourhood would stand for the whole space.
     """
-    cells = np.floor(space.features(space.encode(designs)) * _CELLS)
-    return np.sort(np.unique(cells, axis=0, return_index=True)[1])
+    return np.sort(np.unique(np.floor(features * _CELLS), axis=0, return_index=True)[1])
 
 
 def by_priority(experiments: Experiments, rng: np.random.Generator) -> Ints:
@@ -98,8 +127,8 @@ def by_priority(experiments: Experiments, rng: np.random.Generator) -> Ints:
     for values in experiments.y.T:
         # NaN sorts last in either direction.
         parts += [np.argsort(values)[:_EXTREMES], np.argsort(-values)[:_EXTREMES]]
-    shuffled = rng.permutation(measured)[:_SEARCHED]
-    spread = apart(experiments.space, [experiments.designs[row] for row in shuffled])
+    shuffled, space = rng.permutation(measured)[:_SEARCHED], experiments.space
+    spread = apart(space.features(space.encode([experiments.designs[row] for row in shuffled])))
     rows: Ints = np.concatenate([*parts, shuffled[spread], shuffled])
     rows = rows[np.sort(np.unique(rows, return_index=True)[1])]
     return rows[experiments.measured[rows]]

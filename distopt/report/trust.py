@@ -2,20 +2,21 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from distopt.arrays import Bools, Floats, Ints
+from distopt.arrays import Bools, Floats
+from distopt.history import History
 from distopt.report.subset import Subset
+from distopt.standings import Standings
 from distopt.words import show
-
-if TYPE_CHECKING:
-    from distopt.surrogate.forecast import Prediction
 
 FOLDS = 5
 ENOUGH = 10
 """The fewest distinct measured designs worth cross-validating."""
+_QUICK, _SCORED = 20_000, 100
+"""Past so many rows × features, folds are fitted only until so many results are scored, which
+gives the coverage to about 3 points."""
 LEVEL = 0.9
 _GOOD, _POOR = 0.7, 0.3  # R²
 _HONEST = 0.85, 0.97  # coverage
@@ -23,13 +24,14 @@ _HONEST = 0.85, 0.97  # coverage
 
 @dataclass(frozen=True)
 class Trust:
-    """One goal's held-out predictions, an entry for each result that is not suspect."""
+    """One goal's held-out predictions, an entry for each result that is scored."""
 
     goal: str
     measured: Floats
     predicted: Floats
     low: Floats
     high: Floats
+    folds: int
 
     @property
     def error(self) -> float:
@@ -38,7 +40,7 @@ class Trust:
 
     @property
     def r2(self) -> float:
-        if not np.ptp(self.measured):
+        if not len(self.measured) or not np.ptp(self.measured):
             return np.nan
         ratio = self.error / root_mean_square(self.measured - self.measured.mean())
         return 1 - ratio * ratio
@@ -58,6 +60,8 @@ class Trust:
 
     @property
     def figures(self) -> str:
+        if not len(self.measured):
+            return "no exact result to check it on"
         r2 = "below -1" if self.r2 < -1 else f"{self.r2:.2f}"
         fit = "" if np.isnan(self.r2) else f"R² {r2}, "
         return (
@@ -67,6 +71,8 @@ class Trust:
 
     @property
     def verdict(self) -> str:
+        if not len(self.measured):
+            return "Every result is a bound."
         if np.isnan(self.r2):
             return "Every result is the same, so there is nothing to predict yet."
         if self.r2 >= _GOOD:
@@ -87,39 +93,44 @@ def root_mean_square(values: Floats) -> float:
     return float(np.hypot.reduce(values) / np.sqrt(len(values)))
 
 
-def median(prediction: "Prediction") -> Floats:
-    """Return the middle prediction. A wide log-normal's mean would lie outside its own band."""
-    return prediction.interval(0.0)[0]
-
-
 def can_cross_validate(subset: Subset) -> bool:
-    return all(len(set(subset.groups[rows])) >= ENOUGH for rows in np.isfinite(subset.y).T)
+    return bool(np.isfinite(subset.standings.y).sum(0).min() >= ENOUGH)
 
 
 def cross_validate(subset: Subset, rng: np.random.Generator) -> list[Trust]:
     """Refit the model without each fifth of the designs, and predict that fifth.
 
-    Replicates are held out together. Suspect results are told like any other but not scored:
-    one slip would otherwise be most of the error.
+    Replicates are held out together. Suspect results are neither told nor scored: one slip would
+    otherwise be most of the error. A censored result is told, but has no error to score.
     """
-    names, known = subset.goals.names, np.isfinite(subset.y)
-    predicted, low, high = np.full((3, *known.shape), np.nan)
-    for held in _folds(subset.groups, known, rng):
-        predictions = subset.study(~held).predict(subset.select(held))
+    from distopt.surrogate.forecast import Forecaster
+
+    whole, names = subset.history, subset.goals.names
+    y = np.where(subset.is_suspect, np.nan, whole.y)
+    exact = np.isfinite(y) & (whole.censored == 0)
+    predicted, low, high = np.full((3, *y.shape), np.nan)
+    scored, folds = np.zeros(y.shape, bool), 0
+    for held in _folds(subset.standings, len(y), rng):
+        history, told = History(subset.space, subset.goals), ~held
+        history.sources = whole.sources
+        history.record(whole.x[told], y[told], (), whole.sd[told], whole.censored[told])
+        predictions = Forecaster(history, screens=False).predict(whole.features[held])
         for j, name in enumerate(names):
-            predicted[held, j] = median(predictions[name])
+            predicted[held, j] = predictions[name].at(0)
             low[held, j], high[held, j] = predictions[name].interval(LEVEL)
-    scored = known & ~subset.is_suspect
+        scored[held], folds = exact[held], folds + 1
+        if whole.features.size > _QUICK and scored.sum(0).min() >= _SCORED:
+            break
     return [
-        Trust(name, *(each[scored[:, j], j] for each in (subset.y, predicted, low, high)))
+        Trust(name, *(each[scored[:, j], j] for each in (y, predicted, low, high)), folds)
         for j, name in enumerate(names)
     ]
 
 
-def _folds(groups: Ints, known: Bools, rng: np.random.Generator) -> Iterator[Bools]:
+def _folds(standings: Standings, rows: int, rng: np.random.Generator) -> Iterator[Bools]:
     """Deal the designs into folds, so that even the rarest goal is spread over all of them."""
-    rarest = groups[known[:, known.sum(0).argmin()]]
-    order = rng.permutation(np.unique(groups))
-    order = order[np.argsort(~np.isin(order, rarest), kind="stable")]
+    known = np.isfinite(standings.y)
+    order = rng.permutation(len(known))
+    order = order[np.argsort(~known[order, known.sum(0).argmin()], kind="stable")]
     for fold in range(FOLDS):
-        yield np.isin(groups, order[fold::FOLDS])
+        yield np.isin(np.arange(rows), [r for k in order[fold::FOLDS] for r in standings.rows[k]])
