@@ -114,7 +114,7 @@ class Analysis:
         return [each for each in maps if each]
 
     def title(self, effect: Effect) -> str:
-        """Name an effect's variable, and say if it is a context or passes through another design."""
+        """Name an effect's variable, and say if it is a context or has its own design."""
         sweep, subset = effect.sweep, self.subset
         notes = ["context"] if sweep.is_context else []
         if sweep.through != subset.leaders[0]:

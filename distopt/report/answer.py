@@ -10,7 +10,7 @@ import numpy as np
 from distopt.arrays import Bools, Floats, Ints
 from distopt.goals import Goals
 from distopt.history import History
-from distopt.report.text import clipped, digits_to_separate, listed, thinned
+from distopt.report.text import BOUNDS, clipped, digits_to_separate, listed, thinned
 from distopt.space import Design, Space
 from distopt.standings import Standings
 from distopt.words import count, describe, show
@@ -21,7 +21,6 @@ if TYPE_CHECKING:
 _NAMED = 8
 """The most replicates, or suspects, that are named one by one."""
 _EXTRAS, _EXTRA_CHARACTERS, _ID_CHARACTERS = 12, 60, 40
-_BOUNDS = {-1: "<", 0: "", 1: ">"}
 
 
 class Details(NamedTuple):
@@ -239,7 +238,7 @@ class Answer:
         """Word each outcome: "450", "450 ± 12" or "<0.1"."""
         parts = zip(sample.outcomes, sample.sd, sample.censored, self.digits, strict=True)
         return [
-            _BOUNDS[side]
+            BOUNDS[side]
             + show(value, digits)
             + (f" ± {show(sd, 3)}" if sd > 0 and not side else "")
             for value, sd, side, digits in parts

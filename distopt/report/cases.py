@@ -1,7 +1,7 @@
 """Stored results arranged for comparison: problem and size, then method, then seed."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -10,11 +10,28 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from distopt.arrays import Floats, Ints
+from distopt.arrays import Bools, Floats, Ints
 from distopt.report.measure import Measure
 from distopt.report.statistics import spread, unit_coordinates
+from distopt.report.text import number
 from distopt.space import Design, Space
 from distopt.store import Folder, MethodRecord, ProblemRecord, TrialKey
+
+_ROUNDING = 1e-9
+"""Of a sum of costs, so that ten at 0.1 fit a budget of 1."""
+
+
+def cost_step(problem: ProblemRecord) -> float:
+    """Return the step in which runs are compared: one evaluation or, with fidelities, a round cost.
+
+    That is the power of ten at or below the cost of the real fidelity.
+    """
+    return 10.0 ** math.floor(math.log10(max(problem.fidelities.values(), default=1)))
+
+
+def in_steps(problem: ProblemRecord, cost: Floats | float) -> Any:
+    """Return the first step by which each cost has been spent."""
+    return np.ceil(np.asarray(cost) / cost_step(problem) - _ROUNDING).astype(np.int64)
 
 
 @dataclass(frozen=True)
@@ -24,7 +41,12 @@ class Trial:
     key: TrialKey  # under the names that the report shows
     evaluation: Ints  # with gaps, while earlier ones are still running
     x: Floats
-    y: Floats  # a column a goal
+    outcomes: Floats  # a column a goal, at whichever fidelity
+    sd: Floats  # like `outcomes`: the known errors
+    censored: Ints  # like `outcomes`: -1 where the true value lies below, 1 where above
+    real: Bools  # false at a cheaper fidelity
+    y: Floats  # the outcomes that count: real, and no bound that may hide a worse value
+    spent: Floats  # the cost so far; without fidelities, the count
     value: Floats
     best: Floats
     diagnostics: Mapping[str, Floats]  # a row a round
@@ -52,7 +74,7 @@ class Trial:
     @property
     def failed(self) -> Ints:
         """The positions of the evaluations that measured nothing."""
-        return np.flatnonzero(np.isnan(self.y).all(1))
+        return np.flatnonzero(np.isnan(self.outcomes).all(1))
 
     def column(self, name: str) -> pa.ChunkedArray:
         """Return its part of a stored column."""
@@ -69,18 +91,28 @@ class Trial:
 
 
 class Earlier(NamedTuple):
-    """A result that the problem started from."""
+    """A result that the problem started from, or one of a source or a cheaper fidelity."""
 
     source: str
     design: Design
     outcomes: list[float]
+    sd: list[float]
+    censored: list[int]
+
+
+def arrays_of(results: Sequence[Earlier], goals: int) -> tuple[Floats, Floats, Ints]:
+    """Return the `outcomes`, `sd` and `censored` of some results, each (results, goals)."""
+    cells = [(each.outcomes, each.sd, each.censored) for each in results]
+    y, sd, censored = np.reshape(cells, (-1, 3, goals)).swapaxes(0, 1)
+    return y, sd, censored.astype(np.int64)
 
 
 @dataclass(frozen=True)
 class Runs:
     """One method's trials on one problem at one size. Each figure is `{seed: value}`.
 
-    A trial's "best" is its score by `measure`: with one plain goal, its best value.
+    A trial's "best" is its score by `measure`: with one plain goal, its best value. With
+    fidelities, what is called an evaluation here is one `cost_step` of cost.
     """
 
     problem: ProblemRecord
@@ -90,8 +122,35 @@ class Runs:
 
     @cached_property
     def _scores(self) -> dict[int, Floats]:
-        trials = sorted(self.trials.items())
-        return {seed: self.measure.so_far(each.y[: each.settled]) for seed, each in trials}
+        """Each trial's score after each step."""
+        scores = {}
+        for seed, trial in sorted(self.trials.items()):
+            scores[seed] = self._by_step(trial, self.measure.so_far(trial.y[: trial.settled]))
+        return scores
+
+    def _by_step(self, trial: Trial, running: Floats) -> Floats:
+        """Turn a figure after each evaluation into one after each step; NaN before the first."""
+        if not self.problem.fidelities:
+            return running
+        done = self._done_by(trial, np.arange(1, self._reach(trial) + 1))
+        return np.append(np.nan, running)[done]
+
+    def _done_by(self, trial: Trial, steps: Ints | int) -> Any:
+        """Count a trial's evaluations that are paid for within so many steps."""
+        paid = in_steps(self.problem, trial.spent[: trial.settled])
+        return np.searchsorted(paid, steps, side="right")
+
+    def _reach(self, trial: Trial) -> int:
+        """Return how many steps a trial's result is known for."""
+        if not (self.problem.fidelities and trial.settled):
+            return trial.settled
+        spent, dearest = trial.spent[trial.settled - 1], max(self.problem.fidelities.values())
+        spent_all = trial.summary.get("stopped") == "budget" and self.method.budget - spent < dearest
+        return self.budget if spent_all else int(in_steps(self.problem, spent))
+
+    @cached_property
+    def budget(self) -> int:
+        return int(in_steps(self.problem, self.method.budget))
 
     @cached_property
     def _space(self) -> Space:
@@ -101,11 +160,11 @@ class Runs:
     def length(self) -> int:
         """The budget or, where a time limit or a smaller budget ended a trial, its length."""
         ended = (t for t in self.trials.values() if t.status == "ok" and not t.is_final)
-        return min([self.method.budget, *(t.settled for t in ended if t.settled)])
+        return min([self.budget, *(self._reach(t) for t in ended if t.settled)])
 
     def end(self, at: int | None = None) -> int:
         """Return the last evaluation that every finished trial stands for, or an earlier `at`."""
-        return min(self.length, at or self.length)
+        return min(self.length, int(in_steps(self.problem, at))) if at else self.length
 
     def reaching(self, evaluation: int) -> dict[int, Trial]:
         """Return the trials whose outcome after so many evaluations is known.
@@ -116,8 +175,8 @@ class Runs:
         return {
             seed: trial
             for seed, trial in sorted(self.trials.items())
-            if trial.settled >= evaluation > 0
-            or (trial.is_final and trial.settled and 0 < evaluation <= self.method.budget)
+            if self._reach(trial) >= evaluation > 0
+            or (trial.is_final and trial.settled and 0 < evaluation <= self.budget)
         }
 
     def best_at(self, evaluation: int | None = None) -> dict[int, float]:
@@ -133,19 +192,23 @@ class Runs:
         found = {}
         for seed, trial in self.reaching(count).items():
             reached = sign * self._scores[seed][:count] <= sign * target
-            hits = np.flatnonzero(reached & self.measure.has_scored(trial.y[: len(reached)]))
+            scored = self._by_step(trial, 1.0 * self.measure.has_scored(trial.y[: trial.settled]))
+            hits = np.flatnonzero(reached & (scored[:count] == 1))
             found[seed] = float(hits[0] + 1) if len(hits) else math.inf
         return found
 
     def chosen(self, evaluation: int | None = None) -> dict[int, Floats]:
         """Return the `unit_coordinates` of the designs so far, without the initial ones."""
         count = self.length if evaluation is None else evaluation
-        rows = slice(self.method.initial_on(self.problem), count)
-        return {s: self._coordinates(trial.x[rows]) for s, trial in self.reaching(count).items()}
+        first = self.method.initial_on(self.problem)
+        return {
+            seed: self._coordinates(trial.x[first : self._done_by(trial, count)])
+            for seed, trial in self.reaching(count).items()
+        }
 
     def _coordinates(self, x: Floats) -> Floats:
-        # A number is stored as the space holds it, and only a choice needs translating.
-        if any(column.levels for column in self.problem.variables):
+        # Only a choice and a variable that does not exist are not stored as the space holds them.
+        if any(column.levels for column in self.problem.variables) or np.isnan(x).any():
             x = self._space.encode(self.problem.designs(x))
         return unit_coordinates(x, self._space)
 
@@ -159,7 +222,7 @@ class Runs:
 
         These are the finished trials or, while there are none, the half that has got furthest.
         """
-        lengths = sorted(trial.settled for trial in self.trials.values() if trial.settled)
+        lengths = sorted(self._reach(trial) for trial in self.trials.values() if trial.settled)
         if not lengths:
             return np.empty((0, 0))
         end = self.length if self.best_at() else lengths[len(lengths) // 2]
@@ -195,12 +258,28 @@ class Case:
     trials: list[Trial]
     """Those of `methods`, and any that repeats a seed of another folder with other results."""
     earlier: list[Earlier]
+    related: list[Earlier]
+    """Results from before the job that only inform its model. `source` names their kind."""
     notes: list[str]  # on repeated seeds and absent methods
 
     @property
     def title(self) -> str:
         problem = self.problem
         return problem.name if problem.is_own else f"{problem.name}, dimension {problem.dim}"
+
+    def after(self, steps: int) -> str:
+        """Word a point in the runs: "40 evaluations" or, with fidelities, "a cost of 40"."""
+        amount = self.amount(steps)
+        return f"a cost of {amount}" if self.problem.fidelities else f"{amount} evaluations"
+
+    def amount(self, steps: float) -> str:
+        """Word so many steps as a number of evaluations, or as a cost."""
+        return number(steps * cost_step(self.problem)) if self.problem.fidelities else f"{steps:,.0f}"
+
+    @property
+    def axis(self) -> str:
+        """What the runs are compared along."""
+        return "Cost" if self.problem.fidelities else "Evaluations"
 
     def name_of(self, trial: Trial) -> str:
         """Say what tells a trial from the case's others: nothing, if it is the only one."""

@@ -64,7 +64,7 @@ class Comparison:
         """The outcome, in words."""
         result = self.result
         if result.n == 0:
-            return f"No seed has a result for both at evaluation {self.evaluation}."
+            return f"No seed has a result for both at that point."
         if not result.a_higher and not result.b_higher:
             return "Identical results" + (" in every seed." if result.n > 1 else " in one seed.")
         if result.n == 1:
@@ -118,7 +118,7 @@ def verdict(case: Case, comparisons: Sequence[Comparison], at: int | None = None
     for (count, relation), others in sorted(rivals.items()):
         clauses.setdefault(count, []).append(relation.format(listed(others)))
     return " ".join(
-        f"After {count:,} evaluations, {leader} {'; it '.join(parts)}."
+        f"After {case.after(count)}, {leader} {'; it '.join(parts)}."
         for count, parts in clauses.items()
     )
 

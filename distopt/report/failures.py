@@ -116,6 +116,8 @@ def _region(column: Column, failed: Floats, others: Floats) -> tuple[float, str]
 
     Some failures only mark out the region. Each of the others is a test of it.
     """
+    if np.isnan(failed).any():  # The variable does not exist in some of them.
+        return 1.0, ""
     if column.levels:
         used = np.unique(failed).astype(int)
         inside, marking = int(np.isin(others, used).sum()), len(used)

@@ -18,7 +18,7 @@ from distopt.report.canvas import (
     short,
     spans_decades,
 )
-from distopt.report.cases import Runs
+from distopt.report.cases import Runs, cost_step
 from distopt.report.statistics import mean_interval
 from distopt.report.summary import Summary
 from distopt.report.text import number, thinned
@@ -69,11 +69,13 @@ def _curves(sizes: Sizes, palette: Palette) -> Picture | None:
     canvas = Canvas([each.case.title for each in sizes], height=2.5)
     for panel, summary in zip(canvas.panels, sizes, strict=True):
         _best_so_far(canvas, panel, summary, summary.case.methods, palette)
-    caption = _of_seeds(
+    caption = "From the last of the initial designs on."
+    if real := sizes[0].case.problem.real_fidelity:
+        caption = f"Every evaluation adds to the cost, and only those at {real} can be best."
+    caption += _of_seeds(
         sizes,
-        "The mean over seeds and its 95 % interval, from the last of the initial designs on. A "
-        "method's line is from its finished trials or, while it has none, the furthest half.",
-        "From the last of the initial designs on.",
+        " The mean over seeds and its 95 % interval. A method's line is from its finished trials "
+        "or, while it has none, the furthest half.",
     )
     if any(runs.length > each.evaluation for each in sizes for runs in each.case.methods.values()):
         caption += " A dotted line marks the evaluation that the tables rank by."
@@ -101,7 +103,7 @@ def _dimension(sizes: Sizes, palette: Palette) -> Picture | None:
     if len(set(counts)) == 1:
         panel.set_xticks(dims)
         panel.set(
-            xlabel="Dimension", ylabel=short(f"{sizes[0].measure} after {counts[0]:,} evaluations")
+            xlabel="Dimension", ylabel=short(f"{sizes[0].measure} after {sizes[0].case.after(counts[0])}")
         )
     else:
         panel.set_xticks(dims, [f"{d}\n({c:,})" for d, c in zip(dims, counts, strict=True)])
@@ -120,11 +122,12 @@ def _target(sizes: Sizes, palette: Palette) -> Picture | None:
             if len(needed := np.sort([*runs.evaluations_to(target, end).values()])):
                 steps = np.unique([0, *needed[np.isfinite(needed)], end])
                 share = 100 * np.searchsorted(needed, steps, side="right") / len(needed)
+                steps = steps * cost_step(summary.case.problem)
                 panel.step(steps, share, where="post", **_line(canvas, palette, label))
         reaching = f"Seeds reaching {number(target, summary.digits)} (%)"
-        panel.set(xlabel="Evaluations", ylabel=reaching, xlim=(0, None), ylim=(-3, 103))
+        panel.set(xlabel=summary.case.axis, ylabel=reaching, xlim=(0, None), ylim=(-3, 103))
     caption = "The target is the job's or, where it sets none, the second best median final value."
-    return canvas.finish("target", "Evaluations to reach a target", caption)
+    return canvas.finish("target", f"{sizes[0].case.axis} to reach a target", caption)
 
 
 def _improvement(sizes: Sizes, palette: Palette) -> Picture | None:
@@ -173,7 +176,7 @@ def _spread(sizes: Sizes, palette: Palette) -> Picture | None:
     for index, (summary, spreads) in enumerate(rows):
         strip, scatter = canvas.panels[2 * index : 2 * index + 2]
         _strips(strip, spreads, palette)
-        strip.set(xlabel=f"Spread over {summary.evaluation:,} evaluations", xlim=(0, None))
+        strip.set(xlabel=f"Spread over {summary.case.after(summary.evaluation)}", xlim=(0, None))
         _projection(canvas, scatter, summary, spreads, palette)
     caption = (
         "Left, the root mean square distance between a trial's designs, per variable scaled to "
@@ -201,7 +204,7 @@ def _batch(sizes: Sizes, palette: Palette) -> Picture | None:
         logarithmic(panel, "x", base=2)
         panel.set_xticks(sorted({batch for family in families for batch in family}))
         panel.set(
-            xlabel="Batch size", ylabel=short(f"{summary.measure} after {count:,} evaluations")
+            xlabel="Batch size", ylabel=short(f"{summary.measure} after {summary.case.after(count)}")
         )
     caption = "Methods that differ only in batch size, on equal numbers of evaluations. "
     caption += _means_caption(sizes)
@@ -232,19 +235,21 @@ def _best_so_far(
     canvas: Canvas, panel: Axes, summary: Summary, methods: Mapping[str, Runs], palette: Palette
 ) -> None:
     curves = {label: each for label, runs in methods.items() if (each := runs.curves()).size}
-    panel.set(xlabel="Evaluations", ylabel=short(f"{summary.measure} ({summary.better} is better)"))
+    problem, step = summary.case.problem, cost_step(summary.case.problem)
+    panel.set(xlabel=summary.case.axis, ylabel=short(f"{summary.measure} ({summary.better} is better)"))
     if not curves:
         return
-    initial = min(methods[label].method.initial_on(summary.case.problem) for label in curves)
+    initial = min(methods[label].method.initial_on(problem) for label in curves)
+    initial = 0 if problem.fidelities else initial  # The first designs may all be cheap.
     first = max(initial - 1, 0) if initial < min(c.shape[1] for c in curves.values()) else 0
     means: list[float] = []
     for label, rows in curves.items():
         shown = first + thinned(rows.shape[1] - first, MAX_POINTS)
         estimate = mean_interval(rows[:, shown])
-        _band(panel, shown + 1, estimate, _line(canvas, palette, label))
+        _band(panel, (shown + 1) * step, estimate, _line(canvas, palette, label))
         means.extend(estimate[0][np.isfinite(estimate[0])])
     if summary.evaluation < max(rows.shape[1] for rows in curves.values()):
-        panel.axvline(summary.evaluation, color="0.4", linewidth=0.6, linestyle=":")
+        panel.axvline(summary.evaluation * step, color="0.4", linewidth=0.6, linestyle=":")
     if spans_decades(means):
         logarithmic(panel)
         panel.set_ylim(min(means) / 2, max(means) * 2)

@@ -1,8 +1,7 @@
 """Read one results folder or several, as tables or as cases."""
 
-import json
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import PurePath
@@ -15,11 +14,15 @@ import pyarrow.compute as pc
 from distopt import store
 from distopt.arrays import Floats, Ints
 from distopt.errors import InputError, unknown
-from distopt.goals import Goals
-from distopt.report.cases import Case, Earlier, Runs, Trial
+from distopt.experiments import outcome_arrays
+from distopt.fidelities import KEY
+from distopt.goals import Goal, Goals
+from distopt.measurements import side
+from distopt.report.cases import Case, Earlier, Runs, Trial, arrays_of
 from distopt.report.measure import Measure
 from distopt.store import KEYS, Folder, MethodRecord, ProblemRecord, TrialKey
 from distopt.store.folder import Location
+from distopt.store.records import earlier_experiments
 
 _ORDER = {"evaluations": ["evaluation"], "rounds": ["round"], "trials": []}
 _DIAGNOSTICS = [each.name for each in store.ROUNDS if pa.types.is_floating(each.type)]
@@ -68,7 +71,8 @@ def load_cases(*folders: Location) -> list[Case]:
             for dim, record in sizes.items():
                 problem = record.model_copy(update={"name": shown})
                 pool = pools.setdefault((shown, dim), _Pool(problem))
-                pool.earlier = pool.earlier or _earlier(results.earlier, record)
+                earlier, related = _earlier(results.earlier, record)
+                pool.earlier, pool.related = pool.earlier or earlier, pool.related or related
                 for method in manifest.methods:
                     if found := trials.get((name, dim, method.label)):
                         definition = {shown: method.model_dump(exclude=_FREE_OF_METHOD)}
@@ -90,6 +94,7 @@ class _Pool:
     trials: dict[str, dict[int, Trial]] = field(default_factory=dict)
     repeats: list[Trial] = field(default_factory=list)
     earlier: list[Earlier] = field(default_factory=list)
+    related: list[Earlier] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
     def add(self, method: MethodRecord, trials: Mapping[int, Trial], folder: Folder) -> None:
@@ -111,20 +116,20 @@ class _Pool:
     def case(self) -> Case:
         goals = Goals(self.problem.goals)
         compared = [each[seed] for each in self.trials.values() for seed in sorted(each)]
-        earlier = np.reshape([each.outcomes for each in self.earlier], (-1, len(goals)))
-        measure = Measure(goals, [trial.y for trial in compared], earlier)
+        y, _, censored = arrays_of(self.earlier, len(goals))
+        measure = Measure(goals, [trial.y for trial in compared], _counted(goals, y, censored))
         methods = {
             label: Runs(self.problem, method, self.trials[label], measure)
             for label, method in self.methods.items()
         }
         trials = compared + self.repeats
-        return Case(self.problem, methods, measure, trials, self.earlier, self.notes)
+        return Case(self.problem, methods, measure, trials, self.earlier, self.related, self.notes)
 
 
 def _holds(trial: Trial, other: Trial) -> bool:
     """Tell whether a trial has every evaluation of another, as a later copy of it would."""
     rows = np.isin(trial.evaluation, other.evaluation)
-    pairs = (trial.x[rows], other.x), (trial.y[rows], other.y)
+    pairs = (trial.x[rows], other.x), (trial.outcomes[rows], other.outcomes)
     return all(np.array_equal(*pair, equal_nan=True) for pair in pairs)
 
 
@@ -164,17 +169,38 @@ def _trials(results: store.Results, folder: Folder) -> dict[Hashable, dict[int, 
     flat, starts = _numbers(designs.values), designs.offsets.to_numpy()
     table = table.drop_columns(["x", *KEYS]).combine_chunks()
     problems = {(record.name, record.dim): record for record in results.manifest.problems}
-    outcome = cache(lambda name: _numbers(pc.map_lookup(table["outcomes"], name, "first")))
+
+    @cache
+    def by_goal(column: str, goal: str) -> Floats:
+        if table[column].null_count == len(table):
+            return np.broadcast_to(np.nan, len(table))
+        cells = pc.map_lookup(table[column], goal, "first")
+        if column == "censored":
+            cells = pc.if_else(pc.equal(cells, "<"), side("<"), side(">"))
+        return _numbers(cells)
 
     trials: dict[Hashable, dict[int, Trial]] = defaultdict(dict)
     for key in dict.fromkeys([*rows, *summaries]):
         own, problem = rows.get(key, np.arange(0)), problems[key.problem, key.dim]
-        columns = [value if g is problem.leading else outcome(g.name) for g in problem.goals]
+        outcomes, sd, sides = (
+            np.column_stack([by_goal(column, goal.name)[own] for goal in problem.goals])
+            for column in ("outcomes", "sd", "censored")
+        )
+        outcomes[:, problem.goals.index(problem.leading)] = value[own]
+        censored, real, spent = np.nan_to_num(sides).astype(np.int64), np.ones(len(own), bool), counts[own]
+        if problem.fidelities:
+            real = table[KEY].take(own).to_numpy() == problem.real_fidelity
+            spent = np.cumsum(_numbers(table["cost"].take(own)))
         trials[key[:3]][key.seed] = Trial(
             key,
             evaluation=counts[own].astype(np.int64),
             x=flat[starts[own, None] + np.arange(len(problem.variables))],
-            y=np.column_stack([column[own] for column in columns]),
+            outcomes=outcomes,
+            sd=sd,
+            censored=censored,
+            real=real,
+            y=np.where(real[:, None], _counted(problem.goals, outcomes, censored), np.nan),
+            spent=spent,
             value=value[own],
             best=best[own],
             diagnostics={
@@ -188,14 +214,28 @@ def _trials(results: store.Results, folder: Folder) -> dict[Hashable, dict[int, 
     return trials
 
 
-def _earlier(table: pa.Table, problem: ProblemRecord) -> list[Earlier]:
-    found = []
-    for row in table.to_pylist():
-        if (row["problem"], row["dim"]) == (problem.name, problem.dim):
-            outcomes = dict(row["outcomes"] or ())
-            y = np.array([outcomes.get(goal.name) for goal in problem.goals], np.float64)
-            found.append(Earlier(row["source"], json.loads(row["design"]), y.tolist()))
-    return found
+def _counted(goals: Sequence[Goal], y: Floats, censored: Ints) -> Floats:
+    """Blank each bound that may hide a worse value, or one outside the limits."""
+    if not censored.any():
+        return y
+    sides = zip(goals, censored.T, strict=True)
+    unsure = np.column_stack([g.is_flattered(own) | g.may_miss_limits(own) for g, own in sides])
+    return np.where(unsure, np.nan, y)
+
+
+def _earlier(table: pa.Table, problem: ProblemRecord) -> tuple[list[Earlier], list[Earlier]]:
+    """Return a problem's own earlier results, and those of sources and cheaper fidelities."""
+    rows = [r for r in table.to_pylist() if (r["problem"], r["dim"]) == (problem.name, problem.dim)]
+    experiments, own, related = earlier_experiments(rows), [], []
+    arrays = (each.tolist() for each in outcome_arrays(experiments, Goals(problem.goals)))
+    for row, each, y, sd, censored in zip(rows, experiments, *arrays, strict=True):
+        design = dict(each.design)
+        fidelity = design.pop(KEY, None) if problem.fidelities else None
+        if kind := each.source or (fidelity != problem.real_fidelity and fidelity):
+            related.append(Earlier(kind, design, y, sd, censored))
+        else:
+            own.append(Earlier(row["source"], design, y, sd, censored))
+    return own, related
 
 
 def _rows_by_trial(table: pa.Table) -> dict[TrialKey, Ints]:

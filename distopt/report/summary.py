@@ -1,6 +1,7 @@
 """What is said about a case, in words and tables, for the page and the terminal alike."""
 
 import math
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,6 +9,7 @@ from statistics import median_low
 
 import numpy as np
 
+from distopt.fidelities import KEY
 from distopt.report.analysis import Analysis
 from distopt.report.answer import Answer
 from distopt.report.cases import Case
@@ -16,6 +18,7 @@ from distopt.report.experiments import EXACT, experiments_of
 from distopt.report.failures import Failure, failures
 from distopt.report.statistics import mean_interval
 from distopt.report.text import (
+    BOUNDS,
     MISSING,
     Listing,
     capitalised,
@@ -64,7 +67,7 @@ class Summary:
         trials = case.trials
         if trials and not case.problem.settings:
             sign = case.problem.sign
-            leader = min(trials, key=lambda t: np.fmin.reduce(sign * t.value, initial=np.inf))
+            leader = min(trials, key=lambda t: np.fmin.reduce(sign * t.value[t.real], initial=np.inf))
             trials = [trial for trial in trials if trial.key.seed == leader.key.seed]
         return Answer(experiments_of(case, trials))
 
@@ -79,6 +82,11 @@ class Summary:
         parts = [count(sum(len(trial.y) for trial in trials), "evaluation")]
         if len(trials) > 1:
             parts[0] += f" in {len(trials):,} trials"
+        if case.problem.fidelities:
+            made = Counter(name for trial in trials for name in trial.column(KEY).to_pylist())
+            cost = sum(made[name] * each for name, each in case.problem.fidelities.items())
+            kinds = ", ".join(f"{made[name]:,} {name}" for name in case.problem.fidelities)
+            parts[0] += f" ({kinds}) at a cost of {number(cost)}"
         if failed := sum(len(trial.failed) for trial in trials):
             parts.append(f"{failed:,} failed")
         if case.earlier:
@@ -130,7 +138,8 @@ class Summary:
                 median = number(float(np.median(values)), self.digits)
                 cells = [number(mean, self.digits), interval(low, high, self.digits), median]
             rows.append([label, str(len(values)), *cells])
-        caption = f"{self.measure} after {self.evaluation:,} evaluations ({self.better} is better)"
+        caption = f"{self.measure} after {self.case.after(self.evaluation)}"
+        caption += f" ({self.better} is better)"
         if not self.several_seeds:
             return Listing(caption, ["Method", "Result"], [[row[0], row[2]] for row in rows])
         return Listing(caption, ["Method", "Seeds", "Mean", "95 % interval", "Median"], rows)
@@ -139,17 +148,17 @@ class Summary:
         if not self.several_seeds:
             rows = []
             for each in self.comparisons:
-                cells = f"{each.evaluation:,}", number(each.result.mean_difference, 3)
+                cells = self.case.amount(each.evaluation), number(each.result.mean_difference, 3)
                 rows.append([each.method_a, each.method_b, *cells, each.statement])
-            header = ["A", "B", "Evaluation", "A − B", "Outcome"]
+            header = ["A", "B", self.case.axis, "A − B", "Outcome"]
             return Listing(f"Differences in the {self.case.measure.name}", header, rows, (0, 1, 4))
-        header = ["A", "B", "Evaluation", "Seeds", "Mean A − B", "95 % interval"]
+        header = ["A", "B", self.case.axis, "Seeds", "Mean A − B", "95 % interval"]
         header += ["p (t)", "Holm", "p (Wilcoxon)", "Holm", "Outcome"]
         rows = []
         for each in self.comparisons:
             result = each.result
             p_values = result.p_t, each.p_t_holm, result.p_wilcoxon, each.p_wilcoxon_holm
-            counts = f"{each.evaluation:,}", str(result.n)
+            counts = self.case.amount(each.evaluation), str(result.n)
             gap = number(result.mean_difference, 3), interval(result.low, result.high, 3)
             pair = each.method_a, each.method_b
             rows.append([*pair, *counts, *gap, *map(p_value, p_values), each.statement])
@@ -166,15 +175,16 @@ class Summary:
                 median = median_low(needed)
                 spreads = [*runs.spread(self.evaluation).values()]
                 reached = f"{sum(map(math.isfinite, needed))} of {len(needed)}"
-                typical = number(median) if math.isfinite(median) else f"over {self.evaluation:,}"
+                typical = self.case.amount(min(median, self.evaluation))
+                typical = typical if math.isfinite(median) else f"over {typical}"
                 width = number(float(np.mean(spreads)), 3) if spreads else MISSING
                 rows.append([label, reached, typical, width])
         caption = (
-            f"Reaching {number(target, self.digits)} within {self.evaluation:,} evaluations, "
+            f"Reaching {number(target, self.digits)} within {self.case.after(self.evaluation)}, "
             "and the spread of the designs"
         )
         return Listing(
-            caption, ["Method", "Seeds that reach it", "Evaluations until half do", "Spread"], rows
+            caption, ["Method", "Seeds that reach it", f"{self.case.axis} until half do", "Spread"], rows
         )
 
     def best_designs(self) -> Listing:
@@ -191,8 +201,11 @@ class Summary:
                 _, index, seed = min(leaders)
                 trial = runs.trials[seed]
                 (design,) = problem.designs(trial.x[index])
-                results = (number(each, self.digits + 2) for each in trial.y[index].tolist())
-                values = (show(value, EXACT) for value in design.values())
+                results = (
+                    BOUNDS[side] + number(each, self.digits + 2)
+                    for each, side in zip(trial.y[index].tolist(), trial.censored[index], strict=True)
+                )
+                values = (MISSING if value is None else show(value, EXACT) for value in design.values())
                 columns[label] = [*results, str(seed), f"{trial.evaluation[index]:,}", *values]
         goals = ["Value" if goal.name == "value" else goal.name for goal in problem.goals]
         names = [*goals, "Seed", "Evaluation", *(each.name for each in problem.variables)]
@@ -239,9 +252,9 @@ class Summary:
         if self.case.measure.explanation:
             yield self.case.measure.explanation
         for label, runs in self.case.methods.items():
-            if runs.length < runs.method.budget:
+            if runs.length < runs.budget:
                 yield (
-                    f"{label}: compared after at most {runs.length:,} evaluations, where its "
+                    f"{label}: compared after at most {self.case.after(runs.length)}, where its "
                     f"shortest trial ended. Its budget is {runs.method.budget:,}."
                 )
             if lost := sum(len(trial.failed) for trial in runs.trials.values()):

@@ -8,6 +8,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from distopt.progress import progress
 from distopt.report.cases import Case
 from distopt.report.summary import Summary
 from distopt.text import printable
@@ -23,16 +24,20 @@ def print_summary(cases: Sequence[Case | Summary], console: Console | None = Non
     for summary in _introduced(cases, console):
         if summary.compares and any(len(trial.y) for trial in summary.case.trials):
             _print_comparison(summary, console)
-        _print_answer(
-            summary, _LEADERS if summary.case.problem.is_own else 1, _ALONG_FRONT, console
-        )
+        own = summary.case.problem.is_own
+        _print_answer(summary, _LEADERS if own else 1, _ALONG_FRONT, console)
 
 
 def print_best(cases: Sequence[Case], leaders: int, along_front: int) -> None:
-    """Print each case's leaders or front."""
+    """Print each case's leaders or front and, of the user's own problem, what explains them."""
     console = Console()
     for summary in _introduced(cases, console):
         _print_answer(summary, leaders, along_front, console)
+        if summary.case.problem.is_own:
+            with progress("Working out each variable's effect"):
+                lines = list(summary.analysis.lines()) if summary.analysis.influences else []
+            for line in lines:
+                _say(console, line)
 
 
 def _introduced(cases: Sequence[Case | Summary], console: Console) -> Iterator[Summary]:
@@ -69,7 +74,11 @@ def _print_comparison(summary: Summary, console: Console) -> None:
 
 
 def _print_answer(summary: Summary, leaders: int, along_front: int, console: Console) -> None:
-    for line in replace(summary.answer, leaders=leaders, along_front=along_front).lines():
+    with progress("Modelling the results"):
+        lines = list(replace(summary.answer, leaders=leaders, along_front=along_front).lines())
+        if summary.case.problem.is_own:
+            lines += summary.analysis.sources + summary.analysis.prospects
+    for line in lines:
         _say(console, line)
 
 

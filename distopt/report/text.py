@@ -10,6 +10,8 @@ import numpy as np
 from distopt.arrays import Ints
 
 MISSING = "–"
+BOUNDS = {-1: "<", 0: "", 1: ">"}
+"""What stands before a result, by its `censored`."""
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Sequence
 import pyarrow.parquet as pq
 
 from distopt.errors import InputError
+from distopt.progress import progress
 from distopt.report.comparisons import to_table
 from distopt.report.loading import load_cases
 from distopt.report.summary import Summary
@@ -46,11 +47,14 @@ def write_report(
 
     palette = Palette(runs.method for case in cases for runs in case.methods.values())
     sections, files = [], dict[str, bytes]()
-    for name, slug in _slugs(case.problem.name for case in cases).items():
-        own = [each for each in summaries if each.case.problem.name == name]
-        sections.append(Section.of(name, slug, own, palette))
-        for stem, picture in sections[-1].files.items():
-            files |= {f"{FIGURES}/{stem}.{end}": data for end, data in picture.files.items()}
+    slugs = _slugs(case.problem.name for case in cases)
+    with progress("Writing the report", len(slugs) if len(slugs) > 1 else None) as update:
+        for name, slug in slugs.items():
+            own = [each for each in summaries if each.case.problem.name == name]
+            sections.append(Section.of(name, slug, own, palette))
+            for stem, picture in sections[-1].files.items():
+                files |= {f"{FIGURES}/{stem}.{end}": data for end, data in picture.files.items()}
+            update(advance=1)
     if not overwrite:
         earlier.check(files)
 
