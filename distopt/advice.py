@@ -12,7 +12,8 @@ from typing import TYPE_CHECKING, Literal
 import numpy as np
 
 from distopt.arrays import Bools, Floats, Ints
-from distopt.history import History, distinct, keys
+from distopt.errors import InputError
+from distopt.history import History, keys
 from distopt.space import Space
 from distopt.standings import Standings
 from distopt.words import show
@@ -40,6 +41,8 @@ this power. Both these and the Platt scaling are logistic fits to the tuning pro
 `benchmarks.advice`. No model is trusted beyond the second number, which gives 98.6 %."""
 _DRAWS = 64
 """Of the other goals' outcomes. The leading goal is integrated exactly, so few are enough."""
+_SAME = 1e-7
+"""Designs whose features differ by less are one."""
 _TIE = 1e-9
 """A result must pass the best by this share of its size, so that a tie is no gain."""
 _SHRINKAGE = 5
@@ -144,13 +147,20 @@ class Adviser:
             return "meeting the limits"
         return "extending the front" if self._goals.pareto else "beating the best"
 
-    def explain(self, x: Floats) -> list[Explanation]:
-        """Return the chance and the purpose of each design, given as `Space.encode` returns it."""
+    def explain(
+        self, x: Floats, predictions: Mapping[str, "Prediction"] | None = None
+    ) -> list[Explanation]:
+        """Return the chance and the purpose of each design.
+
+        Args:
+            x: The designs, as `Space.encode` returns them.
+            predictions: The forecaster's for them, if they are at hand.
+        """
         chances: list[float | None] = [None] * len(x)
         refines = np.zeros(len(x), bool)
         if self.can_predict and len(x):
             features = self._space.features(x)
-            predictions = self._forecaster.predict(features)
+            predictions = predictions or self._forecaster.predict(features)
             chances = self._calibrated(predictions).tolist()
             refines = self._is_near_a_leader(features) & self._should_do_well(predictions)
         return [
@@ -158,8 +168,8 @@ class Adviser:
             for chance, old, near in zip(chances, self._repeats(x), refines, strict=True)
         ]
 
-    def outlook(self, space: Space | None = None) -> Outlook | None:
-        """Return how much is left to gain in `space`, by default the history's.
+    def outlook(self) -> Outlook | None:
+        """Return how much is left to gain, in the context in which the best design was measured.
 
         It is None while designs are too few or none meets the limits, and without an objective.
         """
@@ -167,7 +177,7 @@ class Adviser:
             return None
         if len(self._ranking) < FEWEST_DESIGNS:
             return None
-        odds = max(self._expected_gainers(space or self._space), _FEWEST_GAINERS) ** _POWER
+        odds = max(self._expected_gainers(), _FEWEST_GAINERS) ** _POWER
         names = [self._goals[j].name for j in self._goals.objectives]
         margins = dict(zip(names, self._margins.tolist(), strict=True))
         return Outlook(1 / (1 + odds), margins, self._goals.pareto)
@@ -176,12 +186,12 @@ class Adviser:
 
     @cached_property
     def _trusted(self) -> Standings:
-        """The standings, with each suspect design unmeasured."""
+        """The standings, with each suspect design out of the running."""
         standings = self._standings
         if not self.can_predict:
             return standings
         suspects = {each.row for each in self._forecaster.suspects()}
-        doubted = np.array([not suspects.isdisjoint(rows) for rows in standings.rows])
+        doubted = np.array([not suspects.isdisjoint(rows) for rows in standings.rows], bool)
         return replace(standings, retired=standings.retired | doubted)
 
     @property
@@ -287,7 +297,7 @@ class Adviser:
         allowed, losses = np.ones(centre.shape, bool), []
         for j, goal in enumerate(goals):
             if j != self._lead:
-                outcomes = predictions[goal.name]._at(deviates[:, [j]])
+                outcomes = predictions[goal.name].at(deviates[:, [j]])
                 allowed &= (goal.limits[0] <= outcomes) & (outcomes <= goal.limits[1])
                 if goal.is_objective:
                     losses.append(goal.loss(outcomes))
@@ -320,11 +330,21 @@ class Adviser:
 
     # Purposes
 
-    def _repeats(self, x: Floats) -> Bools:
-        """Tell which designs have a result already."""
-        history = self._history
-        known = set(history.identify(history.x[~history.failed]))
-        return np.array([name in known for name in history.identify(x)], bool)
+    @cached_property
+    def _is_chosen(self) -> Bools:
+        """Which features belong to no context."""
+        space = self._space
+        return np.repeat(~np.isin(space.names, space.context), np.diff(space.coding.edges))
+
+    def _names(self, x: Floats) -> list[bytes]:
+        """Name each design, whatever its context."""
+        return keys(np.rint(self._space.features(x) * self._is_chosen / _SAME).astype(np.int64))
+
+    def _repeats(self, x: Floats) -> list[bool]:
+        """Tell which designs have a result already, in this study or in one of its sources."""
+        parts = self._history, *self._history.sources.values()
+        known = {name for each in parts for name in self._names(each.x[~each.failed])}
+        return [name in known for name in self._names(x)]
 
     @cached_property
     def _leading_rows(self) -> list[int]:
@@ -335,29 +355,40 @@ class Adviser:
         from scipy.spatial.distance import cdist
 
         rng = np.random.default_rng(self._seed)
-        spread = self._space.features_at(self._space.sample(rng, _DRAWS)).var(0).sum()
-        gaps = cdist(features, self._history.features[self._leading_rows])
+        chosen, leaders = self._is_chosen, self._history.features[self._leading_rows]
+        spread = self._space.features_at(self._space.sample(rng, _DRAWS)).var(0) @ chosen
+        gaps = cdist(features[:, chosen], leaders[:, chosen])
         return np.asarray(gaps.min(1, initial=np.inf) <= _NEAR * math.sqrt(2 * spread))
 
     def _should_do_well(self, predictions: Mapping[str, "Prediction"]) -> Bools:
         """Tell which designs are predicted to outdo the median result in some objective."""
         goals = self._goals
-        y = np.column_stack([predictions[name]._at(0) for name in goals.names])
+        y = np.column_stack([predictions[name].at(0) for name in goals.names])
         if not goals.objectives or not len(self._ranking):
             return np.asarray(goals.shortfall(y) == 0)
         return np.asarray((goals.losses(y) <= np.median(self._losses[self._ranking], 0)).any(1))
 
     # What is left
 
-    def _expected_gainers(self, space: Space) -> float:
+    @cached_property
+    def _choosable(self) -> Space:
+        """The space in the best design's context, so that a dry day does not count as a gain."""
+        space = self._space
+        (best,) = space.decode(self._history.x[self._leading_rows[:1]])
+        try:
+            return space.restrict({n: best[n] for n in space.context if best[n] is not None})
+        except InputError:  # Nothing may be made in that context any more.
+            return space
+
+    def _expected_gainers(self) -> float:
         """Sum the chances of a gain over the new designs that a search of the space comes upon."""
-        rng, lattice = np.random.default_rng(self._seed), space.lattice
-        seen = set(keys(self._history.levels))
+        space, rng = self._choosable, np.random.default_rng(self._seed)
+        lattice, seen = space.lattice, set(self._names(self._history.x))
 
         def judge(levels: Ints) -> tuple[Ints, Floats]:
-            levels = distinct(levels)
-            levels = levels[np.array([key not in seen for key in keys(levels)], bool)]
-            seen.update(keys(levels))
+            places = dict(zip(self._names(space.values(levels)), range(len(levels)), strict=True))
+            levels = levels[[place for name, place in places.items() if name not in seen]]
+            seen.update(places)
             if not len(levels):
                 return levels, np.empty(0)
             predictions = self._forecaster.predict(space.features_at(levels))

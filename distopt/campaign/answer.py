@@ -1,15 +1,18 @@
 """A campaign's table as the experiments of an answer."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from distopt.campaign.record import Record
+from distopt.history import History
 from distopt.report.answer import Experiments
 from distopt.space import Design
 
 
-def table_experiments(record: Record, awaited: Sequence[Design]) -> Experiments:
+def table_experiments(
+    record: Record, awaited: Sequence[Design], sources: Mapping[str, History]
+) -> Experiments:
     """`awaited` are the designs that are being made, which need no offer of a repeat."""
     campaign, numbers = record.campaign, np.array(record.table.rows, np.int64)
     return Experiments(
@@ -17,8 +20,12 @@ def table_experiments(record: Record, awaited: Sequence[Design]) -> Experiments:
         campaign.goals,
         record.designs,
         record.outcomes,
+        record.sd,
+        record.censored,
         "row",
         numbers,
         repeat=lambda row: f"have it made again with `suggest --repeat {numbers[row]}`",
         awaited=awaited,
+        ids=record.labels,
+        sources=sources,
     )

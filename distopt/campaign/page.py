@@ -6,6 +6,7 @@ from distopt import __version__
 from distopt.campaign.file import Campaign
 from distopt.campaign.status import Status
 from distopt.files import replacing
+from distopt.progress import progress
 from distopt.report.answer_figures import draw_answer
 from distopt.report.templates import page_environment
 
@@ -24,10 +25,12 @@ def page_path(campaign: Campaign, out: Path | None, *, overwrite: bool) -> Path:
 
 def write_page(status: Status, path: Path) -> None:
     template = page_environment(__package__).get_template("status.html")
+    with progress("Drawing the figures"):
+        figures = draw_answer(status.analysis)
     text = template.render(
         status=status,
         campaign=status.campaign,
-        figures=draw_answer(status.analysis),
+        figures=figures,
         generator=GENERATOR,
         version=__version__,
     )

@@ -3,12 +3,14 @@
 from collections.abc import Callable
 from pathlib import Path
 
+from distopt.advice import FEWEST_RESULTS
 from distopt.campaign.file import Campaign
-from distopt.campaign.forecast import ENOUGH, can_predict, forecast
+from distopt.campaign.forecast import can_predict, forecast
 from distopt.campaign.record import Record
 from distopt.errors import InputError
 from distopt.problems.designs import read_designs
 from distopt.problems.table_keys import TableKeys
+from distopt.progress import progress
 from distopt.tables import check_format, write_table
 from distopt.words import count, describe
 
@@ -33,16 +35,21 @@ def predict(
         if out.exists() and out.samefile(candidates):
             raise InputError(f"{out} holds the candidates. Choose another --out.")
         campaign.check_output(out, overwrite=overwrite)
-    designs = read_designs(table, space.variables)
-    if not designs:
+    if not len(table):
         raise InputError(f"{table.where} has no candidates. Add a row for each.")
-    record = Record.read(campaign.knowing(designs))
+    record = Record.read(campaign)
+    designs = read_designs(table.with_defaults(record.context), space.variables)
+    if (wider := record.campaign.knowing(designs)).space != record.campaign.space:
+        record = Record.read(wider)
     say(record.summary())
     for note in table.notes:
         say(f"{table.where}: {note}")
     if not can_predict(record):
-        raise InputError(f"{path}: predictions need {ENOUGH} results of every goal. Add rows.")
-    expected = forecast(record, record.study(), designs)
+        raise InputError(
+            f"{path}: predictions need {FEWEST_RESULTS} results of every goal. Add rows."
+        )
+    with progress("Predicting"):
+        expected = forecast(record, record.study(), designs)
 
     shown = len(designs) if out is None else SHOWN
     for row, design, line in zip(table.rows[:shown], designs, expected.lines, strict=False):

@@ -2,13 +2,17 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
+from distopt.advice import Explanation
 from distopt.campaign.answer import table_experiments
 from distopt.campaign.file import Campaign
 from distopt.campaign.pending import Ledger, Suggestion, fits
-from distopt.campaign.record import Record
+from distopt.campaign.record import Record, at_fidelity
+from distopt.progress import progress
 from distopt.report.analysis import Analysis
 from distopt.space import Design
 from distopt.words import describe, wish
@@ -16,6 +20,15 @@ from distopt.words import describe, wish
 LEADERS = 3
 SHOWN = 12
 """The most entries of one list shown in the terminal."""
+
+
+class Awaited(NamedTuple):
+    """A design whose result is to come. One that no longer fits the space has no explanation."""
+
+    name: str
+    note: str
+    design: Design
+    explanation: Explanation | None
 
 
 @dataclass(frozen=True)
@@ -28,26 +41,37 @@ class Status:
 
     @classmethod
     def of(cls, campaign: Campaign) -> "Status":
-        record = Record.read(campaign)
         # The pending file is only ever replaced whole, so reading it needs no lock.
         ledger = Ledger.load(campaign.pending_file)
+        record = Record.read(campaign.knowing(ledger.contexts(campaign)))
         pending = ledger.pending(record)
         awaited = [*record.select(record.waiting), *(each.design for each in pending)]
-        analysis = Analysis(table_experiments(record, awaited), campaign.settings.seed)
+        sources = record.study().history.sources if record.cheaper or campaign.sources else {}
+        analysis = Analysis(table_experiments(record, awaited, sources), campaign.settings.seed)
         return cls(record, pending, list(ledger.misnamed(record)), analysis)
 
     @property
     def campaign(self) -> Campaign:
         return self.record.campaign
 
-    @property
-    def waiting(self) -> list[tuple[str, str, Design]]:
-        """A name, a note and the design of everything that awaits a result."""
-        record = self.record
-        suggestions = [(each.id, self._note(each), dict(each.design)) for each in self.pending]
-        return suggestions + [
-            (f"Row {record.table.rows[i]}", "in the table, no result yet", record.designs[i])
-            for i in np.flatnonzero(record.waiting)
+    @cached_property
+    def waiting(self) -> list[Awaited]:
+        """Everything that awaits a result, as the present model sees it."""
+        entries = [
+            (each.id, self._note(each), each.design, each.fidelity, fits(each, self.campaign))
+            for each in self.pending
+        ]
+        for part in self.record.parts:
+            for i in np.flatnonzero(part.waiting):
+                label, number = part.labels[i], part.table.rows[i]
+                name = f"{label} (row {number})" if label else f"Row {number}"
+                note = "in the table, no result yet"
+                entries.append((name, note, part.designs[i], part.fidelity, True))
+        x = self.campaign.space.encode([design for _, _, design, _, fit in entries if fit])
+        explanations = iter(self.analysis.subset.adviser.explain(x))
+        return [
+            Awaited(name, note, at_fidelity(design, fidelity), next(explanations) if fit else None)
+            for name, note, design, fidelity, fit in entries
         ]
 
     def _note(self, suggestion: Suggestion) -> str:
@@ -58,19 +82,27 @@ class Status:
         repeat = "a repeat, " if suggestion.repeats else ""
         return f"{repeat}{suggestion.made}, {suggestion.file}"
 
-    def lines(self) -> Iterator[str]:
-        """Yield the status as the terminal shows it."""
+    def lines(self) -> list[str]:
+        """Return the status as the terminal shows it."""
+        with progress("Modelling the results"):
+            return list(self._lines())
+
+    def _lines(self) -> Iterator[str]:
         campaign = self.campaign
         yield self.record.summary()
         yield f"Goals: {'; '.join(map(wish, campaign.goals))}"
         yield ""
         yield from replace(self.analysis.answer, leaders=LEADERS, along_front=SHOWN).lines()
+        yield from self.analysis.prospects
         waiting = self.waiting
         yield f"\nPending: {len(waiting) or 'nothing'}"
-        for name, note, design in waiting[:SHOWN]:
+        for name, note, design, explanation in waiting[:SHOWN]:
             yield f"  {name} ({note}): {describe(design, campaign.space)}"
+            if explanation and explanation.chance is not None:
+                yield f"    {explanation}"
         if len(waiting) > SHOWN:
             yield f"  and {len(waiting) - SHOWN} more, on the page"
         yield from self.misnamed
         yield ""
         yield from self.analysis.lines()
+        yield from self.analysis.sources

@@ -5,20 +5,15 @@ afterwards. Those that a crash left unmarked lead the next batch, so none is los
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
-
-from distopt.campaign.answer import table_experiments
 from distopt.campaign.file import Campaign, relative
 from distopt.campaign.flags import read_fixed
-from distopt.campaign.forecast import Forecast, can_predict, forecast
+from distopt.campaign.forecast import Forecast, forecast, remarks
 from distopt.campaign.pending import Ledger, Suggestion, fits, locked
 from distopt.campaign.record import ID_COLUMN, Record, at_fidelity
 from distopt.errors import InputError, SpaceExhausted
 from distopt.progress import progress
-from distopt.report.answer import Answer
 from distopt.space import Design, Space
 from distopt.study import Study
 from distopt.tables import WORKBOOKS, check_format, read_table, write_table
@@ -89,7 +84,7 @@ def suggest(
         update(description="Predicting their results")
         expected = forecast(record, study, [each.design for each in batch])
         awaited = [*record.select(record.waiting), *(each.design for each in (*pending, *batch))]
-        doubts = _doubts(record, study, awaited)
+        notes = remarks(record, study, awaited)
         marks = [_repeated(each, record) for each in batch]
 
         home = campaign.pending_file
@@ -98,7 +93,7 @@ def suggest(
         _write(out, batch, marks, expected, record)
         ledger.having(batch, **filed, written=True).save(home)
 
-    for line in (*_listed(batch, marks, expected, space), *doubts):
+    for line in (*_listed(batch, marks, expected, space), *notes):
         say(line)
     for name in space.context:
         if name not in given and (value := batch[-1].design[name]) is not None:
@@ -119,15 +114,6 @@ def suggest(
         f"Wrote {count(len(batch), 'suggestion')} to {out}."
         + (f" Still pending from before: {earlier}." if earlier else "")
     )
-
-
-def _doubts(record: Record, study: Study, awaited: list[Design]) -> list[str]:
-    """Name the suspect rows, and offer a repeat of each that leads, unless one is awaited."""
-    if not can_predict(record):
-        return []
-    told = np.flatnonzero(~record.waiting)
-    suspects = [replace(each, row=int(told[each.row])) for each in study.forecaster.suspects()]
-    return list(Answer(table_experiments(record, awaited), suspects).doubts())
 
 
 def _again(record: Record, sample: str, fixed: Design) -> Design:

@@ -145,7 +145,9 @@ class Runs:
         if not (self.problem.fidelities and trial.settled):
             return trial.settled
         spent, dearest = trial.spent[trial.settled - 1], max(self.problem.fidelities.values())
-        spent_all = trial.summary.get("stopped") == "budget" and self.method.budget - spent < dearest
+        spent_all = (
+            trial.summary.get("stopped") == "budget" and self.method.budget - spent < dearest
+        )
         return self.budget if spent_all else int(in_steps(self.problem, spent))
 
     @cached_property
@@ -274,7 +276,9 @@ class Case:
 
     def amount(self, steps: float) -> str:
         """Word so many steps as a number of evaluations, or as a cost."""
-        return number(steps * cost_step(self.problem)) if self.problem.fidelities else f"{steps:,.0f}"
+        return (
+            number(steps * cost_step(self.problem)) if self.problem.fidelities else f"{steps:,.0f}"
+        )
 
     @property
     def axis(self) -> str:

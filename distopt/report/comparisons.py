@@ -64,7 +64,7 @@ class Comparison:
         """The outcome, in words."""
         result = self.result
         if result.n == 0:
-            return f"No seed has a result for both at that point."
+            return "No seed has a result for both at that point."
         if not result.a_higher and not result.b_higher:
             return "Identical results" + (" in every seed." if result.n > 1 else " in one seed.")
         if result.n == 1:

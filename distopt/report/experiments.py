@@ -70,7 +70,10 @@ def _sources(case: Case, space: Space, goals: Goals) -> dict[str, History]:
         groups.setdefault(each.source, []).append(each)
     for trial in (each for each in case.trials if not each.real.all()):
         cheap = np.flatnonzero(~trial.real)
-        names, designs = trial.column(KEY).take(cheap).to_pylist(), case.problem.designs(trial.x[cheap])
+        names, designs = (
+            trial.column(KEY).take(cheap).to_pylist(),
+            case.problem.designs(trial.x[cheap]),
+        )
         arrays = (each[cheap].tolist() for each in (trial.outcomes, trial.sd, trial.censored))
         for result in map(Earlier, names, designs, *arrays):
             groups.setdefault(result.source, []).append(result)

@@ -103,7 +103,8 @@ def _dimension(sizes: Sizes, palette: Palette) -> Picture | None:
     if len(set(counts)) == 1:
         panel.set_xticks(dims)
         panel.set(
-            xlabel="Dimension", ylabel=short(f"{sizes[0].measure} after {sizes[0].case.after(counts[0])}")
+            xlabel="Dimension",
+            ylabel=short(f"{sizes[0].measure} after {sizes[0].case.after(counts[0])}"),
         )
     else:
         panel.set_xticks(dims, [f"{d}\n({c:,})" for d, c in zip(dims, counts, strict=True)])
@@ -204,7 +205,8 @@ def _batch(sizes: Sizes, palette: Palette) -> Picture | None:
         logarithmic(panel, "x", base=2)
         panel.set_xticks(sorted({batch for family in families for batch in family}))
         panel.set(
-            xlabel="Batch size", ylabel=short(f"{summary.measure} after {summary.case.after(count)}")
+            xlabel="Batch size",
+            ylabel=short(f"{summary.measure} after {summary.case.after(count)}"),
         )
     caption = "Methods that differ only in batch size, on equal numbers of evaluations. "
     caption += _means_caption(sizes)
@@ -236,7 +238,9 @@ def _best_so_far(
 ) -> None:
     curves = {label: each for label, runs in methods.items() if (each := runs.curves()).size}
     problem, step = summary.case.problem, cost_step(summary.case.problem)
-    panel.set(xlabel=summary.case.axis, ylabel=short(f"{summary.measure} ({summary.better} is better)"))
+    panel.set(
+        xlabel=summary.case.axis, ylabel=short(f"{summary.measure} ({summary.better} is better)")
+    )
     if not curves:
         return
     initial = min(methods[label].method.initial_on(problem) for label in curves)

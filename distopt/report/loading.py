@@ -187,7 +187,11 @@ def _trials(results: store.Results, folder: Folder) -> dict[Hashable, dict[int, 
             for column in ("outcomes", "sd", "censored")
         )
         outcomes[:, problem.goals.index(problem.leading)] = value[own]
-        censored, real, spent = np.nan_to_num(sides).astype(np.int64), np.ones(len(own), bool), counts[own]
+        censored, real, spent = (
+            np.nan_to_num(sides).astype(np.int64),
+            np.ones(len(own), bool),
+            counts[own],
+        )
         if problem.fidelities:
             real = table[KEY].take(own).to_numpy() == problem.real_fidelity
             spent = np.cumsum(_numbers(table["cost"].take(own)))

@@ -67,7 +67,9 @@ class Summary:
         trials = case.trials
         if trials and not case.problem.settings:
             sign = case.problem.sign
-            leader = min(trials, key=lambda t: np.fmin.reduce(sign * t.value[t.real], initial=np.inf))
+            leader = min(
+                trials, key=lambda t: np.fmin.reduce(sign * t.value[t.real], initial=np.inf)
+            )
             trials = [trial for trial in trials if trial.key.seed == leader.key.seed]
         return Answer(experiments_of(case, trials))
 
@@ -184,7 +186,9 @@ class Summary:
             "and the spread of the designs"
         )
         return Listing(
-            caption, ["Method", "Seeds that reach it", f"{self.case.axis} until half do", "Spread"], rows
+            caption,
+            ["Method", "Seeds that reach it", f"{self.case.axis} until half do", "Spread"],
+            rows,
         )
 
     def best_designs(self) -> Listing:
@@ -203,9 +207,13 @@ class Summary:
                 (design,) = problem.designs(trial.x[index])
                 results = (
                     BOUNDS[side] + number(each, self.digits + 2)
-                    for each, side in zip(trial.y[index].tolist(), trial.censored[index], strict=True)
+                    for each, side in zip(
+                        trial.y[index].tolist(), trial.censored[index], strict=True
+                    )
                 )
-                values = (MISSING if value is None else show(value, EXACT) for value in design.values())
+                values = (
+                    MISSING if value is None else show(value, EXACT) for value in design.values()
+                )
                 columns[label] = [*results, str(seed), f"{trial.evaluation[index]:,}", *values]
         goals = ["Value" if goal.name == "value" else goal.name for goal in problem.goals]
         names = [*goals, "Seed", "Evaluation", *(each.name for each in problem.variables)]

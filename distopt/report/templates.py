@@ -4,6 +4,7 @@ import base64
 
 from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 
+from distopt.advice import percent
 from distopt.words import show, wish
 
 
@@ -17,5 +18,5 @@ def page_environment(package: str) -> Environment:
         lstrip_blocks=True,
     )
     environment.filters["base64"] = lambda content: base64.b64encode(content).decode()
-    environment.filters.update(show=show, wish=wish)
+    environment.filters.update(percent=percent, show=show, wish=wish)
     return environment
