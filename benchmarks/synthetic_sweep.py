@@ -120,6 +120,7 @@ def add_simulations(writer: Writer, key: TrialKey, runs: Iterable[Mapping[str, A
         row |= {"extras": json.dumps(extras) if extras else None}
         for name, seconds in zip(("started", "finished"), run.get("seconds", ()), strict=False):
             row[name] = epoch + timedelta(seconds=seconds)
+        row["cost"] = record.fidelities.get(run.get("fidelity", ""))
         rows.append(row | {name: run[name] for name in EVALUATIONS.names if name in run})
     writer.add_evaluations(rows)
 

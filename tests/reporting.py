@@ -26,10 +26,19 @@ def words_of(page):
     return re.sub(r"<style>.*</style>|<[^>]*>", " ", page.read_text(encoding="utf-8"), flags=re.S)
 
 
-def job(folder, trials, goals=(), variables=(HEAT,), earlier=(), ending="budget", **settings):
+def job(
+    folder,
+    trials,
+    goals=(),
+    variables=(HEAT,),
+    earlier=(),
+    ending="budget",
+    fidelities=None,
+    **settings,
+):
     """Write a user's own problem. `trials` is {(label, seed): runs}, or the runs of one trial."""
     trials = trials if isinstance(trials, dict) else {("auto", 0): trials}
-    record = simulator(variables, goals)
+    record = simulator(variables, goals).model_copy(update={"fidelities": fidelities or {}})
     settings = {"budget": max(map(len, trials.values()))} | settings
     methods = [method(label, **settings) for label in dict.fromkeys(k[0] for k in trials)]
     with writing(Folder(folder)) as writer:

@@ -87,7 +87,9 @@ def test_a_design_that_only_a_source_has_measured_is_confirmed():
 
 
 def test_a_mistyped_best_is_not_what_must_be_beaten():
-    study = told(range(0, 60, 2), lambda x: (100 + x) * (10 if x == 20 else 1), direction="maximize")
+    study = told(
+        range(0, 60, 2), lambda x: (100 + x) * (10 if x == 20 else 1), direction="maximize"
+    )
     assert study.best.design == {"x": 20}
     assert chances(study, 64)[0] > 0.8
 

@@ -18,7 +18,7 @@ from distopt.goals import Goal, Goals
 from distopt.report import load_cases
 from distopt.report.analysis import Analysis
 from distopt.report.answer import Experiments
-from distopt.report.effects import moved_to
+from distopt.report.effects import moved
 from distopt.report.summary import Summary
 from distopt.report.terminal import print_summary
 from distopt.report.timeline import timelines
@@ -154,7 +154,7 @@ def test_a_suspect_that_leads_is_marked_and_a_repeat_offered(tmp_path, best):
     assert "Best so far:\n  Evaluation 12: modulus = 1300 (suspect)" in printed
     assert printed.count("suspect:") == 1
     assert "If true, it is the best: check it, or repeat it" in printed
-    assert summary_of(tmp_path).analysis.anchor.design == {"T": 87}
+    assert summary_of(tmp_path).analysis.through.count("(Evaluation 31)") == 1
 
 
 def test_failures_are_grouped_by_reason_and_placed(tmp_path):
@@ -279,17 +279,22 @@ def alloy(tmp_path_factory):
 
 def test_the_model_finds_what_matters_and_each_effect(alloy):
     analysis = summary_of(alloy).analysis
-    modulus, density = analysis.explanations
+    modulus, density = analysis.influences
     assert [next(iter(each.importance)) for each in (modulus, density)] == ["Co", "Ni"]
     assert modulus.importance["rate"] < 0.01
-    effects = {each.name: each for each in modulus.effects}
+    effects = {each.sweep.name: each for each in modulus.effects}
     heat, cobalt, quench = effects["T"], effects["Co"], effects["quench"]
-    assert heat.values[heat.middle.argmax()] == pytest.approx(60, abs=6)
-    through = heat.middle[heat.values.index(analysis.anchor.design["T"])]
-    assert through == pytest.approx(analysis.anchor.outcomes[0], abs=2)
-    assert np.polyfit(cobalt.values, cobalt.middle, 1)[0] == pytest.approx(100, rel=0.15)
+    assert heat.sweep.values[heat.middle.argmax()] == pytest.approx(60, abs=6)
+    best = analysis.answer.best[0]
+    through = heat.middle[heat.sweep.values.index(best.design["T"])]
+    assert through == pytest.approx(best.outcomes[0], abs=2)
+    assert np.polyfit(cobalt.sweep.values, cobalt.middle, 1)[0] == pytest.approx(100, rel=0.15)
     assert quench.middle[1] - quench.middle[0] == pytest.approx(10, abs=2)
-    assert quench.tried.tolist() == [True, True, False]
+    assert quench.sweep.tried.tolist() == [True, True, False]
+    ternary = analysis.ternaries[0]
+    assert ternary.names[0] == "Co"
+    assert ternary.amounts.sum(1) == pytest.approx(1)
+    assert np.corrcoef(ternary.amounts[:, 0], ternary.middle)[0, 1] > 0.98
 
 
 def test_the_report_leads_with_the_answer(alloy, tmp_path):
@@ -304,9 +309,10 @@ def test_the_report_leads_with_the_answer(alloy, tmp_path):
         "The run",
     ]
     assert not re.search("Holm|95 %|[Ss]eeds", words_of(alloy / "report.html"))
-    kinds = {"trade-offs", "curves", "importance", "effects", "effects2", "trust", "timeline"}
+    kinds = {"trade-offs", "curves", "importance", "effects", "effects2", "ternary", "trust"}
+    kinds.add("timeline")
     assert {path.stem for path in (alloy / "figures").iterdir()} == {f"{k}-alloy" for k in kinds}
-    assert in_chromium(alloy / "report.html", tmp_path) == "7,7,1,distopt report,true,true,true"
+    assert in_chromium(alloy / "report.html", tmp_path) == "8,8,1,distopt report,true,true,true"
 
 
 def test_a_long_run_is_modelled_from_its_leaders_its_extremes_and_its_whole_space():
@@ -315,7 +321,9 @@ def test_a_long_run_is_modelled_from_its_leaders_its_extremes_and_its_whole_spac
     y = np.abs(x - 0.55)[:, None] + rng.random((len(x), 1))
     space, goals = Space([Range("x", 0, 1)]), Goals([Goal("value", "minimize")])
     designs = [{"x": each} for each in x.tolist()]
-    rows = Analysis(Experiments(space, goals, designs, y, "row", np.arange(len(x)) + 1)).subset.rows
+    exact = np.full(y.shape, np.nan), np.zeros(y.shape, int)
+    experiments = Experiments(space, goals, designs, y, *exact, "row", np.arange(len(x)) + 1)
+    rows = Analysis(experiments).subset.rows
     assert len(rows) == 1000
     assert {y.argmin(), y.argmax()} <= set(rows)
     assert len(set(np.floor(x[rows] * 10))) == 10
@@ -328,7 +336,8 @@ def test_a_long_run_is_modelled_from_its_leaders_its_extremes_and_its_whole_spac
 def test_a_mixtures_other_components_make_room_in_proportion(parts, value, partial):
     mixture = Mixture(dict.fromkeys("abc", (0, 1)), partial=partial)
     design = dict(zip("abc", np.array(parts) / (12 if partial else sum(parts)), strict=True))
-    a, b, c = moved_to(mixture, "a", value, design, {"a": 0, "b": 0.5, "c": 0.5}).values()
+    space, donor = Space([mixture]), np.array([[0, 0.5, 0.5]])
+    ((a, b, c),) = moved(space, space.encode([design]), "a", np.array([value]), donor)
     assert a == value
     assert b * design["c"] == pytest.approx(c * design["b"])
     assert a + b + c == pytest.approx(min(1, a + design["b"] + design["c"]) if partial else 1)

@@ -48,6 +48,7 @@ def test_a_model_to_trust_is_told_from_one_not_to(tmp_path):
         "What matters",
         "Each variable&#39;s effect on YS",
         "Each variable&#39;s effect on El",
+        "The three components that matter most",
         "Predicted against measured",
     ]
     assert 'id="front"' in page
@@ -65,7 +66,7 @@ def test_a_mistyped_result_is_named_by_its_row_and_a_repeat_offered(tmp_path):
     lab.suggest(1, "--repeat", 9)
     status = Status.of(Campaign.load(lab.file))
     assert next(status.analysis.answer.doubts()).endswith("A repeat of it is under way.")
-    assert status.waiting[0][1].startswith("a repeat")
+    assert status.waiting[0].note.startswith("a repeat")
 
 
 @pytest.mark.filterwarnings("error")
@@ -87,5 +88,5 @@ def test_the_page_replaces_only_an_earlier_page(tmp_path):
 def test_intervals_cover_held_out_alloys(data_dir, tmp_path):
     table, file = data_dir / "hea_wang2023.xlsx", tmp_path / "c.toml"
     command("init", table, "--maximize", "YS(Mpa)", "--out", file)
-    (explanation,) = Status.of(Campaign.load(file)).analysis.explanations
-    assert 0.85 <= explanation.trust.coverage <= 0.95
+    (influences,) = Status.of(Campaign.load(file)).analysis.influences
+    assert 0.85 <= influences.trust.coverage <= 0.95
