@@ -1,6 +1,6 @@
 """How often the advice comes true: each suggestion's chance, and "little is left to gain".
 
-    DISTOPT_DATA=... python -m benchmarks.advice [--tuning] [--seeds N]
+    DISTOPT_DATA=... python -m benchmarks.advice [--tuning] [--seeds N] [--out FILE]
 
 `auto` runs each problem in batches of 5. After the first 10 designs, each batch is explained before
 it is measured, and the outlook is set against the problem's true optimum or front.
@@ -21,6 +21,8 @@ from distopt.arrays import Bools, Floats
 from distopt.space import Design
 
 INITIAL, BATCH, ROUNDS = 10, 5, 12
+OPTIMA = (0.0, 100.0, -100.0)
+"""Of a function, by seed. The model takes 0 for a floor, which would make that case easy."""
 LIMIT = 0.3
 """A limit lets this share of a table pass, and a target lies at this share from its best."""
 
@@ -65,9 +67,9 @@ class Known:
 
 def build(kind: str, names: Sequence[str], seed: int) -> Known:
     if kind == "function":
-        problem = suite.build(names[0], seed)
-        regret = [Goal("regret", "minimize")]
-        return Known(problem.space, regret, lambda d: [problem.objective(d)], np.zeros((1, 1)))
+        problem, least = suite.build(names[0], seed), OPTIMA[seed % len(OPTIMA)]
+        goal, attainable = Goal("value", "minimize"), np.array([[least]])
+        return Known(problem.space, [goal], lambda d: [least + problem.objective(d)], attainable)
     columns = [tables.table_case(name).problem for name in names]
     space = columns[0].space
 
@@ -128,10 +130,13 @@ def reliability(rows: pd.DataFrame, by: object, heading: str) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--tuning", action="store_true", help="the problems of the calibration")
+    parser.add_argument("--out", help="a CSV file for every statement and its outcome")
     parser.add_argument("--seeds", type=int, default=3)
     options = parser.parse_args()
     names = TUNING if options.tuning else UNSEEN
     rows = pd.DataFrame(r for name in names for s in range(options.seeds) for r in play(name, s))
+    if options.out:
+        rows.to_csv(options.out, index=False)
     outlooks, designs = rows[rows["what"] == "outlook"], rows[rows["what"] != "outlook"]
     edges = [0, 0.02, 0.05, 0.1, 0.2, 0.35, 0.5, 1]
     print(reliability(designs, pd.cut(designs["said"], edges, include_lowest=True), "Chance"))

@@ -39,8 +39,8 @@ _POWER, _FEWEST_GAINERS = 0.31, 1e-6
 """The odds that more than a little is left are the expected number of designs that gain more, to
 this power. Both these and the Platt scaling are logistic fits to the tuning problems of
 `benchmarks.advice`. No model is trusted beyond the second number, which gives 98.6 %."""
-_DRAWS = 64
-"""Of the other goals' outcomes. The leading goal is integrated exactly, so few are enough."""
+_DRAWS, _GENERATOR = 101, 40
+"""A Korobov lattice of the other goals' outcomes. The leading goal is integrated exactly."""
 _SAME = 1e-7
 """Designs whose features differ by less are one."""
 _TIE = 1e-9
@@ -279,10 +279,10 @@ class Adviser:
         scale = np.sqrt(products.diagonal())
         order = np.argsort(np.arange(size) == self._lead, kind="stable")
         factor = np.linalg.cholesky((products / np.outer(scale, scale))[np.ix_(order, order)])
-        # A Latin hypercube: each goal has the same equally likely deviates, in its own order.
-        nodes = np.tile(ndtri((np.arange(_DRAWS) + 0.5) / _DRAWS), (size - 1, 1))
+        steps = [pow(_GENERATOR, j, _DRAWS) for j in range(size - 1)]
+        nodes = ndtri((np.outer(steps, np.arange(_DRAWS)) % _DRAWS + 0.5) / _DRAWS)
         draws = np.empty((_DRAWS, size))
-        draws[:, order] = (factor[:, :-1] @ np.random.default_rng(0).permuted(nodes, axis=1)).T
+        draws[:, order] = (factor[:, :-1] @ nodes).T
         return draws, float(factor[-1, -1])
 
     def _chances(self, predictions: Mapping[str, "Prediction"], margins: Floats) -> Floats:

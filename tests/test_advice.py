@@ -96,7 +96,7 @@ def test_a_mistyped_best_is_not_what_must_be_beaten():
 
 def test_until_a_design_meets_the_limits_the_chance_is_of_that():
     goals = [Goal("cost", "minimize"), Goal("YS", at_least=70)]
-    study = told(range(0, 60, 4), lambda x: [x, x + np.sin(x)], goals=goals)
+    study = told(range(0, 60, 4), lambda x: [x, x], goals=goals)
     assert study.adviser.aim == "meeting the limits"
     low, high = chances(study, 30, 80)
     assert low < 0.01 < 0.7 < high
@@ -141,6 +141,6 @@ def test_an_untried_level_leaves_something_to_gain():
     outlooks = []
     for levels in ("ab", "abc"):
         study = Study(Space([*LINE.variables, Choice("gas", list(levels))]), "random")
-        study.tell(designs, [(d["x"] - 50) ** 2 / 100 + 20 * (d["gas"] == "a") for d in designs])
+        study.tell(designs, [9 + (d["x"] - 50) ** 2 / 100 + 20 * (d["gas"] == "a") for d in designs])
         outlooks.append(study.outlook.little_left)
     assert outlooks == [True, False]

@@ -90,8 +90,8 @@ def _caption(analysis: Analysis, shown: list[Effect]) -> str:
     caption = (
         f"The prediction and the band that should hold {LEVEL:.0%} of new results, as one variable "
         f"changes and the others stay as in {subset.label(subset.leaders[0])}, the best design "
-        "that is not suspect. Grey results differ in other variables too. Dashes and hollow diamonds "
-        "lie beyond the measured values."
+        "that is not suspect. Grey results differ in other variables too. Dashes and hollow "
+        "diamonds lie beyond the measured values."
     )
     if any(each.through != subset.leaders[0] for each in sweeps):
         caption += " A variable that it lacks is changed in the best design that has it."

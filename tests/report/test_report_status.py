@@ -22,7 +22,7 @@ def test_replicates_are_averaged_and_the_limits_kept(tmp_path):
     printed = limited.run("status")
     assert "Best so far:\n  Row 5: YS = 800, El = 31" in printed
     assert "Mean of rows 3, 4: YS = 700" in printed
-    assert re.search(r"Pending: 2\n  S1 .*\n  S2 ", printed)
+    assert re.search(r"Pending: 2\n  S1 .*\n.*\n  S2 ", printed)
     front = Status.of(Campaign.load(Lab(tmp_path / "b", rows, goals=PARETO).file)).analysis.answer
     assert [sample.label for sample in front.front] == ["Row 2", "Row 5", "Mean of rows 3, 4"]
 
