@@ -9,8 +9,11 @@ from distopt.arrays import Floats, Ints
 from distopt.space.coding import Labels, Ordinal, Scale, closest, steps_in
 from distopt.space.variables import Choice, Range
 
-ALL_NEIGHBOURS_UP_TO = 64
 FINE_LEVELS = 10_000
+"""The fewest levels of a range without a step."""
+_ALL_NEIGHBOURS_UP_TO = 64
+_STEP_SIZES, _GRID_POINTS = 12, 24
+"""Of the neighbours on a longer axis. With steps both ways, they are about as many."""
 
 
 def decimals(*numbers: float) -> int:
@@ -80,11 +83,12 @@ class Axis:
 
     def neighbours(self, levels: Ints, rng: np.random.Generator) -> Ints:
         """Every other level; on a fine axis, steps of every size and a shifted coarse grid."""
-        if self.size <= ALL_NEIGHBOURS_UP_TO or not self._ordered:
+        if self.size <= _ALL_NEIGHBOURS_UP_TO or not self._ordered:
             found = np.arange(self.size)
         else:
-            steps = (self.size ** ((np.arange(12) + rng.random()) / 13)).astype(int)
-            grid = ((np.arange(24) + rng.random()) * self.size / 24).astype(int)
+            powers = (np.arange(_STEP_SIZES) + rng.random()) / (_STEP_SIZES + 1)
+            steps = (self.size**powers).astype(int)
+            grid = ((np.arange(_GRID_POINTS) + rng.random()) * self.size / _GRID_POINTS).astype(int)
             near = levels[0] + np.concatenate([steps, -steps, [1, -1]])
             found = np.unique(np.clip([*near, *grid, 0, self.size], 0, self.size - 1))
         others: Ints = found[found != levels[0], None]

@@ -56,6 +56,9 @@ class Builder:
         self._axes: dict[str, Axis] = {}
         self._cache: dict[frozenset[tuple[str, Any]], Lattice] = {}
 
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_axes": {}, "_cache": {}}
+
     def checked(self, fixed: object) -> dict[str, Any]:
         """Return the fixed values as designs hold them, refusing what a variable cannot take."""
         if (given := as_mapping(fixed)) is None:

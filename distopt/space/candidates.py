@@ -1,4 +1,4 @@
-"""Lists of candidates: the variables that describe one, and which of its rows a space admits."""
+"""Lists of designs: the variables that describe one, and the rules that its rows break."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain
@@ -24,6 +24,7 @@ from distopt.space.variables import (
 )
 
 _ROUNDING = 1e-9
+"""A value may pass its bound by this share, which is only rounding."""
 
 
 def describe(rows: Sequence[Mapping[str, Any]]) -> list[Variable]:

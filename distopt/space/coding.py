@@ -19,6 +19,7 @@ _EVEN_UP_TO = 5
 _LOG_GAIN = 3
 """How many times more even the logarithms of levels must be, to be modelled in their place."""
 _FEW_LEVELS = 12
+"""More levels than this are judged by their quartiles."""
 _SAME = 1e-12
 """Numbers that differ by this share of their size are one level, as 0.1 + 0.2 and 0.3 are."""
 
@@ -174,7 +175,7 @@ class Labels:
     def is_among(self, x: Floats, levels: Sequence[Any]) -> Bools:
         wanted = np.zeros(len(self._levels), bool)
         wanted[[self._index[each] for each in levels]] = True
-        return wanted[x.astype(int)]
+        return wanted.take(x.astype(int))
 
     def features(self, x: Floats) -> Floats:
         return x[:, None] if self.width == 1 else 1.0 * (x[:, None] == np.arange(self.width))
@@ -259,8 +260,8 @@ class Coding:
         given, rows, number = rows_of(designs), [], 0
         blank = self.lowest(self.names[j] for j in self.conditions)
         try:
-            for number, design in enumerate(given):  # noqa: B007
-                rows.append(self._encode({**design, **blank} if blank else design))
+            for number in range(len(given)):
+                rows.append(self._encode({**given[number], **blank} if blank else given[number]))
             x = np.array(rows, float).reshape(-1, len(self.columns))
             for j, condition in self.conditions.items():
                 for number in np.flatnonzero(self.holds(condition, x)).tolist():

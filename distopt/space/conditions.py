@@ -1,6 +1,5 @@
 """Conditions on levels: where a variable exists (`when`), and what is forbidden (`Forbid`)."""
 
-import math
 from collections.abc import Iterable, Mapping, Sequence
 from graphlib import CycleError, TopologicalSorter
 from typing import Any
@@ -66,7 +65,7 @@ def check_conditions(variables: Sequence[Variable], rules: Sequence[object], lis
     Args:
         variables: The variables of the space.
         rules: Its constraints, of which the `Forbid`s are checked.
-        listed: Whether the designs are candidates, whose values need not lie on steps.
+        listed: Whether the designs are candidates, whose every number is a level.
     """
     by_name = {name: each for each in variables for name in each.names}
     parents = {each.names[0]: when_of(each) for each in variables if when_of(each)}
@@ -113,13 +112,15 @@ def _check_levels(variable: Variable, name: str, levels: Sequence[Any], listed: 
     for level in levels if not isinstance(variable, Choice) else ():
         if not is_number(level):
             raise InputError(f"{name!r} takes numbers; found {level!r}. Write it as a number.")
-        if isinstance(variable, Range) and not listed and not _is_step(variable, level):
+        if isinstance(variable, Range) and not _is_level(variable, level):
             raise InputError(
                 f"{name!r} has no level {level!r}: it runs from {variable.low} to "
                 f"{variable.high} in steps of {variable.step}. List each level that is meant."
             )
 
 
-def _is_step(variable: Range, value: float) -> bool:
-    steps = (value - variable.low) / (variable.step or math.inf)
+def _is_level(variable: Range, value: float) -> bool:
+    if variable.step is None:
+        return True
+    steps = (value - variable.low) / variable.step
     return variable.low <= value <= variable.high and abs(steps - round(steps)) <= _WHOLE

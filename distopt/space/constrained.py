@@ -8,13 +8,23 @@ from distopt.space.product import Product
 from distopt.space.repair import Repair
 
 _TRIAL_DRAWS = 4096
+"""Draws that estimate the feasible share of the product."""
 _WALKERS = 256
+"""Feasible designs that are kept, to start walks from and to steer `nearest`."""
+_FEWEST_WALKERS = 16
+"""Even one draw walks with others, whose differences give it directions."""
 _REJECTION_DOWN_TO = 0.02
+"""Below this feasible share, a random walk is faster than rejection."""
+_SPARE_SHARE, _SPARE_DRAWS = 1.2, 8
+"""Rejection draws more than it expects to need, so that one round is mostly enough."""
 _BURN_IN, _THINNING = 60, 10
 """Steps of the random walk for each variable, when the space is built and at each sample."""
 _WALKED_VARIABLES = 30
 """The walk is no longer for more variables than this."""
-_RETREATS = 5
+_LONGEST_DIFFERENCE = 1.5
+"""Shares of a difference are drawn up to this and cut at 1, so that some steps are whole."""
+_RETREATS, _BISECTIONS = 5, 10
+"""How often `assign` and `nearest` halve a move that breaks a limit."""
 
 
 class OffGrid(Infeasible):
@@ -87,7 +97,7 @@ class Constrained:
         """Move along the difference of two walkers, which follows a slanted region."""
         first, second = levels[rng.integers(len(levels), size=(2, len(levels)))]
         # A whole difference keeps any equality, and a mixture's total.
-        shares = np.minimum(1.5 * rng.random((len(levels), 1)) ** 2, 1)
+        shares = np.minimum(_LONGEST_DIFFERENCE * rng.random((len(levels), 1)) ** 2, 1)
         return np.asarray(
             levels + np.rint((first - second) * shares) * self._product.sliding(levels), np.int64
         )
@@ -101,13 +111,14 @@ class Constrained:
 
     def sample(self, rng: np.random.Generator, n: int) -> Ints:
         if self._yield < _REJECTION_DOWN_TO:
-            starts = self._walkers[rng.integers(_WALKERS, size=max(n, 16))]
+            starts = self._walkers[rng.integers(_WALKERS, size=max(n, _FEWEST_WALKERS))]
             found = self._product.sample(rng, n)
             found[:, self._tied] = self._walk(starts, rng, _THINNING)[:n, self._tied]
             return found
         found = self._walkers[:0]
         while len(found) < n:
-            trial = self._product.sample(rng, int(1.2 * (n - len(found)) / self._yield) + 8)
+            count = int(_SPARE_SHARE * (n - len(found)) / self._yield) + _SPARE_DRAWS
+            trial = self._product.sample(rng, count)
             found = np.vstack([found, trial[self._holds(trial)]])
         return found[:n]
 
@@ -133,7 +144,7 @@ class Constrained:
         walkers = self._walkers[:, tied] / width
         closest = ((walkers**2).sum(1) - 2 * (outside[:, tied] / width) @ walkers.T).argmin(1)
         good[:, tied] = self._walkers[closest][:, tied]
-        for _ in range(10):
+        for _ in range(_BISECTIONS):
             middle = good
             for column in self.decisions:
                 wanted = (good[:, column] + outside[:, column]) // 2

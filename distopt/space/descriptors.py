@@ -48,8 +48,9 @@ def _names_table(variable: object) -> bool:
     if not isinstance(variable, dict) or not isinstance(variable.get("descriptors"), str):
         return False
     levels, retired = variable.get("levels"), variable.get("retired", [])
-    lists = isinstance(levels, list) and isinstance(retired, list)
-    return lists and all(isinstance(each, str | int | float) for each in (*levels, *retired))
+    if not isinstance(levels, list) or not isinstance(retired, list):
+        return False
+    return all(isinstance(each, str | int | float) for each in (*levels, *retired))
 
 
 def _with_table(variable: dict[str, Any], folder: Path) -> dict[str, Any]:
@@ -122,7 +123,7 @@ def _pivot(
     if most < len(wanted) and len(wanted.intersection(map(level_of, columns))) > most:
         labels = next((c for n, c in columns.items() if level_of(n) is None and _is_text(c)), None)
         return {
-            level_of(name): dict(zip(labels or range(len(cells)), cells, strict=True))
+            level_of(name): dict(zip(map(str, labels or range(len(cells))), cells, strict=True))
             for name, cells in columns.items()
         }
     if not most:

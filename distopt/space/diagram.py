@@ -118,11 +118,13 @@ class Diagram:
         rng = np.random.default_rng(0)  # The diagram belongs to the space, not to a study's seed.
         self.exact = True
         self._children: list[Ints] = []
-        layer, reach, boosts = [states.root], np.ones(1), []
+        layer, boosts = [states.root], []
+        reach: Floats = np.ones(1)
         for i, runs in enumerate(self._runs):
             children, layer = states.expand(i, layer)
             flow = (reach[:, None] * runs.weights)[children >= 0]
-            reach, boost = np.bincount(children[children >= 0], flow), np.ones(len(layer))
+            reach = np.bincount(children[children >= 0], flow).astype(float)
+            boost = np.ones(len(layer))
             width = most_arcs // len(self._runs[min(i + 1, len(self._runs) - 1)]) + 1
             if len(layer) > width:
                 # Priority sampling (Duffield, Lund and Thorup 2007) keeps every sum unbiased.

@@ -6,13 +6,14 @@ import numpy as np
 
 from distopt.arrays import Floats, Ints
 from distopt.space.lattice import Lattice
-from distopt.space.limits import ROUNDING, Box, Limits
-from distopt.space.projection import project
+from distopt.space.limits import ROUNDING, Box, Limits, project
 
 _DIGITS = 15
+"""The decimal digits that a float always holds."""
 _NEGLIGIBLE = 1e-11
 """A range whose share of a sum is less than this is lost in the rounding of the other terms."""
 _TINY = 1e-290
+"""Stands for 0 where a size divides, or has its logarithm taken."""
 _NEARLY = 0.01
 """A design whose solved columns are off by at most this share of their extent keeps its others."""
 

@@ -41,7 +41,8 @@ class Runs:
         runs = (sums > rng.random((len(sums), 1)) * sums[:, -1:]).argmax(1)
         first = self.first[runs]
         places = self._below[first] + rng.random(len(runs)) * self.weights[runs]
-        return np.clip(np.searchsorted(self._below, places, "right") - 1, first, self.last[runs])
+        levels = np.searchsorted(self._below, places, "right") - 1
+        return np.asarray(np.clip(levels, first, self.last[runs]))
 
     def nearest(self, wanted: Ints, allowed: Bools) -> Ints:
         """Return the level nearest to each `wanted` among the runs that its row allows."""

@@ -15,7 +15,7 @@ class Lattice(Protocol):
     high: Ints
     """The highest level of each column."""
     decisions: list[int]
-    """The columns that are chosen, in order; the others follow from them."""
+    """The columns that are chosen, in order: parents before their children. The others follow."""
     groups: list[list[int]]
     """The columns, split so that a design stays feasible if it takes a group from another."""
 
@@ -26,18 +26,18 @@ class Lattice(Protocol):
         """Return a design close to each `x`: the same one, if that is feasible."""
 
     def sample(self, rng: np.random.Generator, n: int) -> Ints:
-        """Draw `n` designs uniformly and independently."""
+        """Draw `n` designs independently, uniformly over the levels of active and inactive columns."""
 
     def listing(self, most: int) -> Ints | None:
         """Return every design, or None if that means looking at more than `most`."""
 
     def span(self, levels: Ints, column: int) -> tuple[Ints, Ints]:
-        """Bound the levels that `column` can take after the columns before it."""
+        """Bound the levels that `column` can take after the decisions before it."""
 
     def assign(self, levels: Ints, column: int, wanted: Ints) -> Ints:
         """Take one decision: set `column` to an allowed level near `wanted`.
 
-        Earlier columns stay, and later ones change as little as they must. A partial design is
+        Earlier decisions stay, and later ones change as little as they must. A partial design is
         thus always a whole, feasible one, and no decision leads to a dead end.
         """
 

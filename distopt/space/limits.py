@@ -1,4 +1,4 @@
-"""Linear constraints on `x` as a matrix, and the box of bounds that they act in."""
+"""Linear constraints on `x` as a matrix, the box of bounds that they act in, and projection."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -14,7 +14,13 @@ from distopt.space.variables import Choice, Constraint, Mixture, Range, Variable
 ROUNDING = 1e-12
 """A sum meets its limit give or take this share of the size of its terms."""
 _THIN = 0.05
-_PROPAGATIONS = 50
+"""A band is thin if it allows at most this share of what its sum could vary."""
+_PROPAGATIONS, _SETTLED = 50, 0.99
+"""Bound propagation ends after so many rounds, or once each width keeps this share of itself."""
+_PROJECTIONS = 6
+"""Each round of a projection can pin more columns at their bounds; more rounds seldom help."""
+_RIDGE = 1e-12
+"""Keeps the normal equations solvable where rows repeat each other."""
 
 
 class Infeasible(Exception):
@@ -171,6 +177,43 @@ class Limits:
                 low[at], high[at] = np.maximum(low[at], ends[0]), np.minimum(high[at], ends[1])
                 if (low > high).any():
                     raise Infeasible
-            if (high - low >= 0.99 * before).all():
+            if (high - low >= _SETTLED * before).all():
                 break
         return replace(box, low=low, high=high)
+
+
+def project(
+    x: Floats, limits: Limits, box: Box, movable: Bools | bool = True, margin: Floats | float = 0.0
+) -> Floats:
+    """Return a point near each `x` that meets the limits, as far as a few rounds can find one.
+
+    Each round is a least-squares step in the `movable` columns, each measured by its extent. A
+    column that meets its bound stays there, and a row that was broken once is held from then on.
+    `margin` is the share of each column's extent that a later rounding may cost.
+    """
+    weighed = limits.weights.any(0)
+    x = np.where(weighed, np.clip(x, box.low, box.high), x)
+    free = np.broadcast_to(movable & weighed, x.shape).copy()
+    active = np.tile(limits.thin(box), (len(x), 1))
+    for _ in range(_PROJECTIONS):
+        broken = ~limits.each_holds(x)
+        rows = np.flatnonzero(broken.any(1))
+        if len(rows) == 0:
+            break
+        active |= broken
+        extent = box.extent(x[rows]) * free[rows]
+        inset = np.minimum(
+            (extent * margin) @ np.abs(limits.weights.T), (limits.high - limits.low) / 2
+        )
+        sums = x[rows] @ limits.weights.T
+        misses = np.clip(sums, limits.low + inset, limits.high - inset) - sums
+        slopes = limits.weights * extent[:, None] * active[rows, :, None]
+        lengths = np.linalg.norm(slopes, axis=2)
+        lengths[lengths == 0] = np.inf
+        slopes /= lengths[:, :, None]
+        normal = slopes @ slopes.transpose(0, 2, 1) + _RIDGE * np.eye(len(limits))
+        forces = np.linalg.solve(normal, (misses / lengths)[:, :, None])
+        moved = x[rows] + extent * (slopes * forces).sum(1)
+        x[rows] = np.where(weighed, np.clip(moved, box.low, box.high), moved)
+        free[rows] &= x[rows] == moved
+    return x

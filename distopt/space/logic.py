@@ -190,8 +190,8 @@ class Conditional(Product):
             double = self._blanked(double[Product.contains(self, double)])
             double = double[self._allows(double)][: len(single)]
             found = np.vstack([found, double])
-        found = np.unique(self._mended(found), axis=0)
-        return found[(found != levels).any(1)]
+        distinct: Ints = np.unique(self._mended(found), axis=0)
+        return distinct.compress((distinct != levels).any(1), axis=0)
 
     def shift(self, levels: Ints, moves: Ints) -> Ints:
         return self._mended(super().shift(levels, moves))

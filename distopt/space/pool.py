@@ -12,6 +12,7 @@ from distopt.space.product import Product
 
 MAX_CANDIDATES = 1_000_000
 _MAX_NEIGHBOURS = 4096
+"""As many as a model scores in a few milliseconds."""
 
 
 class Pool:

@@ -29,7 +29,9 @@ _FOCUS_BELOW = 0.5
 _POINT = 1e-10
 """A share of a number that is no more than rounding."""
 _DRAWS = 64
-_MAX_PINCHES = 12
+"""The size of the samples by which a lattice is judged."""
+_MAX_TRIES = 12
+"""How many inequalities are tried as equalities; each try builds a lattice."""
 _SHORT_MOVE = 0.01
 """Of a component's range. Designs that lie further apart than this are too coarse."""
 
@@ -129,10 +131,10 @@ def _build(variables: Sequence[Variable], limits: Limits, logic: Logic) -> Latti
             initial=np.inf
         ):
             sums[i] = np.clip(middle, limits.low[i], limits.high[i])
-    return _unpinched(variables, limits, logic, sums, box)
+    return _with_implied_equalities(variables, limits, logic, sums, box)
 
 
-def _unpinched(
+def _with_implied_equalities(
     variables: Sequence[Variable], limits: Limits, logic: Logic, sums: Floats, box: Box
 ) -> Lattice:
     """Follow the inequalities that leave less room than the grid can use, as a <= b <= a does.
@@ -143,7 +145,7 @@ def _unpinched(
     weights = np.abs(limits.weights) * box.continuous
     tries = 0
     for i in np.flatnonzero(np.isnan(sums) & weights.any(1)):
-        if spread.min() >= _DRAWS / 4 or tries == _MAX_PINCHES:
+        if spread.min() >= _DRAWS / 4 or tries == _MAX_TRIES:
             break
         reached = x @ limits.weights[i]
         end = min(limits.low[i], limits.high[i], key=lambda end: np.abs(reached - end).max())

@@ -10,7 +10,9 @@ import numpy as np
 from distopt.arrays import Floats, Ints
 
 _LOVASZ = 0.9
+"""The δ of the Lovász condition: nearer 1 gives shorter moves, and more swaps."""
 _MAX_SWAPS = 5_000
+"""Rounding errors could otherwise keep the reduction swapping for ever."""
 _EXACT = 1e-9
 """The share of a row's reach that counts as nothing."""
 

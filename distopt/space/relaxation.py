@@ -4,8 +4,7 @@ import numpy as np
 
 from distopt.arrays import Floats, Ints
 from distopt.space.builder import with_values
-from distopt.space.limits import Box, Limits
-from distopt.space.projection import project
+from distopt.space.limits import Box, Limits, project
 from distopt.space.space import Space
 from distopt.space.variables import Constraint, Mixture
 

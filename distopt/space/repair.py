@@ -5,14 +5,15 @@ from functools import cached_property
 import numpy as np
 
 from distopt.arrays import Bools, Floats, Ints
-from distopt.space.limits import Box, Limits
+from distopt.space.limits import Box, Limits, project
 from distopt.space.product import Product
-from distopt.space.projection import project
 from distopt.space.reduction import Basis
 from distopt.space.simplex import Simplex
 
 _WIDEST_BASIS = 12
+"""The most columns in a basis: reduction is slow on more."""
 _SMALL_BASES = 12
+"""How many bases of a few random columns are tried as well."""
 _STIFFNESS = 30
 """How much less the column that was just decided gives way than those after it."""
 

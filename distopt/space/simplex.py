@@ -14,7 +14,13 @@ from distopt.space.variables import Mixture
 MAX_CELLS = 10_000_000
 """Limit on components × steps in the total × (max_components + 1), the counts to keep."""
 _MAX_NEIGHBOURS = 1500
+"""Their number grows with the square of the components, and each is scored by a model."""
 _TRANSFER_SIZES = 4
+"""Amounts tried for each pair of components, spread on a logarithmic scale."""
+_SWAPS = 0.2
+"""The share of random moves that swap two amounts, which brings in an absent component."""
+_TIE_BREAK = 1e-9
+"""Components that all weigh nothing share what is left in proportion to their upper bounds."""
 _DIGITS = 14
 """Of the total, to which amounts off the steps are rounded."""
 _WHOLE = 1e-6
@@ -41,8 +47,10 @@ class Simplex:
                 f"{mixture.label}: components × steps in the total × (max_components + 1) is "
                 f"past the limit of {MAX_CELLS:,}. Use a larger step."
             )
-        bounds = np.array([*mixture.components.values(), *[(0, mixture.total)] * self.partial])
-        smallest = np.array([*mixture.min_amounts.values(), *[0] * self.partial])
+        bounds = np.array(list(mixture.components.values()))
+        smallest = np.array(list(mixture.min_amounts.values()))
+        if self.partial:
+            bounds, smallest = np.vstack([bounds, (0, mixture.total)]), np.append(smallest, 0)
         offsets = self._fit_to_fixed(bounds, mixture.total)
         self._bounds, self._offsets = bounds, offsets[: self.width]
         low, least = (self._quanta(each - offsets, np.ceil) for each in (bounds[:, 0], smallest))
@@ -118,8 +126,10 @@ class Simplex:
         fewest, most, _ = self._reach[0]
         if not ((fewest <= self.total) & (self.total <= most)).any():
             rules = [f"step {self.step:g}"]
-            rules += [f"max_components {self.slots}"] * self.sparse
-            rules += [f"min_amount {mixture.min_amount}"] * bool(mixture.min_amount)
+            if self.sparse:
+                rules.append(f"max_components {self.slots}")
+            if mixture.min_amount:
+                rules.append(f"min_amount {mixture.min_amount}")
             raise InputError(
                 f"{mixture.label} is empty: within the bounds, no amounts sum to "
                 f"{mixture.total:g} with {' and '.join(rules)}. Loosen one of these."
@@ -145,7 +155,7 @@ class Simplex:
         amounts, (low, high) = np.round(amounts, self._decimals), self._bounds[column]
         if low == high and self._offsets[column]:
             amounts[-1] = low
-        return amounts
+        return np.asarray(amounts)
 
     def contains(self, levels: Ints) -> Bools:
         full = self._padded(levels)
@@ -204,7 +214,7 @@ class Simplex:
         amount = (self.total ** rng.random(len(full))).astype(int)
         swap = full[rows, giver] - full[rows, taker]
         return self._transfer(
-            full, giver, taker, np.where(rng.random(len(full)) < 0.2, swap, amount)
+            full, giver, taker, np.where(rng.random(len(full)) < _SWAPS, swap, amount)
         )
 
     def _transfer(self, full: Ints, giver: Ints, taker: Ints, amount: Ints) -> Ints:
@@ -241,7 +251,7 @@ class Simplex:
     def _complete(self, full: Ints, start: int, weights: Floats) -> Ints:
         """Share what columns `:start` leave among the others, in proportion to `weights`."""
         left, slots = self._budget(full, start)
-        weights = weights + 1e-9 * (self._high + 1)
+        weights = weights + _TIE_BREAK * (self._high + 1)
         shares = weights / np.cumsum(weights[:, ::-1], axis=1)[:, ::-1]
         for j in range(start, self.width):
             wanted = np.rint(left * shares[:, j]).astype(np.int64)

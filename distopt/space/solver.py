@@ -14,7 +14,9 @@ from distopt.space.product import Product
 from distopt.space.simplex import Simplex
 
 _NODES, _SECONDS = 20_000, 5
+"""Branch and bound gives up after either."""
 _INFEASIBLE = 2
+"""SciPy's status for a proof that there is no solution."""
 
 
 class _Programme:
@@ -58,9 +60,8 @@ class _Programme:
             row = {
                 k: weights[j] * w for j in np.flatnonzero(weights) for k, w in self.terms[j].items()
             }
-            unit = (
-                max(map(abs, row.values()), default=0) or 1
-            )  # The solver's tolerance is absolute.
+            # The solver's tolerance is absolute.
+            unit = max(map(abs, row.values()), default=0) or 1
             scaled = {k: each / unit for k, each in row.items()}
             inset, shift = min(reach, (high - low) / 2) / unit, weights @ self.offsets
             self.rows.append(({**scaled, depth: -inset}, (low - shift) / unit, np.inf))

@@ -30,6 +30,8 @@ from distopt.space.variables import (
 
 MAX_FEATURES = 500
 """Limit on the variables of a space; an unordered choice counts once for each level."""
+_SAME_DESIGN = 2e-7
+"""Features this close are one design: above single precision's error, below the finest step."""
 
 
 class Space:
@@ -221,7 +223,7 @@ class Space:
         """Return `nearest(x)`, and which rows of `x` are those very designs."""
         levels = self.nearest(x)
         gaps = np.abs(self.features_at(levels) - self.features(x))
-        return levels, gaps.max(1) < 2e-7
+        return levels, gaps.max(1) < _SAME_DESIGN
 
 
 def _candidate_rows(candidates: Iterable[Any]) -> list[Mapping[str, Any]]:

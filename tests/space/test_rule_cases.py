@@ -6,6 +6,8 @@ import math
 import pickle
 import random
 import re
+import tomllib
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -245,3 +247,15 @@ def test_a_faulty_table_of_descriptors_is_named(tmp_path, text, message):
     declared = {"name": "ligand", "levels": ["PPh3", "XPhos"], "descriptors": "ligands.csv"}
     with pytest.raises(InputError, match=f"ligands.csv: descriptors of 'ligand': {message}"):
         with_tables([declared], tmp_path)
+
+
+def test_the_manual_declares_one_space_in_python_and_in_toml():
+    page = (Path(__file__).parents[2] / "docs/spaces.md").read_text()
+    names = {}
+    for block in re.findall(r"^```python\n(.*?)^```", page, re.S | re.M):
+        exec(block, names)
+    declared = tomllib.loads(re.search(r"^```toml\n(.*?)^```", page, re.S | re.M)[1])
+    variables = TypeAdapter(list[Variable]).validate_python(declared["variables"])
+    rules = TypeAdapter(list[Rule]).validate_python(declared["constraints"])
+    assert Space(variables, rules) == names["space"]
+    assert (drawn(names["space"], 2000).annealed == "no").mean() == pytest.approx(0.25, abs=0.03)
