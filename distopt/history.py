@@ -20,7 +20,7 @@ MAX_MODELLED = 5_000
 """The most told designs that a GP sees at once: it takes n² memory and n³ time."""
 _FEWEST_MODELLED, _MODELLED_SCALE = 300, 10_000
 _PENDING_MODELLED = 128
-_ARRAYS = ("x", "features", "levels", "y", "sd", "censored")
+ARRAYS = ("x", "features", "levels", "y", "sd", "censored")
 """What a history holds a row of for each told design."""
 _LATEST_OF_A_GOAL = 8
 _GOLDEN_RATIO = (5**0.5 - 1) / 2
@@ -89,7 +89,7 @@ class History:
         self._taken: set[bytes] | None = None
         """In a restricted view, whose levels may be numbered otherwise: its designs in use."""
         self._left_out = 0
-        self._buffers: list[NDArray[Any]] = [getattr(self, name) for name in _ARRAYS]
+        self._buffers: list[NDArray[Any]] = [getattr(self, name) for name in ARRAYS]
 
     def __len__(self) -> int:
         """Count the designs told and pending, those outside a `window` included."""
@@ -205,7 +205,7 @@ class History:
         start, stop = len(self.x), len(self.x) + len(columns[0])
         if stop > len(self._buffers[0]):
             self._buffers = [np.pad(each[:start], ((0, stop), (0, 0))) for each in self._buffers]
-        for name, buffer, rows in zip(_ARRAYS, self._buffers, columns, strict=True):
+        for name, buffer, rows in zip(ARRAYS, self._buffers, columns, strict=True):
             buffer[start:stop] = rows
             setattr(self, name, buffer[:stop])
 
@@ -236,7 +236,7 @@ class History:
         if len(self.x) <= size and len(self._pending) <= _PENDING_MODELLED:
             return self
         view, rows = copy.copy(self), self._representatives(size)
-        for name in _ARRAYS:
+        for name in ARRAYS:
             setattr(view, name, getattr(self, name)[rows])
         view._pending = dict(list(self._pending.items())[-_PENDING_MODELLED:])
         view._left_out = len(self) - len(rows) - len(view._pending)

@@ -13,7 +13,7 @@ from distopt.importing import load_object
 
 __all__ = ["Settings", "load_object", "parse", "read_toml"]
 
-Model = TypeVar("Model", bound=BaseModel)
+Parsed = TypeVar("Parsed", bound=BaseModel)
 
 
 class Settings(BaseModel):
@@ -22,7 +22,7 @@ class Settings(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
 
 
-def parse(cls: type[Model], data: object, where: str) -> Model:
+def parse(cls: type[Parsed], data: object, where: str) -> Parsed:
     """Validate `data`, naming `where` and the key in every complaint."""
     try:
         return cls.model_validate(data)

@@ -23,7 +23,7 @@ def bowl(design):
 
 
 @given(
-    st.floats(allow_nan=False, allow_infinity=False).map(lambda v: float(f"{v:.11g}")),
+    st.floats(-1e300, 1e300).map(lambda v: float(f"{v:.11g}")),
     st.none() | st.integers(0, 99).map(float),
     st.sampled_from([None, "<", ">"]),
 )

@@ -16,7 +16,7 @@ from distopt.store import MethodRecord, ProblemRecord, TrialKey
 from distopt.store.manifest import FORMAT_VERSION, Manifest, differences
 from distopt.store.writer import Writer
 
-Record = TypeVar("Record", ProblemRecord, MethodRecord)
+AnyRecord = TypeVar("AnyRecord", ProblemRecord, MethodRecord)
 
 _LIBRARIES = ("ray", "torch", "gpytorch", "botorch", "numpy", "scipy", "pyarrow")
 
@@ -31,7 +31,7 @@ def admit(plan: Plan, writer: Writer, accept_edits: bool = False) -> list[TrialK
     plan.adopt(old.defaults)
 
     def compare(
-        was: Record | None, new: Record, what: str, has: Callable[[TrialKey], bool]
+        was: AnyRecord | None, new: AnyRecord, what: str, has: Callable[[TrialKey], bool]
     ) -> None:
         if was is None:
             return
@@ -92,7 +92,7 @@ def _has_more_to_do(key: TrialKey, plan: Plan, writer: Writer) -> bool:
     return row["stopped"] in ("budget", "time_limit") and affordable
 
 
-def _changes(was: Record, new: Record) -> list[str]:
+def _changes(was: AnyRecord, new: AnyRecord) -> list[str]:
     """Compare what the user declared, as this release reads it: a new default is no change."""
     before, after = (json.loads(json.dumps(_declared(each))) for each in (was, new))
     if isinstance(was, MethodRecord) and (was.parallel or new.parallel):
@@ -115,7 +115,7 @@ def _declared(record: ProblemRecord | MethodRecord) -> dict[str, Any]:
     }
 
 
-def _edits(was: Record, new: Record, manifest: Manifest) -> list[str]:
+def _edits(was: AnyRecord, new: AnyRecord, manifest: Manifest) -> list[str]:
     """Name the files, and the keys that count as files, that differ."""
     names = list(new.sources | was.sources)
     if manifest.format_version == 1:  # It watched other files, so one that a side lacks is no edit.

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from distopt.errors import InputError
-from distopt.job.inputs import CODE, Inputs
+from distopt.job.inputs import CODE, InputFinder
 from distopt.job.mentions import Mention
 
 
@@ -47,7 +47,7 @@ def of_objective(
     of them names, but for those that it writes. Names are relative to `folder`. An absolute one is
     code that the nodes have, to be watched and not shipped.
     """
-    inputs = Inputs(folder)
+    inputs = InputFinder(folder)
     for key, value in (env or {}).items():
         if key == "PYTHONPATH":
             inputs.follow([Mention("search", each) for each in value.split(os.pathsep)])

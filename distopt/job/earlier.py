@@ -33,7 +33,7 @@ _Rows = Iterator[Experiment | None]
 
 
 @dataclass(frozen=True)
-class Earlier:
+class PriorResults:
     """What one entry of `start_from` or `sources` holds."""
 
     origin: str
@@ -49,7 +49,7 @@ def is_elsewhere(source: str) -> bool:
     return is_uri(source) or is_absolute(source) or source.startswith("~")
 
 
-def read_earlier(folder: Path, origin: str, spec: ProblemSpec, goals: Goals) -> Earlier:
+def read_earlier(folder: Path, origin: str, spec: ProblemSpec, goals: Goals) -> PriorResults:
     """Read one entry of `start_from`, given relative to the job's `folder`."""
     fidelities, notes, shown = Fidelities(spec.fidelities), list[str](), redacted(origin)
     if results := _results_at(folder, origin):
@@ -71,10 +71,10 @@ def read_earlier(folder: Path, origin: str, spec: ProblemSpec, goals: Goals) -> 
     notes.append(
         f"Problem {spec.name!r} starts from {count(len(kept), 'result')} in {shown}{rest}."
     )
-    return Earlier(shown, kept, notes, _files(folder, origin))
+    return PriorResults(shown, kept, notes, _files(folder, origin))
 
 
-def read_related(folder: Path, keys: SourceTable, spec: ProblemSpec, goals: Goals) -> Earlier:
+def read_related(folder: Path, keys: SourceTable, spec: ProblemSpec, goals: Goals) -> PriorResults:
     """Read one entry of `sources`: a table, or another job's results."""
     if results := _results_at(folder, keys.table):
         for key in keys.model_fields_set - {"name", "table"}:
@@ -91,7 +91,7 @@ def read_related(folder: Path, keys: SourceTable, spec: ProblemSpec, goals: Goal
         unscaled = Goals(replace(goal, sd=None) for goal in goals)
         kept = [Experiment(0, design).ended(unscaled, result) for design, result in pairs]
     related = [replace(each, source=keys.name) for each in kept]
-    return Earlier(keys.name, related, notes, _files(folder, keys.table))
+    return PriorResults(keys.name, related, notes, _files(folder, keys.table))
 
 
 def _results_at(folder: Path, origin: str) -> Folder | None:
@@ -110,7 +110,7 @@ def _files(folder: Path, origin: str) -> list[str]:
     return [f"{origin}/{n}" for n in (FILE, EARLY, *parts) if (folder / origin / n).is_file()]
 
 
-def numbered(entries: Sequence[Earlier]) -> list[tuple[str, Experiment]]:
+def numbered(entries: Sequence[PriorResults]) -> list[tuple[str, Experiment]]:
     """Number the results. One that several entries hold, as a folder and its export do, is one."""
     experiments: list[tuple[str, Experiment]] = []
     taken: Counter[object] = Counter()

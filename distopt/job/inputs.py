@@ -29,7 +29,7 @@ _SPECIFIC = re.compile(r"^[^*]+/|\.[A-Za-z]\w*$")
 _COMMON = re.compile(rf"{UNKNOWN}+\.(csv|txt|json|log|out|toml|py|sh|xlsx|html|md|png)")
 
 
-class Inputs:
+class InputFinder:
     """A file is an input unless the code writes it before it reads it."""
 
     def __init__(self, folder: Path) -> None:

@@ -19,7 +19,7 @@ from distopt.experiments import Experiment
 from distopt.fidelities import KEY, Fidelities
 from distopt.goals import Goal, Goals
 from distopt.job import dependencies
-from distopt.job.earlier import Earlier, is_elsewhere, numbered, read_earlier, read_related
+from distopt.job.earlier import PriorResults, is_elsewhere, numbered, read_earlier, read_related
 from distopt.job.file import MAX_TRIALS, Job, MethodEntry, Pace, ProblemSpec, ReadyProblem
 from distopt.loop import check_refills
 from distopt.methods import MethodSettings, resolve
@@ -167,7 +167,11 @@ class Plan:
 
     def _cases(self, spec: ProblemSpec) -> list[Case]:
         if isinstance(spec, ReadyProblem):
-            return [Case(_describe(spec, spec.problem), spec.problem)]
+            space = spec.problem.space
+            # A report reads designs through the box around a space, which must know of `when`.
+            declared = [each.as_dict() for each in space.variables if space.coding.conditions]
+            settings = {"variables": declared} if declared else None
+            return [Case(_describe(spec, spec.problem, settings), spec.problem)]
         if spec.kind == "built-in":
             return self._built_in(spec)
         folder = self.job.folder
@@ -239,7 +243,7 @@ class Plan:
         self, spec: ProblemSpec, space: Space, goals: Goals
     ) -> tuple[Space, list[tuple[str, Experiment]]]:
         """Read `start_from` and `sources`; widen the space by the levels that only they have."""
-        found: list[Earlier] = []
+        found: list[PriorResults] = []
         for origin in spec.start_from:
             if not (self._elsewhere and is_elsewhere(origin)):
                 with _place("start_from"):

@@ -14,7 +14,7 @@ import numpy as np
 
 from distopt.arrays import Bools, Floats, Ints
 from distopt.fidelities import Fidelities
-from distopt.history import _ARRAYS as ARRAYS
+from distopt.history import ARRAYS as ARRAYS
 from distopt.history import Diagnostics, History, distinct
 from distopt.methods.base import Context, Method, Proposal, WarmStarting
 from distopt.surrogate.belief import Belief

@@ -74,7 +74,7 @@ def run_study(
             ended.update(each.id for each in evaluator.wait())
         running = ()
         try:
-            play(_Replay(recorder.known, evaluator, study.space.context), 0)
+            play(_FromStore(recorder.known, evaluator, study.space.context), 0)
         except _Diverged:
             study, diverged = new_study(), True
     if allowance.slots or diverged:
@@ -102,7 +102,7 @@ class _Diverged(Exception):
     """Another release, another kind of CPU or an unseeded optimiser proposes other designs."""
 
 
-class _Replay:
+class _FromStore:
     """Answers from the stored experiments, and passes on only the others."""
 
     def __init__(

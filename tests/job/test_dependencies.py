@@ -204,7 +204,7 @@ PIECES = [
 
 @given(st.lists(st.sampled_from(PIECES) | st.text(max_size=2)).map("".join))
 def test_no_text_makes_the_search_fail(tmp_path_factory, text):
-    follower = inputs.Inputs(tmp_path_factory.mktemp("empty"))
+    follower = inputs.InputFinder(tmp_path_factory.mktemp("empty"))
     follower.follow([mentions.Mention(use, text) for use in get_args(mentions.Use)], "\0/a.py")
     follower.follow([*mentions.in_python(text, "a.py"), *mentions.in_text(text, "a.sh")])
     follower.take_arguments(["python", "-m", text, "-c", text])

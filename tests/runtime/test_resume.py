@@ -236,4 +236,8 @@ def test_a_noisy_test_function_resumes_with_the_same_noise(tmp_path):
     with pytest.raises(Killed):
         run(tmp_path / "pieces", [0] * 7)
     run(tmp_path / "pieces", [0] * 7)
-    assert table(tmp_path / "pieces") == table(tmp_path / "whole")
+    assert table(tmp_path / "pieces") == (rows := table(tmp_path / "whole"))
+    problem = build("ackley-noisy", 3, 0)
+    clean = map(problem.noise_free, problem.space.decode([row["x"] for row in rows]))
+    noise = {round(row["value"] - each, 9) for row, each in zip(rows, clean, strict=True)}
+    assert len(noise - {0}) == 14
