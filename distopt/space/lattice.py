@@ -26,7 +26,7 @@ class Lattice(Protocol):
         """Return a design close to each `x`: the same one, if that is feasible."""
 
     def sample(self, rng: np.random.Generator, n: int) -> Ints:
-        """Draw `n` designs independently, uniformly over the levels of active and inactive columns."""
+        """Draw `n` designs uniformly and independently, as if every variable were active."""
 
     def listing(self, most: int) -> Ints | None:
         """Return every design, or None if that means looking at more than `most`."""
