@@ -93,8 +93,9 @@ class Modelled(ABC):
 
             known = [space.nearest(space.coding.invert(belief.leads(_LEADS))), history.levels]
             starts = np.vstack([*known, space.sample(rng, _DRAWS)])
-            origin = starts[score(starts).argmax()]
-            batch.add_first(evolve(score, space.lattice, origin, starts, _GENERATIONS, rng))
+            starts = starts[np.argsort(-score(starts), kind="stable")]
+            near = space.lattice.neighbours(starts[0], rng)
+            batch.add_first(evolve(score, space.lattice, starts, near, _GENERATIONS, rng)[0])
         return batch.levels
 
     def _control(self, batch: Batch, history: History, rng: np.random.Generator) -> bool:
