@@ -152,7 +152,7 @@ def progress_line(progress: Progress) -> str:
     trials = f"{progress.finished}/{progress.trials} trials"
     trials += f", {progress.running} running" if progress.running else ""
     trials += f", {progress.failed} failed" if progress.failed else ""
-    parts = [trials, f"{100 * progress.evaluated // progress.evaluations}%"]
+    parts = [trials, f"{100 * progress.evaluated // progress.evaluations:.0f}%"]
     if progress.slots:
         parts.append(f"{progress.busy}/{progress.slots} slots busy")
     if progress.finished < progress.trials and (left := progress.seconds_left) is not None:

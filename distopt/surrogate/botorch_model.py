@@ -10,7 +10,7 @@ import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -39,6 +39,7 @@ from distopt.arrays import Floats
 from distopt.errors import DistoptError, InputError
 from distopt.importing import load_object
 from distopt.space.coding import Coding
+from distopt.surrogate.embedding import Embedding
 from distopt.surrogate.model import Observations
 from distopt.surrogate.warp import Warp
 
@@ -58,12 +59,13 @@ class BotorchModel:
 
     Args:
         name: "botorch", or the user's "module:function" or "file.py:function".
-        coding: Names the columns of `train_X`, for a function that takes `names`.
+        coding: Says what the features are.
     """
 
     def __init__(self, name: str, coding: Coding) -> None:
         self._name, self._seed = name, 0
-        self._build = _stock if name == "botorch" else _users(name, coding)
+        self._to_inputs, names = _inputs(coding)
+        self._build = _stock if name == "botorch" else _users(name, names)
         self.reset()
 
     def reset(self) -> None:
@@ -85,14 +87,16 @@ class BotorchModel:
         warp = Warp.of(data.y)
         columns = (-warp(data.y), (data.sd / warp.spread) ** 2)
         with _guarded(self._name, self._seed):
-            model = self._build(torch.tensor(data.x), *(torch.tensor(c[:, None]) for c in columns))
+            inputs = torch.tensor(data.x @ self._to_inputs)
+            model = self._build(inputs, *(torch.tensor(c[:, None]) for c in columns))
             _check(self._name, model)
             # Before any fit, as after one that failed, an exact GP keeps its initial values.
             keeps = not tunes and (self._last is None or _inherit(model, self._last[1].model))
             for part in list(model.modules()):
                 if (objective := _fitting_objective(part, len(data), keeps)) is not None:
                     fit_gpytorch_mll(objective)
-        fit = BotorchFit(self._name, model.eval().requires_grad_(False), warp, data.x, data.x[:0])
+        model.eval().requires_grad_(False)
+        fit = BotorchFit(self._name, model, self._to_inputs, warp, data.x, data.x[:0])
         if not np.isfinite(fit.fitted).all():
             raise InputError(f"surrogate {self._name!r} predicts NaN or infinity for its own data")
         return fit
@@ -108,6 +112,8 @@ class BotorchFit:
 
     name: str
     model: Model
+    to_inputs: Floats
+    """Multiplies features into the model's inputs."""
     warp: Warp
     told: Floats
     pending: Floats
@@ -118,16 +124,14 @@ class BotorchFit:
 
     def mean(self, features: Floats) -> Floats:
         with gpytorch.settings.skip_posterior_variances():
-            return self._in_chunks(lambda x: _mean(self.model.posterior(x)), features, _MEAN_ROWS)
+            return self._in_chunks(lambda x: _mean(self._posterior(x)), features, _MEAN_ROWS)
 
     def moments(self, features: Floats) -> Floats:
         return self._in_chunks(self._moments, features, _JOINT_ROWS, shape=(2,))
 
     def measurement(self, features: Floats) -> Floats:
-        def noisy(x: Tensor) -> Tensor:
-            return self._moments(x, observation_noise=isinstance(self.model, GPyTorchModel))
-
-        return self._in_chunks(noisy, features, _JOINT_ROWS, shape=(2,))
+        options = {"observation_noise": True} if isinstance(self.model, GPyTorchModel) else {}
+        return self._in_chunks(partial(self._moments, **options), features, _JOINT_ROWS, shape=(2,))
 
     def gradient(self, features: Floats, by_mean: Floats, by_variance: Floats) -> Floats:
         def slopes(rows: Tensor) -> Tensor:
@@ -144,12 +148,13 @@ class BotorchFit:
     def with_pending(self, features: Floats) -> "BotorchFit":
         return replace(self, pending=np.vstack([self.pending, features]))
 
-    def _moments(self, x: Tensor, observation_noise: bool = False) -> Tensor:
+    def _posterior(self, x: Tensor, **options: Any) -> Any:
+        return self.model.posterior(x @ torch.tensor(self.to_inputs), **options)
+
+    def _moments(self, x: Tensor, **options: Any) -> Tensor:
         """Return the means and variances, given the pending designs: (m, d) -> (2, m)."""
-        m, joint = len(x), torch.cat([x, torch.tensor(self.pending)])
-        options = {"observation_noise": True} if observation_noise else {}
-        posterior = self.model.posterior(joint, **options)
-        covariance = _covariance(posterior)
+        posterior = self._posterior(torch.cat([x, torch.tensor(self.pending)]), **options)
+        m, covariance = len(x), _covariance(posterior)
         variance = covariance.diagonal()[:m]
         if len(self.pending):
             among = covariance[m:, m:] + _JITTER * torch.eye(len(self.pending))
@@ -189,7 +194,7 @@ def _stock(x: Tensor, y: Tensor, variance: Tensor) -> Model:
     return SingleTaskGP(x, y, likelihood=likelihood)
 
 
-def _users(name: str, coding: Coding) -> Callable[[Tensor, Tensor, Tensor], Any]:
+def _users(name: str, names: list[str]) -> Callable[[Tensor, Tensor, Tensor], Any]:
     """Load the user's function, and give it those of our arguments that it takes."""
     function = load_object(name)
     if not callable(function):
@@ -200,7 +205,7 @@ def _users(name: str, coding: Coding) -> Callable[[Tensor, Tensor, Tensor], Any]
         cloudpickle.register_pickle_by_value(module)
     takes = list(inspect.signature(function).parameters)[2:]
     variance_as = [each for each in takes if each.lower().replace("_", "").endswith("yvar")]
-    extras: dict[str, Any] = {"names": _feature_names(coding)} if "names" in takes else {}
+    extras: dict[str, Any] = {"names": names} if "names" in takes else {}
 
     def build(x: Tensor, y: Tensor, variance: Tensor) -> Any:
         known = None if variance.isnan().any() else variance
@@ -209,12 +214,21 @@ def _users(name: str, coding: Coding) -> Callable[[Tensor, Tensor, Tensor], Any]
     return build
 
 
-def _feature_names(coding: Coding) -> list[str]:
-    return [
+def _inputs(coding: Coding) -> tuple[Floats, list[str]]:
+    """Return the matrix that appends descriptors to features, and the names of all the columns."""
+    names = [
         column.name if column.width == 1 else f"{column.name}={column.decode(float(level))}"
         for column in coding.columns
         for level in range(column.width)
     ]
+    embedding = Embedding(coding)
+    matrix = np.hstack([np.eye(len(names)), embedding.matrix])
+    for j, column in enumerate(embedding.columns):
+        levels = matrix[coding.edges[column] : coding.edges[column + 1], len(names)]
+        levels[:] = (levels - levels.min()) / np.ptp(levels)
+        number = (embedding.columns[: j + 1] == column).sum()
+        names.append(f"{coding.names[column]} descriptor {number}")
+    return matrix, names
 
 
 def _check(name: str, model: object) -> None:

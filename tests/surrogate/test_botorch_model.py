@@ -64,7 +64,7 @@ def ready(x, y):
 
 
 def recording(x, y, train_Yvar=None, names=()):
-    SEEN.append((y, train_Yvar, names))
+    SEEN.append((x, y, train_Yvar, names))
     return prefers_low_x(x, y)
 
 
@@ -136,15 +136,17 @@ def test_a_fitted_gp_is_left_alone():
 
 
 def test_a_function_gets_what_it_asks_for():
-    space = Space([Range("K", 0, 1), Choice("gas", ["Ar", "N2", "air"])])
+    masses = {"Ar": {"mass": 40}, "N2": {"mass": 28}, "He": {"mass": 4}}
+    space = Space([Range("K", 0, 1), Choice("gas", list(masses), descriptors=masses)])
     x = space.features_at(space.sample(np.random.default_rng(0), 14))
     for sd in (np.full(14, 3.0), np.full(14, np.nan)):
         tuned(mine("recording"), Observations(x, DATA.y, sd, DATA.censored), space)
-    (y, variance, names), (_, unknown, _) = SEEN[-2:]
+    (inputs, y, variance, names), (_, _, unknown, _) = SEEN[-2:]
+    np.testing.assert_allclose(inputs, np.column_stack([x, x[:, 1:] @ [1, 24 / 36, 0]]))
     np.testing.assert_allclose(y[:, 0], (DATA.y.mean() - DATA.y) / DATA.y.std())
     np.testing.assert_allclose(variance, 9 / DATA.y.var())
     assert unknown is None
-    assert names == ["K", "gas=Ar", "gas=N2", "gas=air"]
+    assert names == ["K", "gas=Ar", "gas=N2", "gas=He", "gas descriptor 1"]
 
 
 def test_a_random_model_repeats_under_the_seed_and_spares_the_callers_generator():

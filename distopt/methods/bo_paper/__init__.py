@@ -8,7 +8,6 @@ tolerances, from random starts. Where EI is tiny those stop at once, as they do 
 
 from typing import Literal
 
-from distopt.importing import require_extra
 from distopt.methods.base import Context, Method, MethodSettings
 
 
@@ -18,7 +17,6 @@ class PaperBoSettings(MethodSettings):
     """What the optimiser climbs: the expected improvement, or its logarithm."""
 
     def build(self, context: Context) -> Method:
-        require_extra("botorch", f"The method {self.name!r}")  # for its batched L-BFGS-B
         from distopt.methods.bo_paper.search import PaperBo
 
         return PaperBo(self.name, self.acquisition == "logei", context)

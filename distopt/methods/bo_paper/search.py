@@ -5,9 +5,9 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from botorch.optim.batched_lbfgs_b import fmin_l_bfgs_b_batched
 from scipy.optimize import minimize
 
+from distopt.acquisition.gradient import minimize_each
 from distopt.arrays import Floats, Ints
 from distopt.history import Diagnostics, History, distinct
 from distopt.methods.base import Context, Proposal
@@ -20,11 +20,12 @@ from distopt.surrogate.warp import LARGEST
 
 Loss = Callable[[Floats], tuple[Floats, Floats]]
 
-# The authors' settings.
+# The authors' settings. The two tolerances are SciPy's defaults.
 _RANDOM_CANDIDATES = 10_000
 _STARTS_A_VARIABLE = 16
 _MIXTURE_STARTS = 10
 _SLSQP_TOLERANCE = 1e-6
+_LBFGSB_FACTR = 1e7
 
 # What makes it fast enough for many seeds.
 _REFIT_GROWTH = 1.1
@@ -115,7 +116,7 @@ class PaperBo:
             optima = _slsqp(loss, draw(_MIXTURE_STARTS * count), bounds, space)
         else:
             starts = draw(_STARTS_A_VARIABLE * len(space.names) * share)
-            optima, values, _ = fmin_l_bfgs_b_batched(loss, starts, bounds, maxiter=_STEPS)
+            optima, values = minimize_each(loss, starts, bounds, _STEPS, _LBFGSB_FACTR)
             lucky = ranked(draw(_RANDOM_CANDIDATES * share))[:count]
             optima = np.vstack([optima[np.argsort(values, kind="stable")], lucky])
         features, lattice = optima / self._spans, space.lattice
