@@ -1,1 +1,1 @@
-"""Tests the claims of Xian et al. (2025) at the sizes that two cores allow."""
+"""Tests the claims of Xian et al. (2025) on the results of jobs/paper/."""

@@ -1,154 +1,137 @@
-"""Print the tests of docs/reproduction.md, and copy their figures to docs/figures/.
+"""Print the paired tests of docs/reproduction.md, and draw its figures.
 
-python -m benchmarks.reproduction.verdicts [--out results/reproduction] [--figures docs/figures]
+python -m benchmarks.reproduction.verdicts [--full] [--out results/paper] [--figures docs/figures]
 """
 
 import argparse
-import shutil
-from collections.abc import Iterator, Mapping
-from functools import cache
+from collections.abc import Iterator
 from pathlib import Path
-
-import numpy as np
+from typing import NamedTuple
 
 from benchmarks.arena.harness import markdown
-from distopt.report import Runs, holm, load_cases, paired
+from benchmarks.reproduction.results import BySeed, Results
+from distopt import DistoptError
+from distopt.report import holm, paired
 
-Values = Mapping[int, float]
-Test = tuple[str, Values, Values]
-FUNCTIONS = ("ackley", "rastrigin", "ackley-shifted", "rastrigin-shifted")
-
-
-@cache
-def _runs(folder: Path) -> dict[tuple[str, int, str], Runs]:
-    return {
-        (case.problem.name, case.problem.dim, label): runs
-        for case in (load_cases(folder) if folder.exists() else [])
-        for label, runs in case.methods.items()
-    }
+FUNCTIONS = ("ackley", "rastrigin")
+BASELINES = ("bo-paper", "bo-logei")
+"""The paper's baseline, and a competent one."""
+ONE_A_ROUND = ("dqn-literal", "bo-paper")
+"""The methods that also ran with one design a round, labelled with "-1"."""
+FIRST_ROUND = 21
+"""The first evaluation that a model chooses."""
 
 
-class Results:
-    """Per-seed measures from all the folders of a reproduction, each from the longest run."""
+class Test(NamedTuple):
+    """A comparison, in which `a` is what the claim favours."""
 
-    def __init__(self, out: Path) -> None:
-        self._folders = [each.parent for each in sorted(out.glob("*/manifest.json"))]
+    claim: str
+    where: str
+    a: str
+    b: str
+    values_a: BySeed
+    values_b: BySeed
 
-    def runs(self, problem: str, dim: int, method: str, batch: int | None = 4) -> list[Runs]:
-        found = (_runs(folder).get((problem, dim, method)) for folder in self._folders)
-        kept = [runs for runs in found if runs and batch in (None, runs.method.batch)]
-        return sorted(kept, key=lambda runs: runs.method.budget)
 
-    def test(
-        self, problem: str, dim: int, at: int, a: str, b: str, measure: str = "best_at"
+class Claims:
+    """Spells out the tests of each claim."""
+
+    def __init__(self, results: Results) -> None:
+        self._results = results
+
+    def main(self) -> Iterator[Test]:
+        """Yield the tests that the verdicts rest on."""
+        for name in FUNCTIONS:
+            yield from (self._best("1", name, 10, 200, "dqn-literal", b) for b in BASELINES)
+        yield from (self._ei("rastrigin", 220, method) for method in BASELINES)
+        yield self._best("3", "ackley", 10, 200, "bo-paper-logei", "bo-paper")
+        yield self._best("3", "ackley", 10, 200, "bo-logei", "bo-ei")
+        yield self._best("3", "rastrigin", 10, 200, "dqn-literal", "bo-paper-logei")
+        yield from (self._spread("rastrigin", 10, b) for b in BASELINES)
+        for b in ("dqn-literal", *BASELINES):
+            yield self._best("5", "rastrigin", 10, 400, "hybrid-paper", b)
+        yield self._best("6", "hea", 10, 1500, "dqn-online", "bo-paper")
+        yield self._best("6", "hea", 10, 1500, "dqn-online", "bo-logei", b_at=200)
+
+    def full(self) -> Iterator[Test]:
+        """Yield each claim's tests on every problem, size and budget."""
+        places = sorted({(name, dim) for name, dim, _ in self._results.runs if name != "hea"})
+        for claim, a in (("1", "dqn-literal"), ("dqn", "dqn")):
+            for name, dim in places:
+                for at in (100, 200, 400):
+                    yield from (self._best(claim, name, dim, at, a, b) for b in BASELINES)
+        for name, at in (("ackley", 200), ("rastrigin", 220), ("rastrigin", 400), ("hea", 200)):
+            yield from (self._ei(name, at, method) for method in BASELINES)
+        yield self._ei("hea", 1500, "bo-paper")
+        for at in (100, 200):
+            for name in FUNCTIONS:
+                yield self._best("3", name, 10, at, "bo-paper-logei", "bo-paper")
+                yield self._best("3", name, 10, at, "bo-logei", "bo-ei")
+                yield self._best("3", name, 10, at, "dqn-literal", "bo-paper-logei")
+        for name, dim in places:
+            yield from (self._spread(name, dim, b) for b in BASELINES)
+        for at in (200, 400):
+            for b in ("dqn-literal", *BASELINES):
+                yield self._best("5", "rastrigin", 10, at, "hybrid-paper", b)
+        for at in (100, 200, 500, 1000, 1500):
+            yield from (self._best("6", "hea", 10, at, "dqn-online", b) for b in BASELINES)
+        for a, b in (("dqn-literal-1", "bo-paper-1"), *((f"{m}-1", m) for m in ONE_A_ROUND)):
+            yield self._best("batch", "rastrigin", 10, 100, a, b)
+
+    def _best(
+        self, claim: str, name: str, dim: int, at: int, a: str, b: str, b_at: int | None = None
     ) -> Test:
-        first, second = (
-            {
-                s: v
-                for runs in self.runs(problem, dim, m)
-                for s, v in getattr(runs, measure)(at).items()
-            }
-            for m in (a, b)
-        )
-        return f"{problem}, {dim}-D | {at} | `{a}` | `{b}`", first, second
+        best, late = self._results.best, f" at {b_at}" if b_at else ""
+        values = best(name, dim, a, at), best(name, dim, b, b_at or at)
+        return Test(claim, f"{name} {dim}-D, best at {at}", f"`{a}`", f"`{b}`{late}", *values)
 
+    def _ei(self, name: str, at: int, method: str) -> Test:
+        values = (self._results.log_ei(name, 10, method, each) for each in (at, FIRST_ROUND))
+        return Test("2", f"{name} 10-D, log₁₀ EI", f"`{method}` at {at}", "at the start", *values)
 
-def claims(results: Results) -> Iterator[tuple[str, list[Test]]]:
-    """Yield each claim's family of tests; `a` is the method that the claim favours."""
-    test, pair = results.test, ("dqn-paper", "bo-ei")
-    sizes = [(4, 60), (6, 60), (8, 60), (10, 60), (10, 100), (10, 200)]
-    single = [results.runs("rastrigin", 10, m, 1)[0].best_at(100) for m in ("dqn-paper-1", "bo-ei")]
-    yield (
-        "1",
-        [
-            *(test(name, dim, at, *pair) for name in FUNCTIONS for dim, at in sizes),
-            ("rastrigin, 10-D | 100, one a round | `dqn-paper` | `bo-ei`", *single),
-        ],
-    )
-    pairs = {"ackley": ("bo-logei", "bo-ei"), "rastrigin": ("dqn-paper", "bo-logei")}
-    yield "3", [test(n, 10, at, *pairs[n.split("-")[0]]) for n in FUNCTIONS for at in (100, 200)]
-    yield "4", [test(name, 10, at, *pair, "spread") for name in FUNCTIONS for at in (100, 200)]
-    yield "5", [test(name, 10, 200, "hybrid-paper", b) for name in FUNCTIONS[1::2] for b in pair]
-    online = ("dqn-online", "bo-ei")
-    long = [results.runs("hea", 10, method)[-1].best_at() for method in online]
-    yield (
-        "6",
-        [
-            *(test("hea", dim, 100, *online) for dim in (4, 6, 8, 10)),
-            test("hea", 10, 200, *online),
-            ("hea, 10-D | 1500 and 200 | `dqn-online` | `bo-ei`", *long),
-            test("hea", 10, 1500, "dqn-online", "random"),
-        ],
-    )
-    rivals = ("dqn-paper", "bo-logei")
-    places = [*((name, 200) for name in FUNCTIONS), ("hea", 100)]
-    yield "dqn", [test(name, 10, at, "dqn", b) for name, at in places for b in rivals]
-    by_size = {n: results.runs("rastrigin", 10, f"dqn-paper-{n}", None) for n in (1, 2, 4, 8, 16)}
-    finals = {n: runs[0].best_at() for n, runs in by_size.items() if runs}
-    yield (
-        "batch",
-        [(f"rastrigin, 10-D | 100 | {n} | 1", finals[n], finals[1]) for n in finals if n > 1],
-    )
+    def _spread(self, name: str, dim: int, b: str) -> Test:
+        values = (self._results.spread(name, dim, each, 200) for each in ("dqn-literal", b))
+        return Test("4", f"{name} {dim}-D, spread to 200", "`dqn-literal`", f"`{b}`", *values)
 
 
 def table(tests: list[Test]) -> str:
     """Paired t-tests, with Holm's correction over the table. Tests with no runs are left out."""
-    found = [(name, each) for name, a, b in tests if (each := paired(a, b)).n > 1]
+    found = [(test, each) for test in tests if (each := paired(test.values_a, test.values_b)).n > 1]
     rows = [
         [
-            name,
+            *test[:4],
             each.n,
             f"{each.mean_a:.3g}",
             f"{each.mean_b:.3g}",
-            "all tie"
-            if p is None
-            else f"{each.mean_difference:.2g} ({each.low:.2g} to {each.high:.2g})",
-            *("" if value is None else f"{value:.1g}" for value in (each.p_t, p)),
+            f"{each.mean_difference:.2g} ({each.low:.2g} to {each.high:.2g})",
+            "all tie" if p is None else f"{p:.1g}",
         ]
-        for (name, each), p in zip(found, holm([each.p_t for _, each in found]), strict=True)
+        for (test, each), p in zip(found, holm([each.p_t for _, each in found]), strict=True)
     ]
-    header = ["Problem", "Evaluations", "a", "b", "Seeds", "Mean a", "Mean b"]
-    return markdown([*header, "a − b (95 % interval)", "p", "p, Holm"], rows)
-
-
-def ei_decay(results: Results) -> str:
-    """Compare log EI over the last twenty iterations with that over the first twenty."""
-    tests = []
-    for runs in results.runs("rastrigin", 10, "bo-ei", batch=1):
-        log10 = runs.diagnostic("log_ei") / np.log(10)
-        late, early = log10.tail(20).median().to_dict(), log10.head(20).median().to_dict()
-        tests.append(("rastrigin, 10-D | 220 | log₁₀ EI, last 20 | first 20", late, early))
-    return table(tests)
-
-
-def copy_figures(out: Path, figures: Path) -> None:
-    from distopt.report import write_report
-
-    wanted = {
-        "functions": ["curves-rastrigin", "curves-ackley-shifted", "spread-rastrigin"],
-        "dimensions": ["dimension-rastrigin"],
-        "ei": ["ei-rastrigin"],
-        "alloy-long": ["curves-hea"],
-        "batch": ["batch-rastrigin"],
-    }
-    figures.mkdir(parents=True, exist_ok=True)
-    for folder, names in wanted.items():
-        write_report([out / folder])
-        for name in names:
-            shutil.copy(out / folder / "figures" / f"{name}.png", figures)
+    header = ["Claim", "Measure", "a", "b", "Seeds", "Mean a", "Mean b"]
+    return markdown([*header, "a − b (95 % interval)", "p, Holm"], rows)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--out", type=Path, default=Path("results/reproduction"))
-    parser.add_argument("--figures", type=Path)
+    parser.add_argument("--out", type=Path, default=Path("results/paper"))
+    parser.add_argument("--full", action="store_true", help="a table for each claim")
+    parser.add_argument("--figures", type=Path, help="the folder to draw them into")
     arguments = parser.parse_args()
-    results = Results(arguments.out)
-    for claim, tests in claims(results):
-        print(f"## {claim}\n\n{table(tests)}\n")
-    print(f"## 2\n\n{ei_decay(results)}")
+    try:
+        results = Results(arguments.out)
+    except DistoptError as error:
+        parser.error(str(error))
+    if arguments.full:
+        tests = list(Claims(results).full())
+        for claim in sorted({test.claim for test in tests}):
+            print(table([test for test in tests if test.claim == claim]), end="\n\n")
+    else:
+        print(table(list(Claims(results).main())))
     if arguments.figures:
-        copy_figures(arguments.out, arguments.figures)
+        from benchmarks.reproduction.figures import draw
+
+        draw(results, arguments.figures)
 
 
 if __name__ == "__main__":
