@@ -88,16 +88,16 @@ class Outlook:
     Attributes:
         probability: That no design in the space beats the best by more than `margins`.
         margins: What counts as little, by objective and in its units.
-        front: Whether the best is a Pareto front.
+        reference: What is to be beaten, such as "the best" or "the front".
 
     Example:
-        >>> print(Outlook(0.9, {"yield": 2.5}, front=False))
+        >>> print(Outlook(0.9, {"yield": 2.5}, "the best"))
         Little is left to gain: 90% sure that no design beats the best by more than 2.5 in yield.
     """
 
     probability: float
     margins: dict[str, float]
-    front: bool
+    reference: str
 
     @property
     def little_left(self) -> bool:
@@ -106,7 +106,7 @@ class Outlook:
 
     def __str__(self) -> str:
         gaps = " and ".join(f"{show(gap, 2)} in {name}" for name, gap in self.margins.items())
-        gain = f"{'passes the front' if self.front else 'beats the best'} by more than {gaps}"
+        gain = f"beats {self.reference} by more than {gaps}"
         if self.little_left:
             sure = percent(self.probability)
             return f"Little is left to gain: {sure} sure that no design {gain}."
@@ -180,7 +180,11 @@ class Adviser:
         odds = max(self._expected_gainers(), _FEWEST_GAINERS) ** _POWER
         names = [self._goals[j].name for j in self._goals.objectives]
         margins = dict(zip(names, self._margins.tolist(), strict=True))
-        return Outlook(1 / (1 + odds), margins, self._goals.pareto)
+        reference = "the front" if self._goals.pareto else "the best"
+        claimed = self._standings.front if self._goals.pareto else self._standings.ranking[:1]
+        if self._trusted.retired[claimed].any():
+            reference += " that is not suspect"
+        return Outlook(1 / (1 + odds), margins, reference)
 
     # What is to be beaten
 

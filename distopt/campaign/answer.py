@@ -10,6 +10,11 @@ from distopt.report.answer import Experiments
 from distopt.space import Design
 
 
+def sample_ids(record: Record) -> list[str]:
+    """Return the user's name for each sample. A bare number gets its column's name before it."""
+    return [f"{record.id_column} {id}" if id.isdecimal() else id for id in record.labels]
+
+
 def table_experiments(
     record: Record, awaited: Sequence[Design], sources: Mapping[str, History]
 ) -> Experiments:
@@ -26,6 +31,6 @@ def table_experiments(
         numbers,
         repeat=lambda row: f"have it made again with `suggest --repeat {numbers[row]}`",
         awaited=awaited,
-        ids=record.labels,
+        ids=sample_ids(record),
         sources=sources,
     )

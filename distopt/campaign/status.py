@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from distopt.advice import Explanation
-from distopt.campaign.answer import table_experiments
+from distopt.campaign.answer import sample_ids, table_experiments
 from distopt.campaign.file import Campaign
 from distopt.campaign.pending import Ledger, Suggestion, fits
 from distopt.campaign.record import Record, at_fidelity
@@ -62,8 +62,9 @@ class Status:
             for each in self.pending
         ]
         for part in self.record.parts:
+            ids = sample_ids(part)
             for i in np.flatnonzero(part.waiting):
-                label, number = part.labels[i], part.table.rows[i]
+                label, number = ids[i], part.table.rows[i]
                 name = f"{label} (row {number})" if label else f"Row {number}"
                 note = "in the table, no result yet"
                 entries.append((name, note, part.designs[i], part.fidelity, True))

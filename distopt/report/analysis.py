@@ -125,7 +125,7 @@ class Analysis:
     def through(self) -> str:
         """Say which design the effects pass through."""
         label = self.subset.label(self.subset.leaders[0])
-        return f"Changing one variable of the best design ({label}), with {LEVEL:.0%} intervals"
+        return f"{label}, with one variable changed; {LEVEL:.0%} intervals in brackets"
 
     @property
     def basis(self) -> str:

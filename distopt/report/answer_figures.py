@@ -120,8 +120,8 @@ def _samples(
         results(canvas, panel, label, across[rows & known], up[rows & known], look)
     marked = suspect & known
     scatter(canvas, panel, "Suspect", across.values[marked], up.values[marked], SUSPECT)
-    named = [*np.flatnonzero(marked)[:MOST_NAMED], *standings.ranking[:1]]
-    for k in (k for k in dict.fromkeys(named) if known[k]):
+    best = [] if answer.front else standings.ranking[trusted[standings.ranking]][:1]
+    for k in (*np.flatnonzero(marked)[:MOST_NAMED], *best):
         text = abridged(experiments.tag(standings.rows[k][0]), 10)
         if up.values[k] != y[k] or across.values[k] != x[k]:
             text += f": {show(float((y if up.values[k] != y[k] else x)[k]), 4)}"

@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import Normalize
 from matplotlib.tri import Triangulation
 
-from distopt.arrays import Floats
+from distopt.arrays import Floats, Ints
 from distopt.report.analysis import MOST_EFFECTS, Analysis
 from distopt.report.canvas import (
     BLUE,
@@ -19,8 +19,9 @@ from distopt.report.canvas import (
     abridged,
     logarithmic,
     short,
+    spans_decades,
 )
-from distopt.report.effects import Effect, Ternary
+from distopt.report.effects import Effect, Ternary, is_scale
 from distopt.report.marks import (
     MOST_VECTORS,
     Coordinates,
@@ -66,7 +67,7 @@ def draw_effects(analysis: Analysis, j: int) -> Picture | None:
         sweep = effect.sweep
         column = subset.space.coding.index[sweep.name]
         measured, at = history.x[:, column], subset.standings.rows[sweep.through][:1]
-        if isinstance(sweep.variable, Choice):
+        if not is_scale(sweep.variable):
             place = _levels(canvas, panel, effect, sweep.x[:, column], measured[at[0]])
             jitter = np.random.default_rng(0).uniform(-_JITTER, _JITTER, len(measured))
             x = place(measured) + jitter
@@ -75,7 +76,7 @@ def draw_effects(analysis: Analysis, j: int) -> Picture | None:
         rows = trusted & subset.active[:, column] & np.isfinite(x)
         results(canvas, panel, "Results", Coordinates.exact(x[rows]), y[rows], look)
         mean = subset.standings.y[[sweep.through], j]
-        scatter(canvas, panel, "The design changed", place(measured[at]), mean, dots(ORANGE, 5))
+        scatter(canvas, panel, "Best design", place(measured[at]), mean, dots(ORANGE, 5))
         draw_limits(panel, goal)
         panel.set_xlabel(short(analysis.title(effect), 26))
     canvas.figure.supylabel(short(goal.name), fontsize="medium")
@@ -99,7 +100,7 @@ def _caption(analysis: Analysis, shown: list[Effect]) -> str:
         caption += " In a mixture, the other components make room in proportion."
     if (variables := len(subset.space.names)) > MOST_EFFECTS:
         caption += f" These are the variables that matter most, of {variables}."
-    if any(isinstance(each.variable, Choice) and len(each.values) > MOST_LEVELS for each in sweeps):
+    if any(not is_scale(each.variable) and len(each.values) > MOST_LEVELS for each in sweeps):
         caption += " A long choice shows its best levels, and some of the others."
     return caption + marks_caption(subset.experiments)
 
@@ -114,13 +115,22 @@ def _line(canvas: Canvas, panel: Axes, effect: Effect, measured: Floats) -> Plac
     edges = np.concatenate([x[:1], (x[1:] + x[:-1]) / 2, x[-1:]])
     for start, stop in np.flatnonzero(np.diff(~sweep.allowed, prepend=0, append=0)).reshape(-1, 2):
         _rule_out(canvas, panel, edges[start], edges[stop])
-    if not (isinstance(sweep.variable, Range) and sweep.variable.log):
+    variable, positive = sweep.variable, x[x > 0]
+    if isinstance(variable, Choice):
+        _ring_best(canvas, panel, x, effect, np.arange(len(x)))
+    doses = isinstance(variable, Choice) and x[0] >= 0 and spans_decades(positive.tolist())
+    if not (doses or (isinstance(variable, Range) and variable.log)):
         panel.locator_params(axis="x", nbins=4)
-    elif measured.min() > 0:
+    elif min(measured.min(), x[0]) > 0:
         logarithmic(panel, "x")
     else:
-        logarithmic(panel, "x", "symlog", linthresh=10 ** np.floor(np.log10(x[0])))
+        logarithmic(panel, "x", "symlog", linthresh=10 ** np.floor(np.log10(positive[0])))
     return lambda values: values
+
+
+def _ring_best(canvas: Canvas, panel: Axes, x: Floats | Ints, effect: Effect, shown: Ints) -> None:
+    ring, best = dots(GREEN, 9) | {"mfc": "none", "mew": 1}, shown == effect.best
+    scatter(canvas, panel, "Best level", x[best], effect.middle[shown][best], ring)
 
 
 def _rule_out(canvas: Canvas, panel: Axes, left: float, right: float) -> None:
@@ -145,10 +155,7 @@ def _levels(canvas: Canvas, panel: Axes, effect: Effect, codes: Floats, at: floa
     canvas.key("Prediction", {"color": BLUE})
     for place in x[~sweep.allowed[shown]]:
         _rule_out(canvas, panel, place - 0.5, place + 0.5)
-    ring = dots(GREEN, 9) | {"mfc": "none", "mew": 1}
-    scatter(
-        canvas, panel, "Best level", x[shown == effect.best], middle[shown == effect.best], ring
-    )
+    _ring_best(canvas, panel, x, effect, shown)
     labels = [abridged(show(sweep.values[level]), 9) for level in shown]
     panel.set_xticks(x, labels)
     if len(labels) * (1 + (longest := max(map(len, labels)))) > _UPRIGHT:
@@ -194,16 +201,13 @@ def _ternary(canvas: Canvas, panel: Axes, subset: Subset, ternary: Ternary) -> N
     surface = panel.tripcolor(
         mesh, ternary.middle, shading="gouraud", cmap=colours, norm=scale, rasterized=True
     )
-    if (barred := ternary.allowed[mesh.triangles].sum(1) < 2).any():
-        veil = Triangulation(mesh.x, mesh.y, mesh.triangles[barred])
-        panel.tripcolor(veil, np.zeros(barred.sum()), cmap="binary", alpha=0.8, rasterized=True)
+    if not ternary.allowed.all():
+        panel.tricontourf(mesh, 1.0 * ternary.allowed, [-1, 0.5], colors="white", alpha=0.8)
     panel.plot(*_CORNERS[[0, 1, 2, 0]].T, color="black", linewidth=0.6)
     look = dots("black", 2.4) | {"mfc": "white", "mew": 0.4}
     scatter(canvas, panel, "Results", *project(amounts[rows]), look)
     best = project(amounts[subset.standings.rows[ternary.through][:1]])
-    scatter(
-        canvas, panel, "The design changed", *best, dots(ORANGE, 6) | {"mec": "white", "mew": 0.6}
-    )
+    scatter(canvas, panel, "Best design", *best, dots(ORANGE, 6) | {"mec": "white", "mew": 0.6})
     corners = zip(ternary.names, ternary.corners.diagonal().tolist(), _CORNERS, strict=True)
     for (name, amount, corner), rise, side in zip(
         corners, (5, -11, -11), ("center", "left", "right"), strict=True

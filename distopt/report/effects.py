@@ -18,6 +18,8 @@ SHUFFLED, _FEWEST, _IN_ALL = 500, 20, 10_000
 """How many predictions measure what one variable matters; fewer where there are many variables."""
 POINTS = 41
 """On the line of a number's effect."""
+FEW_NUMBERS = 6
+"""A choice of more numbers than this is shown as a line."""
 DIVISIONS = 30
 """Of each side of a ternary map."""
 
@@ -106,6 +108,13 @@ class Ternary:
     """(points, 3)"""
     middle: Floats
     allowed: Bools
+
+
+def is_scale(variable: Variable) -> bool:
+    """Tell whether a variable's effect is a line, rather than a row of levels."""
+    return not isinstance(variable, Choice) or (
+        variable.ordered and len(variable.levels) > FEW_NUMBERS
+    )
 
 
 def importance(subset: Subset, rng: np.random.Generator) -> dict[str, dict[str, float]]:
@@ -225,6 +234,9 @@ def _grid(
     """Return where to predict, over the bounds and all that was measured, and what was tried."""
     if isinstance(variable, Choice):
         encode = space.coding.columns[space.coding.index[name]].encode
+        if is_scale(variable):
+            levels = np.union1d(list(map(encode, variable.levels)), at)
+            return levels, (measured.min() <= levels) & (levels <= measured.max())
         levels = np.union1d(list(map(encode, variable.levels)), measured)
         return levels, np.isin(levels, measured)
     least, most = measured.min(), measured.max()

@@ -154,7 +154,7 @@ def test_a_suspect_that_leads_is_marked_and_a_repeat_offered(tmp_path, best):
     assert "Best so far:\n  Evaluation 12: modulus = 1300 (suspect)" in printed
     assert printed.count("suspect:") == 1
     assert "If true, it is the best: check it, or repeat it" in printed
-    assert summary_of(tmp_path).analysis.through.count("(Evaluation 31)") == 1
+    assert summary_of(tmp_path).analysis.through.startswith("Evaluation 31,")
 
 
 def test_failures_are_grouped_by_reason_and_placed(tmp_path):
