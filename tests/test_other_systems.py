@@ -1,13 +1,12 @@
-"""What Linux can show of a laptop: no Ray or torch, an ASCII locale, and nothing POSIX-only.
-
-`make lint` also has mypy check the package as Windows sees it.
-"""
+"""What Linux can show of a laptop: no Ray or torch, an ASCII locale, and nothing POSIX-only."""
 
 import json
 import ntpath
 import os
+import re
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -65,6 +64,21 @@ def test_the_api_and_campaigns_need_no_ray_no_torch_and_no_unicode_locale(tmp_pa
     assert done.returncode == 0, done.stderr.decode()
     assert b"\\u03c3y (MPa)" in done.stdout
     assert "T (°C)" in (tmp_path / "next.csv").read_text("utf-8")
+
+
+def test_only_the_users_objective_needs_posix():
+    """`mypy --platform win32` is the thorough form of this."""
+    posix_only = re.compile(
+        r"import (fcntl|grp|pwd|resource|termios)|os\.(fork|get[eu]*[gsu]id|killpg|setsid|uname)"
+        r"|SIG(ALRM|CHLD|HUP|KILL|PIPE|USR)|symlink(_to)?\(\w|pass_fds|preexec_fn|\"fork(server)?\""
+    )
+    package = Path(importing.__file__).parent
+    found = {
+        path.relative_to(package).parts[0]
+        for path in package.rglob("*.py")
+        if posix_only.search(path.read_text("utf-8"))
+    }
+    assert found == {"evaluation"}
 
 
 def test_a_clusters_path_is_not_shipped_where_the_laptop_takes_it_for_relative(

@@ -30,10 +30,15 @@ from distopt.evaluation.workspace import Workspace
 from distopt.files import copy_files
 
 IMPORT_SECONDS = 600.0
+"""How long a function's module may take to import; `timeout` is for an evaluation alone."""
 _LOGGED_BYTES = 1 << 16
-_LAST_LINES = 10
-_LAST_CHARACTERS = 500
-_REASON_CHARACTERS = 1000
+"""How much of an evaluation's output also goes to its worker's log."""
+# A failure's text is a cell of the results, so it is kept short.
+_LAST_LINES, _LAST_CHARACTERS, _REASON_CHARACTERS = 10, 500, 1000
+_SHUTDOWN_SECONDS = 1.0
+"""If a signal came because the node is shutting down, this process ends within this time."""
+_SHELL_SIGNAL_OFFSET = 128
+"""A shell reports death by a signal as this plus the signal's number."""
 _SERVER = (
     "import sys; sys.path.append(sys.argv[1]); from distopt.evaluation.server import serve; serve()"
 )
@@ -97,11 +102,11 @@ class UserObjective:
             with borrowed((self.id, folder), partial(self._sandbox, folder)) as sandbox:
                 workspace = sandbox.workspace
                 workspace.fill()
-                if self.function is not None and (failure := self._import(sandbox)):
+                if self.function is not None and (failure := self._start_server(sandbox)):
                     return failure
                 with workspace.named(f"evaluation-{number}-{uuid.uuid4().hex[:6]}"):
                     reply = self._run(sandbox, outputs.plain(design), folder, identity)
-                    evaluation = self._conclude(sandbox, reply, self.timeout)
+                    evaluation = self._collect(sandbox, reply, self.timeout)
                 if self.function is not None and self.gpus:
                     sandbox.reusable = False  # the GPU's next evaluation may be another process's
                 try:
@@ -129,7 +134,7 @@ class UserObjective:
             with borrowed(None, partial(self._sandbox, Path.cwd())) as sandbox:
                 sandbox.reusable = False
                 sandbox.workspace.fill()
-                failure = self._import(sandbox)
+                failure = self._start_server(sandbox)
         except OSError as error:
             raise _no_folder(error) from error
         if failure:
@@ -146,7 +151,7 @@ class UserObjective:
         )
         return sandbox
 
-    def _import(self, sandbox: Sandbox) -> Evaluation | None:
+    def _start_server(self, sandbox: Sandbox) -> Evaluation | None:
         """Have the function's process running, or return why it is not."""
         if sandbox.ask({}).get("running"):
             return None
@@ -154,10 +159,10 @@ class UserObjective:
         command = [sys.executable, "-P", "-u", "-c", _SERVER, root, str(self.function)]
         reply = self._start(sandbox, command, {}, IMPORT_SECONDS)
         if reply.get("answer") == {}:
-            sandbox.workspace.adopt()
+            sandbox.workspace.include_imported()
             return None
         sandbox.reusable = False
-        return self._conclude(sandbox, reply, IMPORT_SECONDS)
+        return self._collect(sandbox, reply, IMPORT_SECONDS)
 
     def _run(
         self, sandbox: Sandbox, design: dict[str, Any], job: Path, identity: dict[str, str]
@@ -189,7 +194,7 @@ class UserObjective:
     def _limits(self, timeout: float | None) -> Message:
         return {"timeout": timeout, "memory": self.memory, "cpus": self.cpus}
 
-    def _conclude(self, sandbox: Sandbox, reply: Message, timeout: float | None) -> Evaluation:
+    def _collect(self, sandbox: Sandbox, reply: Message, timeout: float | None) -> Evaluation:
         """Gather all that the evaluation left, with the secrets masked before anything is cut."""
         secrets, found, error = self._secrets, {}, None
         try:
@@ -235,11 +240,9 @@ class UserObjective:
 
 def _exit_reason(code: int, peak: int) -> str:
     if -code in (signal.SIGKILL, signal.SIGTERM):
-        time.sleep(
-            1
-        )  # if the whole node is being shut down, go with it rather than blame the design
+        time.sleep(_SHUTDOWN_SECONDS)  # A lost node is retried, and no failure of the design.
     how = f"exit code {code}" if code >= 0 else f"signal {-code} ({signal.strsignal(-code)})"
-    if code in (-signal.SIGKILL, 128 + signal.SIGKILL):  # the second is how a shell reports it
+    if code in (-signal.SIGKILL, _SHELL_SIGNAL_OFFSET + signal.SIGKILL):
         how += f", as when the system runs out of memory; it held up to {_mib(peak)}"
     return f"ended with {how}"
 

@@ -38,7 +38,7 @@ class Sandbox:
         self.reusable = True
         self._socket, theirs = socket.socketpair()
         self._socket.setblocking(True)
-        self._line = Connection(os.dup(self._socket.fileno()))
+        self._channel = Connection(os.dup(self._socket.fileno()))
         with theirs:
             self._process = subprocess.Popen(
                 [sys.executable, "-P", supervisor.__file__, str(theirs.fileno()), self.scratch],
@@ -47,13 +47,13 @@ class Sandbox:
                 stdout=subprocess.DEVNULL,
                 cwd="/",
             )
-        self._pid = supervisor.receive(self._line)["pid"]
+        self._pid = supervisor.receive(self._channel)["pid"]
 
     def ask(self, request: Message) -> Message:
         """Return the supervisor's reply. Its module describes both."""
         try:
-            supervisor.send(self._line, request)
-            return supervisor.receive(self._line)
+            supervisor.send(self._channel, request)
+            return supervisor.receive(self._channel)
         except (EOFError, OSError):
             self.reusable = False
             for pid in psutil.pids():
@@ -63,11 +63,11 @@ class Sandbox:
             return {"code": -signal.SIGKILL, "peak": 0}
 
     def is_alive(self) -> bool:
-        return not self._line.poll()
+        return not self._channel.poll()
 
     def close(self) -> None:
         """Wait until all has ended."""
-        with self._socket, self._line, suppress(OSError):
+        with self._socket, self._channel, suppress(OSError):
             self._socket.shutdown(socket.SHUT_WR)
             while self._socket.recv(1 << 16):
                 pass

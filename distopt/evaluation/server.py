@@ -27,12 +27,12 @@ def serve() -> None:
     os.set_inheritable(descriptor, False)
     signal.signal(signal.SIGTERM, _unwind)
     os.register_at_fork(after_in_child=_restore_sigterm)
-    line, libc = Connection(descriptor), ctypes.CDLL(None)
+    channel, libc = Connection(descriptor), ctypes.CDLL(None)
 
     def reply(answer: Message) -> None:
         libc.fflush(None)  # what compiled code printed belongs to this evaluation
         peak = supervisor.peak_bytes(resource.getrusage(resource.RUSAGE_SELF))
-        supervisor.send(line, {"answer": answer, "peak": peak})
+        supervisor.send(channel, {"answer": answer, "peak": peak})
 
     try:
         if not callable(function := load_object(reference)):
@@ -42,7 +42,7 @@ def serve() -> None:
         return
     reply({})
     while True:
-        request = supervisor.receive(line)
+        request = supervisor.receive(channel)
         os.chdir(request["folder"])
         os.environ.update(request["environment"])
         reply(_call(function, request["design"]))

@@ -33,9 +33,12 @@ GRACE_SECONDS = 10.0
 """Between SIGTERM and SIGKILL."""
 _MEMORY_GRACE_SECONDS = 1.0  # it may still be growing
 # Just below the 95 % at which Ray starts to kill workers, whichever of them is to blame.
-_FULL = 0.94
+_FULL_SHARE = 0.94
 _POLL_SECONDS = 0.05
 _POLL_CPU_SHARE = 0.02
+"""Memory is sampled less often if sampling would take more than this share of a CPU."""
+_KILL_ROUNDS = 5
+"""A process may fork between being listed and being killed, so the killing is repeated."""
 _PR_SET_CHILD_SUBREAPER = 36
 # A container's limit, its use and the prefix of its statistics, under cgroups 2 and 1.
 _CGROUPS = (
@@ -117,7 +120,7 @@ def memory_fault(limit: int | None, cpus: float) -> Message | None:
     if limit:
         return {"stopped": "memory", "held": held} if (held := _held_above(limit)) else None
     used, total = machine_memory()
-    if used > _FULL * total:
+    if used > _FULL_SHARE * total:
         # Half its share by CPUs: whatever else runs here, some evaluation is then past it.
         share = min(1.0, cpus / (os.cpu_count() or 1)) * used / 2
         if held := _held_above(share):
@@ -129,15 +132,15 @@ class _Supervisor:
     def __init__(self, client: Connection, scratch: Path) -> None:
         self._client, self._scratch = client, scratch
         self._program: subprocess.Popen[bytes] | None = None
-        self._line: Connection | None = None
+        self._channel: Connection | None = None
         self._peak = 0
-        self._dismissed = False
+        self._told_to_end = False
         self._signals, wakeup = os.pipe()
         os.set_blocking(wakeup, False)
         signal.set_wakeup_fd(wakeup, warn_on_full_buffer=False)
         signal.signal(signal.SIGCHLD, lambda *_: None)
         for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
-            signal.signal(number, lambda *_: setattr(self, "_dismissed", True))
+            signal.signal(number, lambda *_: setattr(self, "_told_to_end", True))
         signal.pthread_sigmask(signal.SIG_SETMASK, [])
 
     def serve(self) -> None:
@@ -159,9 +162,9 @@ class _Supervisor:
                 self._start(**request["start"])
             except (OSError, ValueError) as error:
                 return {"unstarted": getattr(error, "strerror", None) or str(error)}
-        elif "message" in request and self._line:
+        elif "message" in request and self._channel:
             with suppress(OSError):  # the wait for an answer finds out why
-                send(self._line, request["message"])
+                send(self._channel, request["message"])
         else:
             return {"running": self._program is not None and self._program.returncode is None}
         reply = self._watch(request["timeout"], request["memory"], request["cpus"])
@@ -172,7 +175,7 @@ class _Supervisor:
     def _start(
         self, command: list[str], environment: dict[str, str], folder: str, serves: bool
     ) -> None:
-        self._line, theirs = Pipe() if serves else (None, None)
+        self._channel, theirs = Pipe() if serves else (None, None)
         descriptors = [theirs.fileno()] if theirs else []
         with (
             open(os.devnull if serves else self._scratch / "stdin", "rb") as stdin,
@@ -194,18 +197,18 @@ class _Supervisor:
         assert self._program is not None
         now = time.monotonic()
         deadline, due = now + (timeout or math.inf), now + _POLL_SECONDS
-        lines = [self._line] if self._line else []
+        channels = [self._channel] if self._channel else []
         reply: Message = {}
         while not reply:
-            ready = self._wait([self._client, *lines], min(deadline, due) - now)
+            ready = self._wait([self._client, *channels], min(deadline, due) - now)
             now = time.monotonic()
             if self._client in ready:  # it sends nothing while it waits, so it has gone
                 raise EOFError
-            if lines and lines[0] in ready:
+            if channels and channels[0] in ready:
                 try:
-                    reply = receive(lines[0])
+                    reply = receive(channels[0])
                 except (EOFError, OSError):
-                    lines = []
+                    channels = []
             elif self._program.returncode is not None:
                 reply = {"code": self._program.returncode, "peak": self._peak}
             elif now >= deadline:
@@ -225,7 +228,7 @@ class _Supervisor:
         if self._signals in ready:
             os.read(self._signals, 4096)
             self._reap()
-        if self._dismissed:
+        if self._told_to_end:
             raise EOFError
         return ready
 
@@ -243,7 +246,7 @@ class _Supervisor:
         """End the program and all that it started. What they start to clean up is let run."""
         if self._program is None:
             return
-        for numbers in ((signal.SIGTERM, signal.SIGCONT), *[(signal.SIGKILL,)] * 5):
+        for numbers in ((signal.SIGTERM, signal.SIGCONT), *[(signal.SIGKILL,)] * _KILL_ROUNDS):
             if not self._reap():
                 break
             for process in living_descendants():
@@ -257,12 +260,12 @@ class _Supervisor:
         if sys.platform != "linux":  # orphans are not ours there, but most stay in the group
             with suppress(OSError):
                 os.killpg(self._program.pid, signal.SIGKILL)
-        self._program = self._line = None
+        self._program = self._channel = None
 
 
 def _main(descriptor: str, scratch: str) -> None:
-    # A Ray worker that exits kills its own children outright, and its process group. The first
-    # process takes that blow, and until then keeps the program within the worker's process tree.
+    # A Ray worker that exits kills its own children and its process group. So this forks: the
+    # parent is the one killed, and until then keeps the program within the worker's process tree.
     if os.fork():
         signal.signal(signal.SIGINT, signal.SIG_IGN)
         os.close(int(descriptor))

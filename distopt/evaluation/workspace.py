@@ -75,12 +75,12 @@ class Workspace:
         for name in self._sources.keys() - self._placed.keys():
             shutil.copy2(self._sources[name], self._root / name)
             _allow_running(self._root / name)
-            self._note(name)
+            self._record_signature(name)
         for name in self._links.keys() - self._placed.keys():
             (self._root / name).symlink_to(self._links[name])
             self._placed[name] = _signature((self._root / name).lstat())
 
-    def adopt(self) -> None:
+    def include_imported(self) -> None:
         """Make what a module wrote as it was imported part of every evaluation's folder."""
         for name, entry in self._entries(self._root):
             if entry.is_dir(follow_symlinks=False):
@@ -93,7 +93,7 @@ class Workspace:
                 self._sources[name] = copy = self._scratch / "imported" / name
                 copy.parent.mkdir(parents=True, exist_ok=True)
                 shutil.copy2(entry, copy)
-                self._note(name)
+                self._record_signature(name)
         self.clear()
         self.fill()
 
@@ -131,17 +131,17 @@ class Workspace:
         placed = self._placed.get(str(self._inner / name))
         return placed is not None and placed == _signature((self.folder / name).lstat())
 
-    def explain(self, complaint: str) -> str:
+    def explain(self, failure: str) -> str:
         """Drop this folder's path from a failure's text, and say if a file seems to be lacking."""
         for root in (self.folder, self._home / self._inner):
-            complaint = complaint.replace(f"{root}{os.sep}", "")
-        return complaint + self._advice(complaint)
+            failure = failure.replace(f"{root}{os.sep}", "")
+        return failure + self._advice(failure)
 
-    def _advice(self, complaint: str) -> str:
-        if not _NOT_FOUND.search(complaint):
+    def _advice(self, failure: str) -> str:
+        if not _NOT_FOUND.search(failure):
             return ""
-        words = re.findall(r"[\w./+@-]*\w", complaint) + re.findall(r"'([^'\n]+)'", complaint)
-        for module in re.findall(r"No module named '([\w.]+)'", complaint):
+        words = re.findall(r"[\w./+@-]*\w", failure) + re.findall(r"'([^'\n]+)'", failure)
+        for module in re.findall(r"No module named '([\w.]+)'", failure):
             words += [module.replace(".", "/") + ending for ending in (".py", "")]
         for word in reversed(words):
             if os.path.exists(self._job / word) and not os.path.lexists(self.folder / word):
@@ -157,7 +157,7 @@ class Workspace:
                 )
         return " [If it needs a file from beside the job, add that to `files`.]"
 
-    def _note(self, name: str) -> None:
+    def _record_signature(self, name: str) -> None:
         path = self._root / name
         dated = min(path.stat().st_mtime_ns, time.time_ns() - _AGE_NS)
         os.utime(path, ns=(dated, dated))

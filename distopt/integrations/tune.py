@@ -26,12 +26,15 @@ from distopt.methods import MethodSpec
 from distopt.randomness import Role, stream
 from distopt.settings import Settings, parse
 from distopt.space import Design
+from distopt.space.axis import decimals
 from distopt.study import Study
 from distopt.study_file import read_json, write_json
 
 FORMAT = 1
 _NORMAL_SPAN = 3
 """A normal domain is searched within this many standard deviations, where 99.7 % of draws fall."""
+_EXACT_DIGITS = 9
+"""A bound that is a multiple of its step to this many decimals is one: 0.3 / 0.1 is 2.9999..."""
 _DIRECTIONS = {"min": "minimize", "max": "maximize"}
 
 
@@ -195,7 +198,7 @@ class Searcher(search.Searcher):
             search.define(list(_parameters(self._tree, None)), objectives(directions))
             search.observe(known)
             self._defined = True
-        observations = []
+        observations: list[Observation] = []
         for config, value in self._earlier:
             levels, exact = _read(self._tree, config)
             values = value if isinstance(value, list | tuple) else [value]
@@ -264,7 +267,8 @@ def _parse(node: Any, name: str = "config") -> Any:
 
 def _interval(domain: sample.Float | sample.Integer) -> Interval | None:
     """Return the values that Tune would draw, or None if a sampler of the user's draws them."""
-    sampler, step = domain.get_sampler(), None
+    sampler: Any = domain.get_sampler()
+    step = None
     if isinstance(sampler, sample.Quantized):
         sampler, step = sampler.get_sampler(), sampler.q
     low, high, whole = domain.lower, domain.upper, isinstance(domain, sample.Integer)
@@ -278,8 +282,8 @@ def _interval(domain: sample.Float | sample.Integer) -> Interval | None:
         high, step = high - 1, 1
     if step:
         step = int(step) if whole else float(step)
-        low = round(math.ceil(round(low / step, 9)) * step, 12 - math.floor(math.log10(step)))
-        high = round(math.floor(round(high / step, 9)) * step, 12 - math.floor(math.log10(step)))
+        first, last = (round(bound / step, _EXACT_DIGITS) for bound in (low, high))
+        low, high = (round(k * step, decimals(step)) for k in (math.ceil(first), math.floor(last)))
     return Interval(low, high, step, isinstance(sampler, sample.LogUniform))
 
 

@@ -19,8 +19,14 @@ from distopt.store.writer import Writer
 MAX_STALLS = 4
 """A trial fails once it has been lost this many times in a row with no new evaluation."""
 _COLLECT_SECONDS = 0.05
+"""How often finished evaluations are fetched and stored: the most that a killed driver loses."""
 _FLUSH_SECONDS = 2.0
+"""How often all other rows are written. They can be computed again."""
 _STORE_SECONDS = 30.0
+"""How long a failing store is retried before the run ends."""
+_PROGRESS_SECONDS = 1.0
+_IDLE_SHARE = 0.5
+"""A job that cannot keep this share of the slots busy gets a warning."""
 _GCS_WRITE_SECONDS = 1.0
 """Google Cloud Storage takes one write of an object a second, and a flush rewrites the newest."""
 # Once a sweep is under way, lost nodes get at least this long to be replaced.
@@ -65,13 +71,13 @@ class Dispatcher:
         self._losses: Counter[TrialKey] = Counter()
         self._stalls: Counter[TrialKey] = Counter()
         self._bests: dict[tuple[str, int, str], float] = {}
-        self._collected = self._flushed = self._ticked = self._fitted = time.monotonic()
+        self._collected = self._flushed = self._ticked = self._last_fit = time.monotonic()
         self._deadline = None if plan.job.time_limit else math.inf
         self._store_failed: float | None = None
         self._written = -math.inf
         on_gcs = str(writer.folder).startswith(("gs://", "gcs://"))
         self._write_seconds = _GCS_WRITE_SECONDS if on_gcs else 0.0
-        self._unwritten = self._lack_noted = False
+        self._unwritten = self._shortage_noted = False
         self.failed: dict[TrialKey, str] = {}
         self.out_of_time: set[TrialKey] = set()
         """The trials that the time limit cut short, or kept from starting."""
@@ -79,9 +85,9 @@ class Dispatcher:
     def start(self, wait: float) -> None:
         """Wait until the cluster can run every trial, then queue them."""
         self._wait = wait
-        while (lack := self._lack(self._missing)) is not None:
-            self._await_node(lack, wait)
-            time.sleep(0.5)
+        while (shortage := self._shortage(self._missing)) is not None:
+            self._await_node(shortage, wait)
+            time.sleep(_PROGRESS_SECONDS / 2)
             self._nodes = self._cluster.nodes()
         plan, writer = self._plan, self._writer
         ended = read_table(writer.folder, "trials", [*KEYS, "best"]).to_pylist()
@@ -94,16 +100,16 @@ class Dispatcher:
         for row in ended:
             if (row["problem"], row["dim"]) in plan.cases and row["best"] is not None:
                 self._improve(TrialKey.of(row), row["best"])
-        for note in filter(None, [*plan.notes, self._idleness()]):
+        for note in filter(None, [*plan.notes, self._idle_warning()]):
             self._watcher.noted(None, note)
 
-    def _idleness(self) -> str | None:
+    def _idle_warning(self) -> str | None:
         """Say so if the job leaves most of the cluster idle."""
         used, busy, most = 0.0, 0, 0
         for key in self._missing:
-            own, room = self._width(key), self._room(key)
+            own, room = self._width(key), self._slots(key)
             used, busy, most = used + own / room, busy + own, max(most, room)
-            if used >= 0.5:
+            if used >= _IDLE_SHARE:
                 return None
         remedy = "More seeds would use them."
         if any(self._case(key).user_objective for key in self._missing):
@@ -141,17 +147,17 @@ class Dispatcher:
             self._place(key),
             self._losses[key] + 1,
             self._writer.recall(key),
-            self._sharing(),
+            self._unfinished(),
             self._deadline,
         )
 
     def _has_room(self, key: TrialKey) -> bool:
         """Judge a trial of the user's objective, which holds no CPU while its evaluations wait."""
-        room = self._room(key)
+        room = self._slots(key)
         if not self._method(key).parallel:  # More than fit fill the gaps in each other's rounds.
             return len(self.active) < with_queue(room)
         alike = Counter(each._replace(seed=0) for each in self.active)
-        taken = sum(n * self._width(k) / max(self._room(k), 1) for k, n in alike.items())
+        taken = sum(n * self._width(k) / max(self._slots(k), 1) for k, n in alike.items())
         return not self.active or taken * room < room + self._cluster.may_grow - 1e-9
 
     def collect(self, closing: TrialKey | None = None, last: bool = False) -> None:
@@ -221,13 +227,13 @@ class Dispatcher:
             self._flush()
         if now - self._collected >= _COLLECT_SECONDS:
             self.collect()
-        if now - self._ticked >= 1:
+        if now - self._ticked >= _PROGRESS_SECONDS:
             self._ticked, self._nodes = now, self._cluster.nodes()
             self.show_progress()
-            if (lack := self._lack(list(self.active))) is None:
-                self._fitted, self._lack_noted = now, False
+            if (shortage := self._shortage(list(self.active))) is None:
+                self._last_fit, self._shortage_noted = now, False
             else:
-                self._await_node(lack, max(self._wait, _REPLACEMENT_SECONDS))
+                self._await_node(shortage, max(self._wait, _REPLACEMENT_SECONDS))
 
     def _flush(self, evaluations_only: bool = False) -> None:
         """Write the rows. A store that fails gets a while to come back, as the trials go on."""
@@ -257,26 +263,26 @@ class Dispatcher:
         self._metrics.record_slots(progress.busy, progress.slots)
         self._watcher.advanced(progress)
 
-    def _lack(self, keys: list[TrialKey]) -> str | None:
+    def _shortage(self, keys: list[TrialKey]) -> str | None:
         for name in dict.fromkeys(key[:2] for key in keys):
             if not slots(wanted := needs(self._plan.cases[name]), self._nodes):
                 self._cluster.ask_for(wanted)
                 most = {k: max((node.get(k, 0) for node in self._nodes), default=0) for k in wanted}
                 return (
-                    f"problem {name[0]!r} needs {_spell(wanted)} on one node, "
-                    f"and the most that any node has is {_spell(most)}"
+                    f"problem {name[0]!r} needs {_describe(wanted)} on one node, "
+                    f"and the most that any node has is {_describe(most)}"
                 )
         return None
 
-    def _await_node(self, lack: str, seconds: float) -> None:
-        if time.monotonic() - self._fitted >= seconds:
+    def _await_node(self, shortage: str, seconds: float) -> None:
+        if time.monotonic() - self._last_fit >= seconds:
             raise DistoptError(
-                f"{self._plan.job.where}: {lack}. Lower `cpus`, `gpus` or `memory`, add a node, "
-                "or give a cluster that is still growing a longer --wait."
+                f"{self._plan.job.where}: {shortage}. Lower `cpus`, `gpus` or `memory`, "
+                "add a node, or give a cluster that is still growing a longer --wait."
             )
-        if not self._lack_noted:
-            self._watcher.noted(None, f"{lack}; waiting up to {seconds:g} s for one")
-            self._lack_noted = True
+        if not self._shortage_noted:
+            self._watcher.noted(None, f"{shortage}; waiting up to {seconds:g} s for one")
+            self._shortage_noted = True
 
     def _case(self, key: TrialKey) -> Case:
         return self._plan.cases[key.problem, key.dim]
@@ -287,17 +293,17 @@ class Dispatcher:
     def _unspent(self, key: TrialKey) -> float:
         return max(self._method(key).budget - self._writer.spent(key), 0)
 
-    def _room(self, key: TrialKey) -> int:
+    def _slots(self, key: TrialKey) -> int:
         return slots(needs(self._case(key)), self._nodes)
 
-    def _sharing(self) -> int:
+    def _unfinished(self) -> int:
         return len(self._queue) + len(self.active)
 
     def _width(self, key: TrialKey) -> int:
         """Count the slots that a trial can keep busy."""
         if not self._case(key).user_objective:
             return self._place(key).cpus
-        return width(self._method(key), self._room(key), self._sharing())
+        return width(self._method(key), self._slots(key), self._unfinished())
 
     def _place(self, key: TrialKey) -> Placement:
         contender = self._plan.contenders[key.method]
@@ -312,7 +318,7 @@ class Dispatcher:
             overall[name] = value
 
 
-def _spell(resources: Resources) -> str:
+def _describe(resources: Resources) -> str:
     return " and ".join(
         f"{amount / 2**30:.3g} GiB of memory" if name == "memory" else f"{amount:g} {name}s"
         for name, amount in resources.items()

@@ -14,6 +14,8 @@ from distopt.store.writer import writing
 
 @dataclass(frozen=True)
 class RunSummary:
+    """How a call of `run` ended."""
+
     trials: int
     ran: int
     """The trials that were missing when this run began."""
@@ -45,6 +47,14 @@ def run(
         wait: Seconds to wait for a cluster to have a node that can run the job.
         accept_edits: Go on although a file that the job names was edited since the last run.
         watcher: Hears of the progress.
+
+    Returns:
+        How many trials ran, and which failed. The results themselves are in `out`.
+
+    Example:
+        >>> from distopt.runtime import run
+        >>> run("jobs/quickstart.toml", "results/quickstart").failed  # doctest: +SKIP
+        {}
     """
     if machine.submitted_environment().get("working_dir"):
         machine.check_lasting(out)

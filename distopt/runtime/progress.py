@@ -42,7 +42,15 @@ class Progress:
 
 
 class Watcher:
-    """Hears of a sweep as it goes. Override what is of interest."""
+    """Hears of a sweep as it goes. Override what is of interest.
+
+    Example:
+        >>> class Counting(Watcher):
+        ...     def advanced(self, progress):
+        ...         print(progress.finished, "of", progress.trials)
+        >>> Counting().advanced(Progress(trials=4, finished=1, evaluations=40, evaluated=10))
+        1 of 4
+    """
 
     def started(self, dashboard: str | None, cpus: float) -> None:
         """Ray is ready."""
