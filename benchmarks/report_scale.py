@@ -32,8 +32,8 @@ def write(folder: Path, problems: int, seeds: int, budget: int) -> None:
     write_sweep(folder, records, PACES, methods, list(range(seeds)))
 
 
-def write_simulated(folder: Path, budget: int) -> None:
-    """Store one trial on 1,000 slots, with ten variables, a front of two goals, and failures."""
+def write_simulated(folder: Path, budget: int, variables: int = 10) -> None:
+    """Store one trial on 1,000 slots, with a front of two goals, and failures."""
     import numpy as np
 
     from benchmarks.synthetic_sweep import add_simulations, method, simulator
@@ -41,9 +41,9 @@ def write_simulated(folder: Path, budget: int) -> None:
     from distopt.store import Folder, Manifest, TrialKey
     from distopt.store.writer import writing
 
-    names, slots = [f"x{index}" for index in range(10)], 1000
-    variables = [{"type": "range", "name": name, "low": 0, "high": 1} for name in names]
-    record = simulator(variables, [Goal("a", "minimize"), Goal("b", "minimize")])
+    names, slots = [f"x{index}" for index in range(variables)], 1000
+    ranges = [{"type": "range", "name": name, "low": 0, "high": 1} for name in names]
+    record = simulator(ranges, [Goal("a", "minimize"), Goal("b", "minimize")])
     rng, runs = np.random.default_rng(0), []
     ends = rng.uniform(30, 90, (budget // slots, slots)).cumsum(0).ravel().tolist()
     for index, x in enumerate(rng.random((budget, len(names)))):
