@@ -5,7 +5,7 @@ path through the layers is an allowed combination (Bergman et al., Decision Diag
 Optimization, 2016). Adding up the paths gives exact samples however rare allowed ones are.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
@@ -38,8 +38,8 @@ class _States:
         self._ones = sum(1 << start for start in self._starts[:-1])
         self._spares = sum(1 << start - 1 for start in self._starts[1:])
         self._remainders: dict[tuple[tuple[int, int], ...], int] = {}
-        self._triggers: list[list[tuple[int, int, int]]] = [[] for _ in sizes]
-        """For each column: a remainder's bit, the runs that meet it, and the bits they set."""
+        self._triggers: list[dict[int, tuple[int, int]]] = [{} for _ in sizes]
+        """For each column, by a remainder's bit: the runs that meet it, and the bits they set."""
         self.root = 0
         for rule in rules:
             runs = [
@@ -53,15 +53,15 @@ class _States:
             return runs << self._starts[i]
         if remainder not in self._remainders:
             effect = self._bits(remainder[1:])
-            self._remainders[remainder] = bit = 1 << self._starts[-1] + len(self._remainders)
-            self._triggers[i].append((bit, runs, effect))
-        return self._remainders[remainder]
+            self._remainders[remainder] = place = self._starts[-1] + len(self._remainders)
+            self._triggers[i][place] = (runs, effect)
+        return 1 << self._remainders[remainder]
 
     def expand(self, i: int, states: Sequence[int]) -> tuple[Ints, list[int]]:
         """Return each state's child for each run of column i, or -1; and the children's states."""
         start, size, ones, spares = self._starts[i], self._sizes[i], self._ones, self._spares
         closers = [1 << start + run for run in range(size)]
-        triggers = sum(bit for bit, _, _ in self._triggers[i])
+        triggers = sum(1 << place for place in self._triggers[i])
         later = ~(sum(closers) | triggers)
         effects: dict[int, list[int]] = {}
         children: dict[int, int] = {}
@@ -79,12 +79,17 @@ class _States:
 
     def _effects(self, i: int, live: int) -> list[int]:
         effects = [0] * self._sizes[i]
-        for bit, runs, effect in self._triggers[i]:
-            while live & bit and runs:
-                run = runs.bit_length() - 1
+        for place in _set_bits(live):
+            runs, effect = self._triggers[i][place]
+            for run in _set_bits(runs):
                 effects[run] |= effect
-                runs ^= 1 << run
         return effects
+
+
+def _set_bits(number: int) -> Iterator[int]:
+    while number:
+        yield (place := number.bit_length() - 1)
+        number ^= 1 << place
 
 
 class Diagram:

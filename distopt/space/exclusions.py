@@ -9,8 +9,8 @@ from distopt.arrays import Bools, Floats, Ints
 Masks = Mapping[int, Bools]
 """A condition: for each of its columns, the levels that meet it."""
 
-_CHUNK = 2048
-"""Rows that are tested at once, which bounds the memory."""
+_WORDS_AT_ONCE = 1_000_000
+"""Rows are tested in chunks that take about this many 64-bit words, to bound the memory."""
 
 
 class Runs:
@@ -78,14 +78,16 @@ class Exclusions:
         """A row for each run of each column, with a bit for each rule that it meets."""
         self._rows = np.concatenate([r.of + at for r, at in zip(self.runs, starts, strict=False)])
         self._offsets = np.cumsum([0, *(len(runs.of) for runs in self.runs)])[:-1]
+        words = self._met.shape[1] * max(len(self.runs), *map(len, self.runs))
+        self._chunk = _WORDS_AT_ONCE // words + 1
         last = np.array([max(rule) for rule in self.by_run])
         self._ending = _packed(np.arange(len(self.columns))[:, None] == last)
 
     def _meeting(self, levels: Ints, places: Ints | slice) -> Iterator[Ints]:
         """Yield, for a chunk of rows at a time, the rules that each meets at `places`."""
         rows = self._rows[(levels[:, self.columns] + self._offsets)[:, places]]
-        for start in range(0, max(len(rows), 1), _CHUNK):
-            yield np.bitwise_and.reduce(self._met[rows[start : start + _CHUNK].T])
+        for start in range(0, max(len(rows), 1), self._chunk):
+            yield np.bitwise_and.reduce(self._met[rows[start : start + self._chunk].T])
 
     def allow(self, levels: Ints) -> Bools:
         """Tell which rows break no rule."""
