@@ -21,6 +21,7 @@ from benchmarks.arena.runs import Method
 from distopt import Choice, Space
 from distopt.arrays import Floats
 from distopt.direction import sign
+from distopt.surrogate.model import Observations
 from distopt.surrogate.options import SurrogateOptions
 from distopt.surrogate.outcome import Outcome
 
@@ -83,7 +84,7 @@ def log_errors(case: Case, seed: int) -> Floats:
     errors = []
     for n in _SIZES:
         outcome = Outcome(SurrogateOptions(), space.coding, seed, screens=False)
-        model = outcome.fit(space.features(seen[:n]), losses(seen[:n]))
+        model = outcome.fit(Observations.exact(space.features(seen[:n]), losses(seen[:n])))
         errors.append(
             [
                 np.mean((model.in_units(model.fit.mean(space.features(rows))) - losses(rows)) ** 2)

@@ -22,6 +22,7 @@ from benchmarks.arena.runs import play
 from distopt import Space
 from distopt.arrays import Floats
 from distopt.direction import sign
+from distopt.surrogate.model import Observations
 from distopt.surrogate.options import SurrogateOptions
 from distopt.surrogate.outcome import Outcome
 from distopt.surrogate.prior import PRIORS
@@ -53,7 +54,8 @@ def _regrets(settings: dict[str, Any], seeds: range) -> Iterator[float]:
 
 def _error(settings: dict[str, Any], space: Space, x: Floats, losses: Floats, n: int) -> float:
     features = space.features(x)
-    model = Outcome(SurrogateOptions(**settings), space.coding, 0).fit(features[:n], losses[:n])
+    data = Observations.exact(features[:n], losses[:n])
+    model = Outcome(SurrogateOptions(**settings), space.coding, 0).fit(data)
     errors = model.in_units(model.fit.mean(features[n:])) - losses[n:]
     return np.log(np.abs(errors).mean())
 

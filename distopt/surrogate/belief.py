@@ -70,6 +70,13 @@ class Belief:
         loss = self.loss_of(self._means(features))
         return loss + self._reach.penalty(features)[0] if self._reach else loss
 
+    def lower_bound(self, features: Floats, width: float) -> Floats:
+        """Return the `loss` less `width` standard deviations of the weighted objectives."""
+        means, variances = np.transpose([fit.moments(features) for fit in self._fits], (1, 2, 0))
+        sd = np.sqrt(variances[:, self._objectives] @ self._weights**2)
+        bound = self.loss_of(means) - width * sd
+        return np.asarray(bound + self._reach.penalty(features)[0] if self._reach else bound)
+
     def permits(self, features: Floats) -> Bools:
         """Tell which designs are within reach and unlikely to fail, whatever they may gain."""
         permitted = np.ones(len(features), bool)
