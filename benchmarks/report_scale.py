@@ -5,6 +5,7 @@ python -m benchmarks.report_scale
 Exits with 1 unless the larger report takes under 2 GiB and at most 12 times the CPU of the
 smaller, and every p-value equals what SciPy makes of the stored evaluations. The same bounds hold
 for `best`, `report` and `export` on 5,000 and 50,000 evaluations of a user's own simulator.
+Last, it times `report` on 1,000 evaluations of 500 variables.
 """
 
 import multiprocessing
@@ -103,6 +104,8 @@ def main() -> bool:
             pool.apply(write_simulated, (folder := Path(scratch, str(budget)), budget))
             for verb in ("best", "report", "export"):
                 pairs.setdefault(f"{verb}, of a simulator", []).append(measure(folder, verb))
+        pool.apply(write_simulated, (folder := Path(scratch, "wide"), 1_000, 500))
+        print("report on 500 variables: {:.1f} CPU s, {:.2f} GiB".format(*measure(folder)))
     for name, ((before, _), (after, memory)) in pairs.items():
         print(
             f"{name}: {before:.1f} to {after:.1f} CPU s ({after / before:.1f}x), {memory:.2f} GiB"

@@ -17,8 +17,9 @@ from distopt.standings import Standings
 if TYPE_CHECKING:
     from distopt.surrogate.forecast import Forecaster, Suspect
 
-MODELLED = 1_000
-"""The most results that are modelled, since a GP takes n³ time."""
+_MODELLED, _MODELLED_CELLS = 1_000, 200_000
+"""The most results that are modelled, since a GP takes n³ time; and the most results × variables,
+which its memory follows."""
 SCREENED = 5_000
 """The most results among which suspects are sought."""
 _LEADERS, _REPLICATES, _EXTREMES = 50, 4, 10
@@ -108,6 +109,10 @@ class Subset:
         return self.experiments.label(self.rows[self.standings.rows[design]].tolist())
 
 
+def most_modelled(space: Space) -> int:
+    return min(_MODELLED, _MODELLED_CELLS // len(space.names))
+
+
 def apart(features: Floats) -> Ints:
     """Return the first design of each cluster.
 
@@ -120,7 +125,7 @@ def apart(features: Floats) -> Ints:
 def by_priority(experiments: Experiments, rng: np.random.Generator) -> Ints:
     """Order the measured rows: the leaders, each goal's extremes, designs far apart, the rest."""
     measured, standings = np.flatnonzero(experiments.measured), experiments.standings
-    if len(measured) <= MODELLED:
+    if len(measured) <= most_modelled(experiments.space):
         return measured
     leaders = [*standings.ranking[:_LEADERS], *standings.front[:_LEADERS]]
     parts = [np.asarray(standings.rows[k][:_REPLICATES], np.int64) for k in leaders]

@@ -14,9 +14,9 @@ from distopt.words import show
 FOLDS = 5
 ENOUGH = 10
 """The fewest distinct measured designs worth cross-validating."""
-_QUICK, _SCORED = 20_000, 100
+_QUICK, _SCORED = 20_000, 75
 """Past so many rows × features, folds are fitted only until so many results are scored, which
-gives the coverage to about 3 points."""
+gives the coverage to 3.5 points."""
 LEVEL = 0.9
 _GOOD, _POOR = 0.7, 0.3  # R²
 _HONEST = 0.85, 0.97  # coverage
