@@ -203,13 +203,16 @@ def _users(name: str, names: list[str]) -> Callable[[Tensor, Tensor, Tensor], An
     if module and getattr(module, "__file__", None) == str(file):
         # Other processes cannot import a file by its module's name, so its classes travel whole.
         cloudpickle.register_pickle_by_value(module)
-    takes = list(inspect.signature(function).parameters)[2:]
+    takes = inspect.signature(function).parameters
+    by_name = [each.name for each in takes.values() if each.kind is each.KEYWORD_ONLY]
     variance_as = [each for each in takes if each.lower().replace("_", "").endswith("yvar")]
     extras: dict[str, Any] = {"names": names} if "names" in takes else {}
 
     def build(x: Tensor, y: Tensor, variance: Tensor) -> Any:
-        known = None if variance.isnan().any() else variance
-        return function(x, y, **dict.fromkeys(variance_as, known), **extras)
+        known = dict.fromkeys(variance_as, None if variance.isnan().any() else variance)
+        if "train_X" in by_name:
+            return function(train_X=x, train_Y=y, **known, **extras)
+        return function(x, y, **known, **extras)
 
     return build
 
@@ -282,7 +285,7 @@ def _covariance(posterior: Any) -> Tensor:
     """Return the covariance matrix; only its diagonal, for a posterior that knows no more."""
     covariance: Tensor
     if isinstance(posterior, GaussianMixturePosterior):
-        covariance = posterior.mixture_covariance_matrix
+        covariance = posterior.mixture_covariance_matrix.to_dense()  # It comes lazy.
     elif isinstance(posterior, GPyTorchPosterior):
         covariance = posterior.distribution.covariance_matrix
     elif isinstance(posterior, EnsemblePosterior):
@@ -313,5 +316,5 @@ def _guarded(name: str, seed: int) -> Iterator[None]:
     except DistoptError:
         raise
     except Exception as error:
-        cause = f"{type(error).__name__}: {error}"
+        cause = f"{type(error).__name__}: {error}".rstrip(".")
         raise InputError(f"surrogate {name!r} failed with {cause}. {_USAGE}") from error
