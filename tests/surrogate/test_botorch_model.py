@@ -11,6 +11,7 @@ from botorch.fit import fit_gpytorch_mll
 from botorch.models import ModelListGP, SingleTaskGP
 from botorch.models.deterministic import GenericDeterministicModel
 from botorch.models.ensemble import EnsembleModel
+from botorch.models.map_saas import EnsembleMapSaasSingleTaskGP
 from botorch.models.transforms import Normalize
 from gpytorch.kernels import MaternKernel, ScaleKernel
 from gpytorch.mlls import ExactMarginalLogLikelihood
@@ -57,15 +58,19 @@ def listed(x, y):
     return ModelListGP(matern(x, y))
 
 
+def mixture(x, y):
+    return EnsembleMapSaasSingleTaskGP(x, y, num_taus=2).eval()
+
+
 def ready(x, y):
     model = matern(x, y)
     model.covar_module.base_kernel.lengthscale = 0.123
     return model.eval()
 
 
-def recording(x, y, train_Yvar=None, names=()):
-    SEEN.append((x, y, train_Yvar, names))
-    return prefers_low_x(x, y)
+def recording(*, train_X, train_Y, train_Yvar, names):
+    SEEN.append((train_X, train_Y, train_Yvar, names))
+    return prefers_low_x(train_X, train_Y)
 
 
 class RandomPlanes(EnsembleModel):
@@ -95,6 +100,14 @@ def test_pending_designs_lose_their_variance_and_keep_the_mean(stock):
     np.testing.assert_allclose(after[0], before[0])
     assert after[1, :3].max() < 1e-5 < 1e-3 < before[1, :3].min()
     assert (after[1] <= before[1]).all()
+
+
+def test_a_mixture_of_gps_counts_as_one_model():
+    fit = tuned(mine("mixture")).condition(DATA)
+    theirs = fit.model.posterior(torch.tensor(NEW)[:, None])
+    expected = torch.stack([-theirs.mixture_mean.ravel(), theirs.mixture_variance.ravel()])
+    np.testing.assert_allclose(fit.moments(NEW), expected, 1e-6)
+    assert fit.with_pending(NEW[:2]).moments(NEW[:2])[1].max() < 1e-5
 
 
 def test_the_gradient_matches_differences(stock):
