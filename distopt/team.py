@@ -14,7 +14,7 @@ class Handle(Protocol[T_co]):
     """An object that lives somewhere. Calls on one handle run in order."""
 
     def call(self, method: Callable[..., Any], *args: Any) -> Ticket:
-        """Start `method(the object, *args)`."""
+        """Start the object's method of that name, which a subclass may have overridden."""
 
 
 class Team(Protocol):
@@ -47,4 +47,4 @@ class _InlineHandle(Generic[T]):
         self._target = target
 
     def call(self, method: Callable[..., Any], *args: Any) -> Ticket:
-        return method(self._target, *args)
+        return getattr(self._target, method.__name__)(*args)

@@ -2,10 +2,10 @@
 
 from typing import Annotated, Literal
 
-from pydantic import Field, PositiveInt
+from pydantic import Field, PositiveFloat, PositiveInt
 
 from distopt.methods.base import Context, Method, MethodSettings
-from distopt.rl.options import AgentOptions, Share, Updates
+from distopt.rl.options import AgentOptions, BranchingOptions, Share, Updates
 from distopt.surrogate.options import KernelName, SurrogateOptions
 
 TurnName = Literal["exploit", "near", "far", "local"]
@@ -46,24 +46,28 @@ class BoSettings(ModelledSettings):
         return Bo(self, context)
 
 
-class DqnSettings(ModelledSettings, AgentOptions):
+class DqnSettings(ModelledSettings, BranchingOptions):
     name: str = "dqn"
     start: Literal["fixed", "random", "best"] = "best"
-    roaming: Share = 0.25
+    roaming: Share = 0.0
     """With start "best", the share of episodes that start from a random design instead."""
-    episodes: int = Field(384, ge=1, le=1_000_000)
+    episodes: int = Field(16, ge=1, le=1_000_000)
     """Training episodes a round."""
-    updates: Updates = 96
+    updates: Updates = 48
     """Adam steps a round, or "per-step" for one for each step of those episodes."""
     passes: PositiveInt = 4
     """Turns of playing and learning that a round is divided into."""
-    head_start: PositiveInt = 6
+    lag: int = Field(1, ge=0, le=64)
+    """Passes by which the rollouts' weights trail the learner's, so that both can run at once."""
+    head_start: PositiveInt = 2
     """How many times over the first round trains. A campaign's every round is a first one."""
-    chunk: PositiveInt = 48
+    chunk: PositiveInt = 8
     """Episodes that a rollout worker plays at once."""
-    proposals: int = Field(256, ge=1, le=100_000)
+    proposals: int = Field(128, ge=1, le=100_000)
     """Episodes played to find the next designs."""
-    proposal_epsilon: tuple[Share, Share] = (0.0, 0.3)
+    proposal_epsilon: tuple[Share, Share] = (0.0, 0.0)
+    temperature: tuple[PositiveFloat, PositiveFloat] | None = (0.1, 1.0)
+    """Their range of temperatures, for a softmax over the actions. None: take the best."""
     screen: bool = True
     """Take the proposals with the greatest log EI rather than the first new ones."""
 
@@ -96,7 +100,11 @@ PAPER_DQN = {
     "kernel": "isotropic",
     "warp": False,
     "refit_growth": 0.04,
+    "branches": 1,
+    "lag": 0,
     "start": "fixed",
+    "roaming": 0.25,
+    "knots": 16,
     "hidden": (64, 32),
     "step_bias": False,
     "actions": 1001,
@@ -106,12 +114,14 @@ PAPER_DQN = {
     "warmup": 500,
     "episodes": 200,
     "updates": 100,
+    "passes": 4,
     "head_start": 1,
     "chunk": 50,
     "epsilon": (0.0, 0.95),
     "epsilon_decay": 0.99,
     "proposals": 32,
     "proposal_epsilon": (0.1, 0.1),
+    "temperature": None,
     "screen": False,
 }
 LITERAL_DQN = {
@@ -123,6 +133,7 @@ LITERAL_DQN = {
 }
 PAPER_ONLINE = {
     "hidden": (256, 1024),
+    "knots": 16,
     "step_bias": False,
     "refine": False,
     "learning_rate": 1e-3,

@@ -76,9 +76,12 @@ class Network:
 
 
 class Adam:
-    """Kingma and Ba's optimiser, which changes the weights in place."""
+    """Kingma and Ba's optimiser, which changes the weights in place.
 
-    def __init__(self, weights: Singles, learning_rate: float) -> None:
+    The learning rate is one number, or one for each weight.
+    """
+
+    def __init__(self, weights: Singles, learning_rate: float | Singles) -> None:
         self._weights, self._learning_rate = weights, learning_rate
         # The moments are kept as decayed sums: their factors 1 − β are applied as scalars.
         self._sum, self._squares, self._work = np.zeros((3, len(weights)), np.float32)

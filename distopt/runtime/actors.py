@@ -29,10 +29,10 @@ class Member:
         with single_threaded():
             self._target = cls(*args)
 
-    def call(self, method: Callable[..., Any], *args: Any) -> tuple[Any, float]:
+    def call(self, method: str, *args: Any) -> tuple[Any, float]:
         start = time.process_time()
         with single_threaded():
-            return method(self._target, *args), time.process_time() - start
+            return getattr(self._target, method)(*args), time.process_time() - start
 
 
 # A restarted actor would be silently empty, so it is the trial that is retried instead.
@@ -87,7 +87,7 @@ class _RayHandle:
         self._team, self._call = team, call
 
     def call(self, method: Callable[..., Any], *args: Any) -> Ticket:
-        ticket, receipt = self._call.remote(method, *args)
+        ticket, receipt = self._call.remote(method.__name__, *args)
         self._team._receipts.append(receipt)
         return ticket
 
