@@ -8,9 +8,9 @@ from pydantic import BeforeValidator, PositiveInt, SerializeAsAny
 from distopt.errors import InputError, unknown
 from distopt.methods.base import Context, Method, MethodSettings, Proposal
 from distopt.methods.bo_paper import PaperBoSettings
-from distopt.methods.external import ExternalSettings
+from distopt.methods.external import External, ExternalSettings
 from distopt.methods.hybrid import Hybrid
-from distopt.methods.random import RandomSettings
+from distopt.methods.random import RandomSearch, RandomSettings
 from distopt.methods.settings import (
     LITERAL_DQN,
     PAPER_DQN,
@@ -22,7 +22,16 @@ from distopt.methods.settings import (
 )
 from distopt.settings import parse
 
-__all__ = ["METHODS", "Context", "Method", "MethodSettings", "MethodSpec", "Proposal", "resolve"]
+__all__ = [
+    "METHODS",
+    "Context",
+    "Method",
+    "MethodSettings",
+    "MethodSpec",
+    "Proposal",
+    "build",
+    "resolve",
+]
 
 MethodSpec = str | Mapping[str, Any] | MethodSettings
 
@@ -60,6 +69,38 @@ class HybridSettings(MethodSettings):
 
     def build(self, context: Context) -> Method:
         return Hybrid(self.first.build(context), lambda: self.second.build(context), self.switch)
+
+
+def build(settings: MethodSettings, context: Context) -> Method:
+    """Return the method that the settings describe. Its code, and SciPy, load only now."""
+    match settings:
+        case RandomSettings():
+            return RandomSearch(context.space, context.seed)
+        case ExternalSettings():
+            return External(settings, context)
+        case HybridSettings(first=first, second=second):
+            return Hybrid(build(first, context), lambda: build(second, context), settings.switch)
+        case AutoSettings():
+            from distopt.methods.auto import Auto
+
+            return Auto(settings, context)
+        case BoSettings():
+            from distopt.methods.bo import Bo
+
+            return Bo(settings, context)
+        case PaperBoSettings():
+            from distopt.methods.bo_paper.search import PaperBo
+
+            return PaperBo(settings.name, settings.acquisition == "logei", context)
+        case DqnSettings():
+            from distopt.methods.dqn import Dqn
+
+            return Dqn(settings, context)
+        case OnlineSettings():
+            from distopt.methods.online import Online
+
+            return Online(settings, context)
+    raise TypeError(f"no method is built from {type(settings).__name__}")
 
 
 METHODS: dict[str, tuple[type[MethodSettings], Mapping[str, Any]]] = {

@@ -35,6 +35,7 @@ class External:
     """
 
     def __init__(self, settings: ExternalSettings, context: Context) -> None:
+        settings.check(context.goals)
         self._name, self._space = settings.name, context.space
         options = settings.model_extra or {}
         self._optimiser = load_object(settings.name)(context.space, context.seed, **options)

@@ -23,7 +23,7 @@ class Hybrid:
 
     def _propose_late(self, history: History, n: int) -> Proposal:
         second = self._second
-        with single_threaded():  # Again, since building it may have loaded torch.
+        with single_threaded():  # Again, since building it may have loaded SciPy's BLAS.
             return second.propose(history, n)
 
     def can_start(self, history: History) -> bool:

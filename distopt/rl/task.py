@@ -86,6 +86,13 @@ class Task:
         self.space, lattice = space, space.lattice
         x = space.coding.invert(np.full((1, self.width), _FIXED_START))
         self.fixed_start: Ints = space.nearest(x)[0]
+        # With a variable fixed, an equality may be solved for another one than in the whole space.
+        # The variable that it was solved for there then takes a step that has become idle.
+        added = [j for j in lattice.decisions if j not in self.columns]
+        self.columns = [
+            added.pop(0) if added and fine and j not in lattice.decisions else j
+            for j, fine in zip(self.columns, self._fine, strict=True)
+        ]
         self._open = np.isin(self.columns, lattice.decisions)
         self._low = np.where(self._fine, lattice.low[self.columns], self._whole_low)
         self.extent = np.maximum(lattice.high[self.columns] - self._low, 1)

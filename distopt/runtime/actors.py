@@ -1,14 +1,18 @@
 """A `Team` of named Ray actors, kept from one trial to the next."""
 
+import os
+import sys
 import time
 import uuid
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, TypeVar
 
 import ray
 from ray.util.placement_group import get_current_placement_group
 from ray.util.scheduling_strategies import PlacementGroupSchedulingStrategy
 
+from distopt.runtime import shipping
 from distopt.team import Handle, Ticket
 from distopt.threads import single_threaded
 
@@ -18,7 +22,11 @@ T = TypeVar("T")
 class Member:
     """Houses one object. Each call returns its result, and a receipt that is cheap to fetch."""
 
-    def __init__(self, role: str) -> None:
+    def __init__(self, role: str, folder: Path) -> None:
+        # The user's surrogate is imported from the job's folder, while a call is being unpickled.
+        # This node may keep that folder elsewhere than the trial's node does.
+        os.chdir(place := shipping.root() / folder)
+        sys.path.append(str(place))
         self._role = role
         self._target: Any = None
 
@@ -42,8 +50,8 @@ _RemoteMember: Any = ray.remote(num_cpus=0, max_restarts=0)(Member)
 class RayTeam:
     """Members use the CPUs of the caller's placement group, and end with it or with the caller."""
 
-    def __init__(self, rollout_workers: int) -> None:
-        self.rollout_workers = rollout_workers
+    def __init__(self, rollout_workers: int, folder: Path = Path()) -> None:
+        self.rollout_workers, self._folder = rollout_workers, folder
         self._name = f"team-{uuid.uuid4().hex[:6]}"
         self._members: dict[str, Any] = {}
         self.start_trial("")
@@ -61,7 +69,7 @@ class RayTeam:
         if role not in self._members:
             self._members[role] = _RemoteMember.options(
                 name=f"distopt/{self._name}/{role}", **_placed(role)
-            ).remote(role)
+            ).remote(role, self._folder)
         member = self._members[role]
         self.roles.add(role)
         self._receipts.append(member.become.remote(cls, *args))
