@@ -258,7 +258,7 @@ class Dispatcher:
     def show_progress(self) -> None:
         progress = self.progress
         kinds = {key[:2]: key for key in self._running}.values()
-        progress.slots = max(map(self._room, kinds), default=0)
+        progress.slots = max(map(self._slots, kinds), default=0)
         progress.busy = min(sum(self._running.values()), progress.slots)
         self._metrics.record_slots(progress.busy, progress.slots)
         self._watcher.advanced(progress)

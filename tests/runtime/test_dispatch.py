@@ -26,7 +26,7 @@ class OneNode:
 
     def collect(self, closing):
         ended, self.ended = self.ended, {}
-        return ended, {}
+        return ended, dict.fromkeys(ended, 0)
 
 
 @pytest.fixture(autouse=True)
