@@ -142,7 +142,7 @@ def main() -> None:
     print(reliability(designs, pd.cut(designs["said"], edges, include_lowest=True), "Chance"))
     print(reliability(designs, "kind", "Goals"))
     print(reliability(designs, "what", "Purpose"))
-    edges = [0, 0.2, 0.5, 0.8, SURE, 0.97, 1]
+    edges = [0, 0.2, 0.5, 0.8, SURE, 1]
     print(reliability(outlooks, pd.cut(outlooks["said"], edges), "Little is left"))
     claims = outlooks[outlooks["said"] >= SURE]
     print(reliability(claims, "kind", "Said to be little"))

@@ -29,7 +29,7 @@ FEWEST_DESIGNS = 10
 """Distinct measured designs, before what is left is judged."""
 MARGIN = 0.05
 """A gain is little below this share of the way from the poorer quartile of results to the best."""
-SURE = 0.9
+SURE = 0.95
 """How likely it must be that little is left, before that is said."""
 
 _OFFSET, _SLOPE, _BY_EXCESS = -0.5, 0.66, -0.9
@@ -53,6 +53,8 @@ _LISTED, _SAMPLED = 2_500, 1_000
 """A space is searched whole up to the first size, and else from a sample of the second."""
 _CLIMBS, _CLIMBERS, _STEPS = 3, 4, 300
 """Rounds of local search after that sample, their starting points, and the designs in each."""
+_MOST_NEIGHBOURS = 10_000
+"""A round draws its designs from about so many at most, as hundreds of variables have more."""
 
 
 @dataclass(frozen=True)
@@ -91,8 +93,8 @@ class Outlook:
         reference: What is to be beaten, such as "the best" or "the front".
 
     Example:
-        >>> print(Outlook(0.9, {"yield": 2.5}, "the best"))
-        Little is left to gain: 90% sure that no design beats the best by more than 2.5 in yield.
+        >>> print(Outlook(0.96, {"yield": 2.5}, "the best"))
+        Little is left to gain: 96% sure that no design beats the best by more than 2.5 in yield.
     """
 
     probability: float
@@ -101,7 +103,7 @@ class Outlook:
 
     @property
     def little_left(self) -> bool:
-        """Whether it is at least 90 % sure that little is left."""
+        """Whether it is at least 95 % sure that little is left."""
         return self.probability >= SURE
 
     def __str__(self) -> str:
@@ -404,8 +406,12 @@ class Adviser:
         starts = space.nearest(self._history.x[self._leading_rows[:_CLIMBERS]])
         for _ in range(_CLIMBS):
             starts = np.vstack([starts, levels[np.argsort(-chances)[:_CLIMBERS]]])
-            moves = np.vstack([lattice.neighbours(start, rng) for start in starts])
-            moves, found = judge(rng.permutation(moves)[:_STEPS])
-            levels, chances = np.vstack([levels, moves]), np.append(chances, found)
+            moves = []
+            for start in starts:
+                moves.append(lattice.neighbours(start, rng))
+                if sum(map(len, moves)) > _MOST_NEIGHBOURS:
+                    break
+            steps, found = judge(rng.permutation(np.vstack(moves))[:_STEPS])
+            levels, chances = np.vstack([levels, steps]), np.append(chances, found)
             starts = starts[:0]
         return float(chances.sum())
