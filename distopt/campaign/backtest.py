@@ -11,7 +11,7 @@ import numpy as np
 from distopt.arrays import Bools, Floats
 from distopt.campaign.file import Campaign
 from distopt.campaign.record import Record
-from distopt.campaign.replay import Replay, run_replays
+from distopt.campaign.replay import HiddenTable, run_replays
 from distopt.campaign.savings import advice
 from distopt.direction import Direction, best
 from distopt.errors import InputError, unknown
@@ -146,7 +146,7 @@ def backtest(
     space = Space(list(_variables(campaign.space, scores.designs, foreign)), (), scores.designs)
     keys = (tuple(design[name] for name in space.names) for design in scores.designs)
     results = dict(zip(keys, scores.results, strict=True))
-    replay = Replay(space, results, sources, [uninformed] if uninformed else [])
+    replay = HiddenTable(space, results, sources, [uninformed] if uninformed else [])
     data = _digest([each.as_dict() for each in space.variables], scores.name, results, sources)
     # Other data or settings get another folder, and the same ones resume.
     settings = _digest(data, budget, initial, batch, scores.direction, entries[own.name])
@@ -228,7 +228,7 @@ def _forbidden(record: Record) -> Bools:
     space = record.campaign.space
     rules = [each for each in space.constraints if isinstance(each, Forbid)]
     broken = broken_rules(record.x, space.variables, rules, space.coding).values()
-    return np.any([np.zeros(len(record.x), bool), *broken], axis=0)
+    return np.asarray(np.any([np.zeros(len(record.x), bool), *broken], axis=0))
 
 
 def _own_direction(goals: Goals) -> Direction | None:

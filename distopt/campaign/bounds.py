@@ -21,6 +21,27 @@ STEPS_A_COMPONENT = 10
 """The fewest steps across the amounts of any one component."""
 MOST_QUANTA = 2_000_000
 """Of components × steps in the total × (max_components + 1), for a mixture that is quick."""
+USUAL_STEPS = 50
+"""Of a range whose values show no step of their own."""
+LOG_RATIO = 100
+"""A range is logarithmic if it spans this factor, with half of its values in its lowest fifth."""
+MOST_LOG_STEPS = 10_000
+"""With more, a step would be finer than the one that a range without a step gets."""
+MOST_DOSES = 12
+"""Of the values of a choice that holds 0 and several decades."""
+ON_STEP = 0.95, 0.75
+"""The shares of the rows, and of the distinct values, that lie on a step which counts as theirs."""
+FREEZING_KELVIN = 273
+SKIP_GAP = 3
+"""How many times the widest gap between other values 0 must be from them, to mean "skipped"."""
+SUM_SLACK = 0.02
+"""How far a row may miss a total of 1 or 100, as rounded amounts do."""
+FITTING_ROWS = 0.8
+"""The share of the rows that must have a mixture's total. The others are then named as slips."""
+SAMPLED_ROWS = 500
+"""About so many rows are searched for a mixture."""
+FEWEST_COMPOSITIONS = 5
+"""Fewer may share a sum by chance, unless they meet a usual total ten times more closely."""
 
 
 def tidy(value: float) -> float:
@@ -58,15 +79,19 @@ def propose_number(name: str, values: Floats) -> Range | Choice:
     low, high = float(levels[0]), float(levels[-1])
     if tidy(low) == tidy(high):
         return Choice(name, [tidy(low)])
-    decades = high >= 100 * levels[int(low == 0)] and np.median(levels) < high / 5
-    if decades and low == 0 and len(levels) <= 12:  # doses, which no step or logarithm can hold
+    decades = high >= LOG_RATIO * levels[int(low == 0)] and np.median(levels) < high / 5
+    if (
+        decades and low == 0 and len(levels) <= MOST_DOSES
+    ):  # doses, which no step or logarithm can hold
         return Choice(name, list(map(tidy, levels.tolist())))
     if decades and low > 0:
         step = round_step(low)
         start, end = _bounds(low, high, 0, step)
-        return Range(name, start, end, tidy(step) if high / step <= 10_000 else None, log=True)
+        return Range(
+            name, start, end, tidy(step) if high / step <= MOST_LOG_STEPS else None, log=True
+        )
     span, own = high - low, common_step(levels)
-    step = round_step(span / 50)
+    step = round_step(span / USUAL_STEPS)
     origin = float(levels[np.unique(values, return_counts=True)[1].argmax()])
     digit = last_digit(levels)
     gaps = np.rint(np.diff(levels)[:3] / digit) * digit
@@ -83,9 +108,8 @@ def propose_number(name: str, values: Floats) -> Range | Choice:
 
 def _bounds(low: float, high: float, origin: float, step: float) -> tuple[float, float]:
     """Return a range's bounds. Its steps count from the lower, so only that must lie on one."""
-    return min(_around(low, high, origin, step)[0], tidy(low)), _around(
-        low, high, origin, step / 100
-    )[1]
+    start, end = _around(low, high, origin, step)[0], _around(low, high, origin, step / 100)[1]
+    return min(start, tidy(low)), end
 
 
 def _around(low: float, high: float, origin: float, step: float) -> tuple[float, float]:
@@ -100,7 +124,7 @@ def _mostly_on(values: Floats, start: float, step: float) -> bool:
     levels, counts = np.unique(values, return_counts=True)
     steps = (levels - start) / step
     on = np.abs(steps - np.rint(steps)) < 1e-6
-    return bool(np.average(on, weights=counts) >= 0.95 and on.mean() >= 0.75)
+    return bool(np.average(on, weights=counts) >= ON_STEP[0] and on.mean() >= ON_STEP[1])
 
 
 def zero_means_skipped(values: Floats, unit: str) -> bool:
@@ -108,9 +132,9 @@ def zero_means_skipped(values: Floats, unit: str) -> bool:
     levels = np.unique(values[~np.isnan(values)])
     if len(levels) < 3 or levels[0] != 0:
         return False
-    if unit == "K" and levels[1] > 273:
+    if unit == "K" and levels[1] > FREEZING_KELVIN:
         return True
-    return bool(len(levels) > 3 and levels[1] > 3 * np.diff(levels[1:]).max())
+    return bool(len(levels) > 3 and levels[1] > SKIP_GAP * np.diff(levels[1:]).max())
 
 
 def propose_skippable(name: str, values: Floats) -> Choice:
@@ -145,37 +169,39 @@ def find_mixture(
     if len(names) < 2:
         return None
     amounts = np.nan_to_num(np.column_stack([columns[name] for name in names]))
-    amounts = amounts[:: 1 + len(amounts) // 500]
+    amounts = amounts[:: 1 + len(amounts) // SAMPLED_ROWS]
     running = np.cumsum(np.column_stack([np.zeros(len(amounts)), amounts]), axis=1)
     varies = np.ptp(amounts, axis=0) > 0
     sets = [np.flatnonzero(np.isin(names, each)) for each in kin]
     for whole in TOTALS:
-        possible = varies & (amounts.max(0) <= 1.02 * whole)
+        possible = varies & (amounts.max(0) <= (1 + SUM_SLACK) * whole)
         weights = np.linalg.lstsq(amounts * possible, np.full(len(amounts), whole))[0]
-        sets.append(np.flatnonzero(np.abs(weights - 1) < 0.25))
+        sets.append(np.flatnonzero(np.abs(weights - 1) < 0.25))  # Members get 1, and others 0.
     for start in range(len(names) - 1):
         low, high = np.quantile(
             running[:, start + 2 : start + MOST_COMPONENTS + 1] - running[:, [start]],
-            [0.2, 0.8],
+            [1 - FITTING_ROWS, FITTING_ROWS],
             axis=0,
         )
-        ends = np.flatnonzero(high - low <= 0.041 * high) + start + 2
+        ends = np.flatnonzero(high - low <= 2.05 * SUM_SLACK * high) + start + 2
         sets += [np.arange(start, end) for end in ends]
     found = []
     for members in (each for each in sets if varies[each].sum() >= 2):
         own = amounts[:, members]
         sums = own.sum(1)
         middle = float(np.median(sums))
-        total = next((t for t in TOTALS if abs(middle / t - 1) <= 0.02), None)
+        total = next((t for t in TOTALS if abs(middle / t - 1) <= SUM_SLACK), None)
         is_round = math.isclose(middle, float(f"{middle:.3g}"), rel_tol=1e-12)
         if total is None and not (is_round and varies[members].all() and _is_varied(own, middle)):
             continue
         misses = np.abs(sums / (total or middle or 1) - 1)
-        fits = misses <= (0.02 if total else 0) + 1e-9
+        fits = misses <= (SUM_SLACK if total else 0) + 1e-9
         # The sum must be steadier than its parts, or it is just one large, steady column.
-        enough = fits.mean() >= 0.8 and (len(sums) > 4 or misses.max() <= 0.002)
+        enough = fits.mean() >= FITTING_ROWS and (
+            len(sums) >= FEWEST_COMPOSITIONS or misses.max() <= SUM_SLACK / 10
+        )
         if enough and sums[fits].std() < 0.5 * own[fits].std(0).max():
-            error = round(float(np.minimum(misses, 0.02).mean()), 9)
+            error = round(float(np.minimum(misses, SUM_SLACK).mean()), 9)
             found.append((total is None, error, -len(members), members.tolist(), total or middle))
     if not found:
         return None
@@ -185,7 +211,10 @@ def find_mixture(
 
 def _is_varied(amounts: Floats, total: float) -> bool:
     """Say whether there are enough compositions, and no mere traces, to trust an unusual total."""
-    return len(np.unique(amounts, axis=0)) > 4 and np.ptp(amounts, axis=0).min() > total / 1000
+    return (
+        len(np.unique(amounts, axis=0)) >= FEWEST_COMPOSITIONS
+        and np.ptp(amounts, axis=0).min() > total / 1000
+    )
 
 
 def propose_mixture(columns: Mapping[str, Floats], total: float) -> list[Mixture | Range | Choice]:

@@ -5,11 +5,13 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from distopt.campaign import relations
-from distopt.campaign.columns import RESULTS, Column
+from distopt.campaign.columns import RESULTS, DraftColumn
 from distopt.tables import fold
 
 PREDICTORS = 50
 """The most columns from which another is predicted."""
+WEAK, FAIR, STRONG, DECISIVE = 1, 2, 3, 4
+"""The weights of clues. A guess is sure if they leave a balance of at least `FAIR`."""
 
 
 class Clues:
@@ -17,10 +19,10 @@ class Clues:
 
     def __init__(
         self,
-        goals: Sequence[Column],
-        columns: Sequence[Column],
-        components: Sequence[Column],
-        labels: Sequence[Column],
+        goals: Sequence[DraftColumn],
+        columns: Sequence[DraftColumn],
+        components: Sequence[DraftColumn],
+        labels: Sequence[DraftColumn],
     ) -> None:
         self._goals = goals
         elements = [c for c in columns if c.is_element]
@@ -43,70 +45,73 @@ class Clues:
         self.orderly = not any(min(span) < c.position < max(span) for c in foreign)
         """Whether the settings stand together. If not, a column's place proves nothing."""
 
-    def place(self, column: Column) -> int:
+    def place(self, column: DraftColumn) -> int:
         """Return a position that rises from the settings' end of the table."""
         return self._sign * column.position
 
-    def can_settle(self, column: Column) -> bool:
+    def can_settle(self, column: DraftColumn) -> bool:
         """Say whether the clues can be trusted. Scattered values need a name or a place."""
         named = column.says(RESULTS) or column.names_a_setting or column in self._amounts
         return self.orderly or named or column.is_planned
 
-    def about(self, column: Column) -> Iterator[tuple[int, str]]:
+    def about(self, column: DraftColumn) -> Iterator[tuple[int, str]]:
         """Yield each clue's weight, above 0 for a result and below for a setting, and its words."""
         if column.says(RESULTS):
-            yield 3, "its name is that of a result"
+            yield STRONG, "its name is that of a result"
         elif column.names_a_setting or column in self._amounts:
-            yield -3, "its name is that of a setting"
+            yield -STRONG, "its name is that of a setting"
         if column.numbers is not None and column.has_errors_or_bounds:
-            yield 3, "its cells have errors or bounds"
+            yield STRONG, "its cells have errors or bounds"
         if column in self.beyond and self._apart:
-            yield 2, "it stands among the results"
+            yield FAIR, "it stands among the results"
         if column.numbers is None:
-            yield -1 if column in self.beyond else -2, "its values repeat"
+            yield -WEAK if column in self.beyond else -FAIR, "its values repeat"
             if any(relations.grades(column, goal) for goal in self._goals):
-                yield 3, "it grades a goal"
+                yield STRONG, "it grades a goal"
         elif column.is_planned:
-            yield -3, "its values repeat or lie on a step"
+            yield -STRONG, "its values repeat or lie on a step"
             if column.counts_up:
                 far = column.values[0] > 10 * np.ptp(column.values)  # as dates are from 0
-                yield 4 if far else 2, "it counts up down the table, as a day or a batch does"
+                yield (
+                    DECISIVE if far else FAIR,
+                    "it counts up down the table, as a day or a batch does",
+                )
         elif column not in self._amounts:
             yield from self._about_scattered(column)
 
-    def _about_scattered(self, column: Column) -> Iterator[tuple[int, str]]:
+    def _about_scattered(self, column: DraftColumn) -> Iterator[tuple[int, str]]:
         chosen = self._chosen
         inner = bool(chosen) and self.place(chosen[-1]) > self.place(column)
         if inner:
-            yield -2, "it stands among the settings"
+            yield -FAIR, "it stands among the settings"
         if len(chosen) >= max(2, (len(self._near) - len(chosen)) / 2) or column in self.beyond:
-            yield 1, "its values hardly repeat"
+            yield WEAK, "its values hardly repeat"
         if any(_is_named_like(column, goal) for goal in self._goals):
-            yield 2, "it is named like a goal"
+            yield FAIR, "it is named like a goal"
         if len(chosen) > 1 and any(relations.tracks(column, goal) for goal in self._goals):
-            yield 2, "it tracks a goal"
+            yield FAIR, "it tracks a goal"
         earlier = [
             c for c in (chosen if inner else self._near) if self.place(c) < self.place(column)
         ]
         if column not in self.beyond and self._is_numbered_like_others(column):
-            yield -2, "it is numbered like the settings"
+            yield -FAIR, "it is numbered like the settings"
         elif not chosen and self._near[:1] == [column]:
-            yield -2, "it stands first"
+            yield -FAIR, "it stands first"
         if earlier and not column.gaps and not column.unreadable:
             depends = relations.dependence(column, relations.terms_of(earlier[-PREDICTORS:]))
             if depends:
-                yield 2, "the settings predict it"
+                yield FAIR, "the settings predict it"
             elif depends is not None and column not in self.beyond and not column.says(RESULTS):
-                yield -2, "it varies freely of the other settings"
+                yield -FAIR, "it varies freely of the other settings"
 
-    def _is_numbered_like_others(self, column: Column) -> bool:
+    def _is_numbered_like_others(self, column: DraftColumn) -> bool:
         """Say whether it is one of a series, such as x1, x2, x3, that starts the settings."""
         stems = {c.name.rstrip("0123456789") for c in (column, *self._near[:2])}
         goals = {goal.name.rstrip("0123456789") for goal in self._goals}
         return len(stems) == 1 and stems.isdisjoint(goals)
 
 
-def _is_named_like(column: Column, goal: Column) -> bool:
+def _is_named_like(column: DraftColumn, goal: DraftColumn) -> bool:
     """Say whether it has the goal's unit, name or last word, as in "hse gap" and "gga gap"."""
     return (
         (column.unit not in ("", "%") and fold(column.unit) == fold(goal.unit))

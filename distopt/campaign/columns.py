@@ -59,6 +59,15 @@ _DATE = re.compile(
 )
 MOST_LEVELS = 40
 """The most distinct numbers that still look chosen by hand."""
+REPEATING = 0.6
+"""Values repeat if the distinct ones are at most this share of the rows, and 3 √rows."""
+PLANNED_STEPS, ROUNDED_STEPS = 30, 20
+"""The most steps that chosen values span: of a coarse step, and of just their last digit."""
+MOST_CODES = 12
+_ODD_AMOUNTS = (7, 11, 13, 17, 19)
+"""Nobody doses in these, but a list of codes runs through them."""
+_SERIAL_1982 = 30_000
+"""A spreadsheet counts days from 1900, so a date's number is above this."""
 TYPICAL_ROWS = 50
 """How many rows show what kind of text a column holds."""
 
@@ -110,7 +119,7 @@ def _has_words(table: Table, name: str) -> bool:
 
 
 @dataclass(frozen=True, eq=False)
-class Column:
+class DraftColumn:
     """One column. Its cells are read leniently, since it may turn out not to be used."""
 
     name: str
@@ -235,8 +244,7 @@ class Column:
     @property
     def is_dates(self) -> bool:
         texts = self.texts[:TYPICAL_ROWS]
-        # A spreadsheet counts days from 1900.
-        serial = self.says({"date", "timestamp"}) and self.values.min(initial=np.inf) > 30_000
+        serial = self.says({"date", "timestamp"}) and self.values.min(initial=np.inf) > _SERIAL_1982
         return bool(serial) or 2 * sum(bool(_DATE.fullmatch(text)) for text in texts) > len(texts)
 
     @property
@@ -260,10 +268,10 @@ class Column:
         values = self.values
         # Results too may often be 0, so the commonest value counts once.
         rows = len(values) - max(Counter(values.tolist()).values()) + 1
-        few = max(min(0.6 * rows, 3 * rows**0.5, MOST_LEVELS), min(3, len(values) / 2))
+        few = max(min(REPEATING * rows, 3 * rows**0.5, MOST_LEVELS), min(3, len(values) / 2))
         # Any rounded number lies on the step of its last digit, so that step must be coarser.
         step = common_step(values)
-        steps = 30 if step > 4 * last_digit(values) else min(len(values), 20)
+        steps = PLANNED_STEPS if step > 4 * last_digit(values) else min(len(values), ROUNDED_STEPS)
         return bool(self.distinct <= few or step * steps >= np.ptp(values))
 
     @cached_property
@@ -277,8 +285,8 @@ class Column:
         # or long and irregular, as the alloys 2024, 6061 and 7075 are.
         levels = np.unique(self.values)
         dense = self.distinct > max(4, 0.6 * (np.ptp(levels) + 1))
-        odd = np.isin(levels, [7, 11, 13, 17, 19]).any()
+        odd = np.isin(levels, _ODD_AMOUNTS).any()
         skips = np.ptp(levels) >= self.distinct and common_step(levels) == 1
-        few = self.distinct <= min(12, len(self.values) / 2.5)
+        few = self.distinct <= min(MOST_CODES, len(self.values) / 2.5)
         grades = levels[0] > 1000 and np.mean(levels % 10 > 0) > 0.5 and np.ptp(levels) > 1000
         return bool(few and (grades or (skips and levels[0] >= 0 and (dense or odd))))

@@ -9,7 +9,7 @@ import numpy as np
 from distopt.arrays import Bools
 from distopt.campaign import relations
 from distopt.campaign.bounds import tidy
-from distopt.campaign.columns import RESULTS, Column
+from distopt.campaign.columns import RESULTS, DraftColumn
 from distopt.tables import is_blank
 
 CHANCE = 0.02
@@ -18,7 +18,7 @@ _NOTHING = frozenset({"0", "none", "no"})
 
 
 @dataclass(frozen=True)
-class Condition:
+class Dependence:
     """A column has values in just the `rows` in which its `parent` is at one of `levels`."""
 
     parent: str
@@ -30,7 +30,7 @@ class Condition:
         return {self.parent: self.levels}
 
 
-def find_condition(column: Column, columns: Sequence[Column]) -> Condition | None:
+def find_condition(column: DraftColumn, columns: Sequence[DraftColumn]) -> Dependence | None:
     """Return the choice under whose levels, and only there, a column is blank, 0 or "none"."""
     parents = [c for c in columns if (c.numbers is None or c.is_coded) and not c.says(RESULTS)]
     for absent in _absences(column):
@@ -38,13 +38,13 @@ def find_condition(column: Column, columns: Sequence[Column]) -> Condition | Non
             continue
         for parent in sorted(parents, key=lambda parent: parent.distinct):
             if _decides(parent, column, absent):
-                levels = [parent.level(row) for row in np.flatnonzero(~absent)]
+                levels = [parent.level(row) for row in np.flatnonzero(~absent).tolist()]
                 ordered = sorted(set(levels if parent.numbers is None else map(tidy, levels)))
-                return Condition(parent.name, ordered, ~absent)
+                return Dependence(parent.name, ordered, ~absent)
     return None
 
 
-def _absences(column: Column) -> list[Bools]:
+def _absences(column: DraftColumn) -> list[Bools]:
     """Return the rows that may lack the column: the blank ones, or those and the zeros."""
     blank = np.array(list(map(is_blank, column.texts)), bool)
     if column.numbers is None:
@@ -53,7 +53,7 @@ def _absences(column: Column) -> list[Bools]:
     return [blank] if (column.values < 0).any() else [blank, blank | column.zeros]
 
 
-def _decides(parent: Column, column: Column, absent: Bools) -> bool:
+def _decides(parent: DraftColumn, column: DraftColumn, absent: Bools) -> bool:
     if parent is column or any(not parent.texts[row] for row in np.flatnonzero(~absent)):
         return False
     # Two texts that are "none" in the same rows would each depend on the other.

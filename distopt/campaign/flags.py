@@ -109,7 +109,7 @@ def read_where(texts: Sequence[str], flag: str) -> dict[str, Any] | None:
 
 def read_keys(given: Mapping[str, Any]) -> TableKeys:
     """Gather the flags that say how a table is read."""
-    flags = {name: given.get(name) for name in TableKeys.model_fields}
+    flags: dict[str, Any] = {name: given.get(name) for name in TableKeys.model_fields}
     for name in ("columns", "summaries"):
         if flags[name] is not None:
             flags[name] = read_names(flags[name]) if flags[name] else []

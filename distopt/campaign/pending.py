@@ -44,6 +44,8 @@ class Closeness(NamedTuple):
 CLOSE = Closeness(0.02, 0.1)
 ALIKE = Closeness(0.1, 0.25)
 """For a row that names the suggestion. Another campaign's suggestion may have the same id."""
+_SHORT_OF_HALF = 0.49
+"""Of the gap to the next level, so that no row is close to two levels."""
 
 
 class Suggestion(Settings):
@@ -315,7 +317,7 @@ def _tolerances(variables: Sequence[Variable], x: Floats, closeness: Closeness) 
             case Choice(ordered=True):  # Never so wide that it reaches another level.
                 gaps = np.abs(np.array(variable.every_level, float) - x[len(widths)])
                 nearest = min(gaps[gaps > 0], default=0)
-                widths.append(min(share * np.ptp(variable.levels), 0.49 * nearest))
+                widths.append(min(share * np.ptp(variable.levels), _SHORT_OF_HALF * nearest))
             case Choice():
                 widths.append(0)
     return np.maximum(widths, 1e-9 * np.abs(x) + 1e-30)

@@ -27,16 +27,14 @@ from distopt.study import Study
 _INLINE_SECONDS = 3.0
 """Trials run in this process for so long, since starting others takes a second or two."""
 
-Results = Mapping[tuple[object, ...], Measurement]
-"""The score of each design, by its values in the order of the space's names."""
-
 
 @dataclass(frozen=True)
-class Replay:
+class HiddenTable:
     """A table whose results are revealed as a method picks its designs."""
 
     space: Space
-    results: Results
+    results: Mapping[tuple[object, ...], Measurement]
+    """The score of each design, by its values in the order of the space's names."""
     sources: Mapping[str, tuple[list[Design], list[Measurement]]]
     uninformed: Collection[str]
     """The labels of the methods that are not told the sources."""
@@ -78,7 +76,7 @@ class Replay:
         return recorder.report
 
 
-def run_replays(replay: Replay, plan: Plan, out: Path, cpus: int) -> None:
+def run_replays(replay: HiddenTable, plan: Plan, out: Path, cpus: int) -> None:
     """Run the trials of `plan` that `out` does not hold yet, and store each as it ends."""
     plan.try_imports()
     (case,) = plan.cases.values()
@@ -98,7 +96,9 @@ def run_replays(replay: Replay, plan: Plan, out: Path, cpus: int) -> None:
 
 
 def _reports(
-    replay: Replay, trials: Sequence[tuple[TrialKey, ProblemRecord, Contender, Path]], cpus: int
+    replay: HiddenTable,
+    trials: Sequence[tuple[TrialKey, ProblemRecord, Contender, Path]],
+    cpus: int,
 ) -> Iterator[Report]:
     """Yield each trial's rows as it ends. They do not depend on the process that it ran in."""
     left, until = list(reversed(trials)), time.monotonic() + _INLINE_SECONDS

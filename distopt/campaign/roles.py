@@ -19,10 +19,10 @@ from distopt.campaign.bounds import (
     tidy,
     zero_means_skipped,
 )
-from distopt.campaign.clues import Clues
-from distopt.campaign.columns import RESULTS, TAGS, Column
-from distopt.campaign.conditions import Condition, find_condition
-from distopt.campaign.derived import Finding, Sources, names, plainness, same_mixture
+from distopt.campaign.clues import FAIR, Clues
+from distopt.campaign.columns import RESULTS, TAGS, DraftColumn
+from distopt.campaign.conditions import Dependence, find_condition
+from distopt.campaign.derived import Derivation, FreeColumns, names, plainness, same_mixture
 from distopt.errors import InputError
 from distopt.problems.designs import SUM_TOLERANCE
 from distopt.space import Choice, Mixture, Range, Variable
@@ -31,8 +31,12 @@ from distopt.words import count
 
 EXPORTED = ["problem", "dim", "method", "seed", "evaluation", "status", "value"]
 """How the header of `distopt export` starts. The variables stand between `best` and `error`."""
-SURE = 2
-"""The weight of clues, on balance, from which a guess is sure."""
+UNREPEATED = 0.9
+"""A text whose distinct values exceed this share of its rows is a label, not a choice."""
+MANY_ROWS = 30
+"""In fewer rows, even the levels of a choice may hardly repeat."""
+FEW_LABELS = 5
+"""Up to so many batches, replicates or rows look like any short list of numbers."""
 
 
 @dataclass(frozen=True)
@@ -83,12 +87,14 @@ def guess_variables(
         judged = [name for name in judged if name in keep]
     twice = [name for name in judged if table.names.count(name) > 1]
     guesses += [Guess(name, False, "several columns have this name", False) for name in twice]
-    columns = [Column.of(table, name) for name in judged if name not in twice]
+    columns = [DraftColumn.of(table, name) for name in judged if name not in twice]
     own = {
-        v.name: Column.of(table, table.find(v.name)) for v in declared if not isinstance(v, Mixture)
+        v.name: DraftColumn.of(table, table.find(v.name))
+        for v in declared
+        if not isinstance(v, Mixture)
     }
     choices = [replace(own[v.name], name=v.name) for v in declared if isinstance(v, Choice)]
-    outcomes = [Column.of(table, goal) for goal in goals]
+    outcomes = [DraftColumn.of(table, goal) for goal in goals]
     # A column whose parent is left out must be judged again, as one with gaps.
     barred: set[str] = set()
     while True:
@@ -117,7 +123,9 @@ def with_skipped_steps(guesses: Sequence[Guess]) -> list[Guess]:
     return tied
 
 
-def _declared(variable: Variable, column: Column | None, parents: Sequence[Column]) -> Guess:
+def _declared(
+    variable: Variable, column: DraftColumn | None, parents: Sequence[DraftColumn]
+) -> Guess:
     """Give a declared variable its `when`, if some levels go with cells that it cannot hold."""
     if column is None or isinstance(variable, Mixture):
         return Guess(variable.names[0], True, variable=variable)
@@ -150,20 +158,20 @@ class _Draft:
     def __init__(
         self,
         table: Table,
-        goals: list[Column],
-        columns: Sequence[Column],
+        goals: list[DraftColumn],
+        columns: Sequence[DraftColumn],
         keep: Collection[str],
-        choices: Sequence[Column],
+        choices: Sequence[DraftColumn],
         barred: Collection[str],
     ) -> None:
         """`choices` are declared variables. No `when` may name a column that is `barred`."""
         self._table, self._goals, self._keep = table, goals, keep
         self._open, self._choices, self._barred = list(columns), choices, barred
-        self._conditions: dict[str, Condition] = {}
-        self._mixtures: dict[tuple[Column, ...], float] = {}
+        self._conditions: dict[str, Dependence] = {}
+        self._mixtures: dict[tuple[DraftColumn, ...], float] = {}
         """The total of each."""
         self._out: list[Guess] = []
-        self._labels: list[Column] = []
+        self._labels: list[DraftColumn] = []
 
     def guesses(self) -> Iterator[Guess]:
         self._find_balanced_mixture()
@@ -195,7 +203,7 @@ class _Draft:
             yield proposed if guess.sure else replace(proposed, remark=guess.remark, sure=False)
 
     @property
-    def parents(self) -> list[Column]:
+    def parents(self) -> list[DraftColumn]:
         """The columns that a `when` may name."""
         return [c for c in (*self._choices, *self._open) if c.name not in self._barred]
 
@@ -223,14 +231,14 @@ class _Draft:
         given = np.nansum([c.numbers for c in members if c.numbers is not None], axis=0)
         total = 100 if given.max() > 1 + SUM_TOLERANCE or any("%" in c.unit for c in members) else 1
 
-        def filled(column: Column) -> Column:
+        def filled(column: DraftColumn) -> DraftColumn:
             numbers = np.nan if column.numbers is None else column.numbers
             return replace(column, numbers=np.where(column.balance, total - given, numbers))
 
         self._mixtures[tuple(map(filled, members))] = total
         self._open = [column for column in self._open if column not in members]
 
-    def _drop(self, judge: Callable[[Column], Guess | None]) -> list[Column]:
+    def _drop(self, judge: Callable[[DraftColumn], Guess | None]) -> list[DraftColumn]:
         """Leave out and return each column on which `judge` has a verdict, unless it is kept."""
         dropped = []
         for column in list(self._open):
@@ -243,11 +251,11 @@ class _Draft:
                 self._out.append(replace(guess, variable=variable))
         return dropped
 
-    def _clues(self, columns: Sequence[Column]) -> Clues:
+    def _clues(self, columns: Sequence[DraftColumn]) -> Clues:
         components = [column for members in self._mixtures for column in members]
         return Clues(self._goals, columns, components, self._labels)
 
-    def _label(self, column: Column) -> Guess | None:
+    def _label(self, column: DraftColumn) -> Guess | None:
         """Recognise labels and notes."""
         name, rows, values = column.name, len(column.texts) - column.gaps, column.values
         if not any(column.texts):
@@ -262,23 +270,23 @@ class _Draft:
                 # What was tested may be a choice, where a few samples fill many rows.
                 sure = not column.says({"sample", "specimen", "name"}) or column.distinct > rows / 4
                 return Guess(name, False, "it looks like a label or a note", sure)
-            if column.distinct > max(0.9 * rows, 2) and not column.names_a_category:
+            if column.distinct > max(UNREPEATED * rows, 2) and not column.names_a_category:
                 numbered = all(any(map(str.isdigit, text)) for text in column.spellings)
-                return Guess(name, False, "its text hardly repeats", numbered or rows > 30)
+                return Guess(name, False, "its text hardly repeats", numbered or rows > MANY_ROWS)
         elif column.is_whole and not column.names_a_setting:
             in_order = bool((np.diff(values) >= 0).all())
             named = column.is_tagged or column.names_bookkeeping
             counts = np.ptp(values) == rows - 1 or (in_order and not column.is_planned)
-            if unique and (named or (counts and rows > 5 and len(self._open) > 1)):
+            if unique and (named or (counts and rows > FEW_LABELS and len(self._open) > 1)):
                 return Guess(name, False, "it numbers the rows", named or unnamed)
             if column.names_bookkeeping:
-                sure = in_order or column.distinct <= 5
+                sure = in_order or column.distinct <= FEW_LABELS
                 return Guess(name, False, "its whole numbers look like labels", sure)
         return Guess(name, False, "it has no header", column.numbers is None) if unnamed else None
 
     def _find_mixtures(self) -> None:
         """Take out the sets of columns with a fixed sum. An empty cell there is an amount of 0."""
-        found: dict[tuple[Column, ...], float] = {}
+        found: dict[tuple[DraftColumn, ...], float] = {}
         while True:
             amounts = {
                 c.name: c.numbers
@@ -297,7 +305,7 @@ class _Draft:
                 reason = f"it gives the mixture of {names(twin)} in other units"
                 self._out += [Guess(c.name, False, reason) for c in members]
 
-    def _name_of_design(self, column: Column) -> Guess | None:
+    def _name_of_design(self, column: DraftColumn) -> Guess | None:
         """Recognise a text that names a whole design, or a composition, such as an alloy."""
         if column.numbers is not None:
             return None
@@ -313,12 +321,12 @@ class _Draft:
         return None
 
     def _drop_derived(self) -> None:
-        """Go from the likeliest sources to the least, and leave out what follows from them."""
+        """Go from the likeliest origins to the least, and leave out what follows from them."""
         if not self._open:
             return
-        layout, sources = self._clues(self._open), Sources(list(self._mixtures), self._open)
+        layout, origins = self._clues(self._open), FreeColumns(list(self._mixtures), self._open)
 
-        def likeness_to_derived(column: Column) -> tuple[float, ...]:
+        def likeness_to_derived(column: DraftColumn) -> tuple[float, ...]:
             order: tuple[float, ...]
             if column.numbers is None or column.is_coded:  # The finer fixes the coarser.
                 order = column.numbers is not None, -column.distinct, len(column.words)
@@ -326,41 +334,41 @@ class _Draft:
                 order = 2, column in layout.beyond, *plainness(column)
             return column.name not in self._keep, column.says(RESULTS), *order, layout.place(column)
 
-        found: dict[Column, Finding] = {}
+        found: dict[DraftColumn, Derivation] = {}
         for column in sorted(self._open, key=likeness_to_derived):
             if column.gaps or column.unreadable:
                 continue
-            if column.name not in self._keep and (finding := sources.explain(column)):
+            if column.name not in self._keep and (finding := origins.explain(column)):
                 found[column] = finding
             elif column.is_planned or not (column.says(RESULTS) or column in layout.beyond):
-                sources.add(column)
-        # A column may have been judged before its sources, if they stand beyond the goals.
+                origins.add(column)
+        # A column may have been judged before its origins, if they stand beyond the goals.
         for column in self._open:
             is_free = column not in found and column.numbers is not None and not column.gaps
-            if is_free and column.is_planned and (finding := sources.from_a_pair(column)):
+            if is_free and column.is_planned and (finding := origins.from_a_pair(column)):
                 found[column] = finding
         orderly = self._clues([c for c in self._open if c not in found]).orderly
 
-        def verdict(column: Column) -> Guess | None:
+        def verdict(column: DraftColumn) -> Guess | None:
             if column not in found:
                 return None
             reason, sure, rival = found[column]
             if rival is None or rival.name in self._keep or column.says(RESULTS):
                 return Guess(column.name, False, reason, sure)
-            # Only their places can tell the two apart: what is derived comes after its source.
+            # Only their places can tell the two apart: what is derived comes after its origin.
             sure = sure and orderly and layout.place(rival) < layout.place(column)
             return Guess(column.name, False, reason, sure, rival=rival.name)
 
         self._drop(verdict)
 
 
-def _only_balance(column: Column) -> bool:
+def _only_balance(column: DraftColumn) -> bool:
     """Say whether a column of text is an amount, and not a choice with the level "base"."""
     texts = zip(column.texts, column.balance, strict=True)
     return all(is_balance or is_blank(text) for text, is_balance in texts)
 
 
-def _balanced_by(mains: Sequence[Column], columns: Sequence[Column]) -> list[Column]:
+def _balanced_by(mains: Sequence[DraftColumn], columns: Sequence[DraftColumn]) -> list[DraftColumn]:
     """Return the amounts that go with a balance: those named like it, or else its neighbours."""
     main = mains[0]
     amounts = [
@@ -381,7 +389,7 @@ def _balanced_by(mains: Sequence[Column], columns: Sequence[Column]) -> list[Col
     return found
 
 
-def _fixed(column: Column) -> Guess | None:
+def _fixed(column: DraftColumn) -> Guess | None:
     if column.distinct > 1 or (column.distinct and column.unreadable):
         return None
     if 0 < column.gaps < len(column.texts):  # It may be a tick, or an additive that few have.
@@ -389,7 +397,7 @@ def _fixed(column: Column) -> Guess | None:
     return Guess(column.name, False, "it never varies")
 
 
-def _weighed(column: Column, layout: Clues, *, conditional: bool) -> Guess:
+def _weighed(column: DraftColumn, layout: Clues, *, conditional: bool) -> Guess:
     """Tell a setting from a result by the balance of the clues."""
     clues = list(layout.about(column))
     balance = sum(weight for weight, _ in clues)
@@ -397,14 +405,14 @@ def _weighed(column: Column, layout: Clues, *, conditional: bool) -> Guess:
         return Guess(column.name, False, _gaps(column), False)
     reasons = [reason for weight, reason in clues if (weight > 0) == (balance > 0)]
     remark = ", and ".join(reasons[:2]) or "nothing speaks against it"
-    sure = abs(balance) >= SURE and layout.can_settle(column)
+    sure = abs(balance) >= FAIR and layout.can_settle(column)
     against = [reason for _, reason in clues if reason not in reasons]
     if against and not sure:
         remark += f", although {against[0]}"
     return Guess(column.name, balance <= 0, remark, sure)
 
 
-def _kin(columns: Sequence[Column]) -> list[list[str]]:
+def _kin(columns: Sequence[DraftColumn]) -> list[list[str]]:
     """Group the columns that are named alike: by their unit, and by being elements."""
     groups: dict[tuple[str, bool], list[str]] = {}
     for column in columns:
@@ -412,11 +420,11 @@ def _kin(columns: Sequence[Column]) -> list[list[str]]:
     return list(groups.values())
 
 
-def _gaps(column: Column) -> str:
+def _gaps(column: DraftColumn) -> str:
     return f"it has no value in {count(column.gaps, 'row')}"
 
 
-def _mixture(members: Sequence[Column], total: float) -> Iterator[Guess]:
+def _mixture(members: Sequence[DraftColumn], total: float) -> Iterator[Guess]:
     amounts = dict(zip((c.name for c in members), relations.terms_of(members).T, strict=True))
     variables = propose_mixture(amounts, total)
     balance = any(c.balance.any() for c in members)
@@ -432,12 +440,12 @@ def _mixture(members: Sequence[Column], total: float) -> Iterator[Guess]:
         yield Guess(name, False, f"it is the balance to {total:g}")
 
 
-def _variable(column: Column, steps: Sequence[Column]) -> Guess:
+def _variable(column: DraftColumn, steps: Sequence[DraftColumn]) -> Guess:
     """Propose the variable that holds a column's values. In `steps`, 0 means "skipped"."""
     name, values = column.name, column.values
     variable: Variable
     zeros: tuple[int, ...] = ()
-    step: Column | None = None
+    step: DraftColumn | None = None
     remark = ""
     if column.numbers is None:
         variable = Choice(name, sorted(set(column.spellings.values())))

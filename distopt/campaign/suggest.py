@@ -64,7 +64,7 @@ def suggest(
         again = [_again(record, sample, fixed) for sample in repeat]
         _share(fixed, again, space)
         pending = [each for each in ledger.pending(record) if fits(each, campaign)]
-        owed = []
+        owed: list[Suggestion] = []
         for each in pending:
             if len(again) + len(owed) < n and _is_owed(each, space, fixed):
                 owed.append(each)
@@ -72,8 +72,14 @@ def suggest(
 
         study = record.study(method)
         waiting = [at_fidelity(d, p.fidelity) for p in record.parts for d in p.select(p.waiting)]
-        study.reserve([*waiting, *(each.asked(campaign) for each in pending), *again])
-        designs = _ask(study, n - len(again) - len(owed), fixed, ledger, campaign)
+        # What is pending will be made from today on, whatever context it was suggested for.
+        unmade = [_today(each.asked(campaign), fixed, space) for each in pending]
+        study.reserve([*waiting, *unmade, *again])
+        before = [
+            _today(each.asked(campaign), fixed if each.withdrawn else {}, space)
+            for each in ledger.suggestions
+        ]
+        designs = _ask(study, n - len(again) - len(owed), fixed, before)
         batch = owed + ledger.extended(again + designs, record)
         if not batch:
             raise SpaceExhausted(
@@ -121,10 +127,12 @@ def _again(record: Record, sample: str, fixed: Design) -> Design:
     part, row = record.find(sample)
     space = record.campaign.space
     (design,) = space.plain([part.designs[row]])
-    today = {
-        name: fixed[name] for name in space.context if name in fixed and design[name] is not None
-    }
-    return at_fidelity(design | today, part.fidelity)
+    return at_fidelity(_today(design, fixed, space), part.fidelity)
+
+
+def _today(design: Design, fixed: Design, space: Space) -> Design:
+    """Return a design with the contexts that are `fixed`, where it has them."""
+    return design | {n: fixed[n] for n in space.context if n in fixed and design.get(n) is not None}
 
 
 def _share(fixed: Design, designs: Sequence[Design], space: Space) -> None:
@@ -149,15 +157,15 @@ def _is_owed(suggestion: Suggestion, space: Space, fixed: Design) -> bool:
     )
 
 
-def _ask(study: Study, n: int, fixed: Design, ledger: Ledger, campaign: Campaign) -> list[Design]:
-    """Ask for `n` designs, passing over any that was once suggested and then let go."""
-    before = {frozenset(each.asked(campaign).items()) for each in ledger.suggestions}
+def _ask(study: Study, n: int, fixed: Design, before: Sequence[Design]) -> list[Design]:
+    """Ask for `n` designs, passing over any that was suggested `before`."""
+    used = {frozenset(design.items()) for design in before}
     designs: list[Design] = []
     try:
         while len(designs) < n:
             asked = study.ask(n - len(designs), fixed)
-            designs += [design for design in asked if frozenset(design.items()) not in before]
-            _share(fixed, designs, campaign.space)
+            designs += [design for design in asked if frozenset(design.items()) not in used]
+            _share(fixed, designs, study.space)
     except SpaceExhausted:
         pass
     return designs

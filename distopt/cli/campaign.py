@@ -33,15 +33,15 @@ def _reading(metavar: str, text: str) -> Any:
     return _repeated(metavar, text, panel="Reading the table, where it leaves something open")
 
 
-Sheet = Annotated[str | None, _reading("NAME", "The sheet, where several could be the table.")]
-Columns = Annotated[str | None, _reading("A,B,C", "Column names, for a file without a header.")]
-Encoding = Annotated[str | None, _reading("NAME", "If not UTF-8, UTF-16 or Windows-1252.")]
-Decimal = Annotated[str | None, _reading(".|,", "The decimal mark.")]
-Percent = Annotated[str | None, _reading("shown|stored", "Is a workbook's 31 % 31, or 0.31?")]
-Means = Annotated[Texts, _reading("TEXT=VALUE", "What a text stands for: n.d.=0 (repeatable).")]
-Summaries = Annotated[str | None, _reading("A,B", 'Labels of rows to skip, or "" for none.')]
-Where = Annotated[Texts, _reading("COLUMN=VALUE", "Read only these rows (repeatable).")]
-Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace --out if it exists.")]
+SheetFlag = Annotated[str | None, _reading("NAME", "The sheet, where several could be the table.")]
+ColumnsFlag = Annotated[str | None, _reading("A,B,C", "Column names, for a file without a header.")]
+EncodingFlag = Annotated[str | None, _reading("NAME", "If not UTF-8, UTF-16 or Windows-1252.")]
+DecimalFlag = Annotated[str | None, _reading(".|,", "The decimal mark.")]
+PercentFlag = Annotated[str | None, _reading("shown|stored", "Is a workbook's 31 % 31, or 0.31?")]
+MeansFlag = Annotated[Texts, _reading("TEXT=VALUE", "What a text stands for: n.d.=0 (repeatable).")]
+SummariesFlag = Annotated[str | None, _reading("A,B", 'Labels of rows to skip, or "" for none.')]
+WhereFlag = Annotated[Texts, _reading("COLUMN=VALUE", "Read only these rows (repeatable).")]
+OverwriteFlag = Annotated[bool, typer.Option("--overwrite", help="Replace --out if it exists.")]
 
 
 def _keys(context: typer.Context) -> Any:
@@ -99,15 +99,15 @@ def init(
     fidelity: Annotated[
         Texts, _known("NAME=COST", "A way to measure; the dearest is real.")
     ] = None,
-    sheet: Sheet = None,
-    columns: Columns = None,
-    encoding: Encoding = None,
-    decimal: Decimal = None,
-    percent: Percent = None,
-    means: Means = None,
-    summaries: Summaries = None,
-    where: Where = None,
-    overwrite: Overwrite = False,
+    sheet: SheetFlag = None,
+    columns: ColumnsFlag = None,
+    encoding: EncodingFlag = None,
+    decimal: DecimalFlag = None,
+    percent: PercentFlag = None,
+    means: MeansFlag = None,
+    summaries: SummariesFlag = None,
+    where: WhereFlag = None,
+    overwrite: OverwriteFlag = False,
 ) -> None:
     """Draft a campaign file from a table's columns.
 
@@ -176,7 +176,7 @@ def suggest(
             metavar="NAME=VALUE", help="Today's context, or a value that every design must have."
         ),
     ] = None,
-    overwrite: Overwrite = False,
+    overwrite: OverwriteFlag = False,
 ) -> None:
     """Write the next designs to make. They stay pending until a row of the table answers them."""
     from distopt.campaign.suggest import suggest
@@ -216,7 +216,7 @@ def status(
     out: Annotated[
         Path | None, typer.Option("--out", "--html", help="The page. Default: CAMPAIGN-status.html")
     ] = None,
-    overwrite: Overwrite = False,
+    overwrite: OverwriteFlag = False,
 ) -> None:
     """Show the best so far, what is pending, and how far to trust the model; also as a page."""
     from distopt.campaign.file import Campaign
@@ -239,15 +239,15 @@ def predict(
     campaign: CampaignFile,
     candidates: Annotated[Path, typer.Argument(help="A table with a column for each variable.")],
     out: Annotated[Path | None, typer.Option(help="Also write a .csv or .xlsx file.")] = None,
-    sheet: Sheet = None,
-    columns: Columns = None,
-    encoding: Encoding = None,
-    decimal: Decimal = None,
-    percent: Percent = None,
-    means: Means = None,
-    summaries: Summaries = None,
-    where: Where = None,
-    overwrite: Overwrite = False,
+    sheet: SheetFlag = None,
+    columns: ColumnsFlag = None,
+    encoding: EncodingFlag = None,
+    decimal: DecimalFlag = None,
+    percent: PercentFlag = None,
+    means: MeansFlag = None,
+    summaries: SummariesFlag = None,
+    where: WhereFlag = None,
+    overwrite: OverwriteFlag = False,
 ) -> None:
     """Predict the goals for your own candidates."""
     from distopt.campaign.predict import predict

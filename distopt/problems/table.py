@@ -20,7 +20,7 @@ _Key = tuple[float | str, ...]
 
 
 @dataclass(frozen=True)
-class _Lookup:
+class _RowValues:
     names: tuple[str, ...]
     values: dict[_Key, float]
 
@@ -84,7 +84,7 @@ def table_problem(
         say(f"{table.where}: {note}")
     space = Space.from_candidates(dict(zip(names, key, strict=True)) for key in means)
     optimum = best(direction, *measured)
-    lookup = _Lookup(names, means)
+    lookup = _RowValues(names, means)
     return Problem(name or table.path.stem, len(names), space, direction, lookup, optimum)
 
 

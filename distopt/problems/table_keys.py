@@ -6,7 +6,7 @@ from pydantic import Field, FiniteFloat
 
 from distopt.settings import Settings
 
-Value = FiniteFloat | str
+CellValue = FiniteFloat | str
 
 
 class TableKeys(Settings):
@@ -17,9 +17,9 @@ class TableKeys(Settings):
     encoding: str | None = None
     decimal: Literal[".", ","] | None = None
     percent: Literal["shown", "stored"] | None = None
-    means: dict[str, Value | dict[str, Value]] | None = None
+    means: dict[str, CellValue | dict[str, CellValue]] | None = None
     summaries: list[str] | None = None
-    where: dict[str, Value | list[Value]] | None = None
+    where: dict[str, CellValue | list[CellValue]] | None = None
 
     @property
     def reading(self) -> dict[str, Any]:
@@ -34,5 +34,5 @@ class SourceTable(TableKeys):
     table: str
     rename: dict[str, str] = Field(default={})
     """The study's name for each column that the table names otherwise."""
-    defaults: dict[str, Value] = Field(default={})
+    defaults: dict[str, CellValue] = Field(default={})
     """The value of each variable that the table does not record, or leaves empty."""

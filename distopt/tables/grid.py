@@ -28,7 +28,7 @@ from distopt.tables.cells import UNSAVED_FORMULA, Cell, Percent, fold
 from distopt.tables.formats import Formats, read_formats
 from distopt.tables.messages import key, locate
 
-Row = tuple[int, list[Cell]]
+SheetRow = tuple[int, list[Cell]]
 """A row's number as a spreadsheet shows it, and its cells from column A on."""
 
 WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
@@ -38,13 +38,15 @@ MAX_BYTES = 200 * 2**20
 """The largest table read; for a workbook, after unpacking."""
 MAX_LINES = 1_100_000
 """Of a text file: a little more than a spreadsheet holds."""
+_SNIFFED_ROWS = 100
+"""Enough to show the separator, even below a page of titles."""
 
 
 @dataclass(frozen=True)
 class Grid:
     """The rows that hold anything, of one sheet or of a text file."""
 
-    rows: list[Row]
+    rows: list[SheetRow]
     sheet: str | None = None
     separator: str | None = None
     notes: tuple[str, ...] = ()
@@ -90,7 +92,7 @@ def _delimited(path: Path, encoding: str | None) -> Grid:
     text = _composed(text)
     hint = re.match(r"sep=(.)\n", text)
     separator = hint[1] if hint else max("\t;,|", key=lambda s: _regular_rows(text, s))
-    rows: list[Row] = []
+    rows: list[SheetRow] = []
     number = 0
     try:
         for number, fields in enumerate(_fields(text, separator, strict=True), 1):
@@ -122,7 +124,9 @@ def _fields(text: str, separator: str, *, strict: bool) -> Iterator[list[str]]:
 
 def _regular_rows(text: str, separator: str) -> int:
     """Count the first rows that this separator splits into the same number of fields."""
-    rows = islice(_fields(text[: csv.field_size_limit() - 1], separator, strict=False), 100)
+    rows = islice(
+        _fields(text[: csv.field_size_limit() - 1], separator, strict=False), _SNIFFED_ROWS
+    )
     return max(Counter(len(row) for row in rows if len(row) > 1).values(), default=0)
 
 
@@ -167,7 +171,7 @@ def _workbook(path: Path, sheet: str | None) -> Iterator[Grid]:
         ) from error
 
 
-def _shown(sheet: CalamineSheet, formats: Formats) -> list[Row]:
+def _shown(sheet: CalamineSheet, formats: Formats) -> list[SheetRow]:
     """Return the sheet's values as its formats show them."""
     top, left = sheet.start or (0, 0)
     margin: list[Cell] = [""] * left

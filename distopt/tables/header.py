@@ -17,7 +17,7 @@ from distopt.tables.cells import (
     readings,
     unit_of,
 )
-from distopt.tables.grid import Row
+from distopt.tables.grid import SheetRow
 from distopt.tables.table import Heading
 
 HEADER_WITHIN = 100
@@ -45,7 +45,7 @@ def matches(cells: Sequence[Cell], wanted: set[str]) -> int:
     return len(wanted & {fold(as_text(cell)) for cell in cells}) if wanted else 0
 
 
-def first_data(rows: list[Row]) -> int:
+def first_data(rows: list[SheetRow]) -> int:
     """Return the index of the first wide row that holds a number; past the top if none does."""
     top = [cells for _, cells in rows[:HEADER_WITHIN]]
     widths, numeric = [len(filled(cells)) for cells in top], list(map(has_number, top))
@@ -57,7 +57,7 @@ def first_data(rows: list[Row]) -> int:
     return next(wide, len(top))
 
 
-def find_header(rows: list[Row], wanted: set[str]) -> slice | None:
+def find_header(rows: list[SheetRow], wanted: set[str]) -> slice | None:
     """Return the header's rows: the fullest row of names, and the neighbours that add to it."""
     main = _main_row(rows, wanted)
     if main is None:
@@ -70,7 +70,7 @@ def find_header(rows: list[Row], wanted: set[str]) -> slice | None:
     return slice(start, stop)
 
 
-def headings(header: Sequence[Row]) -> list[Heading]:
+def headings(header: Sequence[SheetRow]) -> list[Heading]:
     """Name each column from the rows of the header. One that has no name gets ``""``."""
     top, *lower = ([as_text(cell) for cell in cells] for _, cells in header)
     found = [Heading(text) for text in top]
@@ -79,7 +79,7 @@ def headings(header: Sequence[Row]) -> list[Heading]:
     return found
 
 
-def _main_row(rows: list[Row], wanted: set[str]) -> int | None:
+def _main_row(rows: list[SheetRow], wanted: set[str]) -> int | None:
     top = [cells for _, cells in rows[:HEADER_WITHIN]]
     counts = [matches(cells, wanted) for cells in top]
     if max(counts, default=0) > 1:
@@ -106,7 +106,7 @@ def _lacking(names: Sequence[str]) -> set[int]:
     return {j for j, name in enumerate(names) if not name or counts[name] > 1}
 
 
-def _continues(header: list[Row], rest: list[Row]) -> bool:
+def _continues(header: list[SheetRow], rest: list[SheetRow]) -> bool:
     """Say whether the next row is units, above numbers, or names for columns that lack one."""
     cells, names = rest[0][1], [heading.name for heading in headings(header)]
     if has_number(cells) or any(as_text(c).casefold() in _RESULTS for c in cells):
@@ -122,7 +122,7 @@ def _continues(header: list[Row], rest: list[Row]) -> bool:
     return (fills and not recurs) or (bool(numeric) and numeric == words)
 
 
-def _completes(row: Row, header: list[Row], wanted: set[str]) -> bool:
+def _completes(row: SheetRow, header: list[SheetRow], wanted: set[str]) -> bool:
     """Say whether the row just above the header names columns that the header does not."""
     number, cells = row
     names = [heading.name for heading in headings(header)]

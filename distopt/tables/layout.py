@@ -7,7 +7,7 @@ from typing import Literal
 
 from distopt.errors import InputError
 from distopt.tables.cells import DASHES, Cell, as_text, column_letter, fold
-from distopt.tables.grid import Grid, Row, read_grids
+from distopt.tables.grid import Grid, SheetRow, read_grids
 from distopt.tables.header import (
     HEADER_WITHIN,
     filled,
@@ -169,11 +169,13 @@ def _given_names(
     return slice(start, start), [Heading(name) for name in [*[""] * margin, *columns]]
 
 
-def _split(rows: list[Row], header: list[Row], width: int) -> tuple[list[Row], list[Row]]:
+def _split(
+    rows: list[SheetRow], header: list[SheetRow], width: int
+) -> tuple[list[SheetRow], list[SheetRow]]:
     """Part the samples from comments, lone texts, dashes and repeats of the header."""
     names = {as_text(cell) for _, cells in header for cell in filled(cells)}
-    body: list[Row] = []
-    remarks: list[Row] = []
+    body: list[SheetRow] = []
+    remarks: list[SheetRow] = []
     for row in rows:
         cells = row[1]
         first, size = cells[0], len(cells) - cells.count("")
@@ -187,7 +189,7 @@ def _split(rows: list[Row], header: list[Row], width: int) -> tuple[list[Row], l
     return body, remarks
 
 
-def _check_widths(where: str, body: list[Row], width: int) -> None:
+def _check_widths(where: str, body: list[SheetRow], width: int) -> None:
     for number, cells in body:
         if len(cells) > width and _width(cells) > width:
             raise InputError(

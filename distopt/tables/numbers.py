@@ -75,7 +75,7 @@ class NumberColumn:
     def values(self, mark: str | None) -> Floats:
         """Return each cell's one value or, of two, that under `mark`; NaN for none."""
         chosen = {".": self._point, ",": self._comma, None: np.nan}[mark]
-        return np.where(self._ambiguous, chosen, np.fmax(self._point, self._comma))
+        return np.asarray(np.where(self._ambiguous, chosen, np.fmax(self._point, self._comma)))
 
     def rows_where(self, test: Callable[[str], object]) -> Bools:
         """Return the rows whose text passes a test, which no plain decimal may pass."""
@@ -106,7 +106,7 @@ class NumberColumn:
         rows = np.ones(len(self._cells), bool) if rows is None else rows
         values = np.where(rows, self.values(mark), np.nan)
         if (lacking := rows & np.isnan(values)).any():
-            for i in np.flatnonzero(lacking if required else lacking & ~self.rows_where(is_blank)):
+            for i in _indices(lacking if required else lacking & ~self.rows_where(is_blank)):
                 text = as_text(self._cells[i])
                 raise InputError(
                     f"{self._place(i)}: {no_number(text, self._texts.get(text), required)}"
@@ -115,7 +115,7 @@ class NumberColumn:
         return values
 
     def refuse_bounds(self, values: Floats) -> None:
-        for i in np.flatnonzero(self.censored * ~np.isnan(values)):
+        for i in _indices(self.censored * ~np.isnan(values)):
             text = as_text(self._cells[i])
             raise InputError(
                 f"{self._place(i)}: {text!r} is only a bound, and this column needs a value. "
@@ -125,7 +125,7 @@ class NumberColumn:
     def errors(self, values: Floats, mark: str) -> tuple[Floats, Bools]:
         """Return the error that follows each value, or NaN, and which have a percent sign."""
         errors, in_percent = np.full(len(values), np.nan), np.zeros(len(values), bool)
-        for i in np.flatnonzero(self.rows_where(lambda t: split_cell(t).error) & ~np.isnan(values)):
+        for i in _indices(self.rows_where(lambda t: split_cell(t).error) & ~np.isnan(values)):
             marks, error = self._texts[str(self._cells[i])], split_cell(str(self._cells[i])).error
             errors[i] = readings(error, self.unit)[mark if mark in marks else next(iter(marks))]
             in_percent[i] = error.endswith("%")
@@ -142,10 +142,14 @@ class NumberColumn:
         marked = self.formatted | self.rows_where(lambda t: "%" in t and "%" not in self.unit)
         sizes = np.where(values == 0, np.nan, np.abs(values))
         if (marked & (sizes > 0)).any():
-            for i in np.flatnonzero(~marked & (sizes <= 1) & (sizes < np.nanmin(sizes[marked]))):
+            for i in _indices(~marked & (sizes <= 1) & (sizes < np.nanmin(sizes[marked]))):
                 stored = f", or read every cell as stored: {key('percent', 'stored')}"
                 raise InputError(
                     f"{self._place(i)}: {values[i]:g}, among percentages, could be {values[i]:g} % "
                     f"or {100 * values[i]:g} %. Type it with its percent sign"
                     f"{stored if self.formatted.any() else ''}."
                 )
+
+
+def _indices(rows: Bools | Ints) -> list[int]:
+    return np.flatnonzero(rows).tolist()

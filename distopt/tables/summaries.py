@@ -72,6 +72,8 @@ MOST_LABELS = 100
 """A column with more such texts holds names or notes."""
 CHECKED = 20
 """The most rows, of one name or of none, that are compared with the others."""
+_ROUNDING = 0.51
+"""Of its last digit, by which a rounded number may be off: a half, and a margin."""
 
 
 def without_summaries(table: Table, labels: Sequence[str] | None) -> Table:
@@ -217,7 +219,7 @@ def _agreement(row: Floats, samples: Floats, statistic: Statistic, slack: float)
     for value, column in zip(row.tolist(), samples.T, strict=True):
         if np.isfinite(value) and len(values := column[np.isfinite(column)]) > 1:
             last_digit = 10.0 ** int(Decimal(as_text(value)).as_tuple().exponent)
-            tolerance = max(0.51 * last_digit, (slack + 1e-9) * values.std())
+            tolerance = max(_ROUNDING * last_digit, (slack + 1e-9) * values.std())
             agree.append([abs(value - each) <= tolerance for each in statistic.variants(values)])
     # Of the variants, one must hold for all columns.
     return float(np.mean(agree, axis=0).max()) if agree else 0.0

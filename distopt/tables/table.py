@@ -354,7 +354,7 @@ class Table:
         amounts = np.nan_to_num(np.column_stack(given))
         left = np.round(total - amounts.sum(1), 12)
         for i in np.flatnonzero((rest.sum(1) > 1) | (rest.any(1) & (left < 0)))[:1]:
-            first, *others = (self.find(names[j]) for j in np.flatnonzero(rest[i]))
+            first, *others = (self.find(names[j]) for j in np.flatnonzero(rest[i]).tolist())
             raise InputError(
                 f"{self.place(i, first)}: "
                 + (
