@@ -130,7 +130,7 @@ class DraftColumn:
     """None for a column of text."""
 
     @classmethod
-    def of(cls, table: Table, name: str) -> "Column":
+    def of(cls, table: Table, name: str) -> "DraftColumn":
         position = table.names.index(name)
         numbers = table.likely_numbers(position) if table.is_numeric(name) else None
         column = cls(name, position, table.unit(name), table.texts(name), numbers)
@@ -138,7 +138,7 @@ class DraftColumn:
             return cls(name, position, column.unit, column.texts, None)
         return column
 
-    def within(self, rows: Bools) -> "Column":
+    def within(self, rows: Bools) -> "DraftColumn":
         """Return the column with its other rows emptied."""
         texts = [text if wanted else "" for text, wanted in zip(self.texts, rows, strict=True)]
         numbers = None if self.numbers is None else np.where(rows, self.numbers, np.nan)
@@ -169,7 +169,7 @@ class DraftColumn:
     def says(self, vocabulary: Set[str]) -> bool:
         return not vocabulary.isdisjoint(self.words)
 
-    def shares_a_word(self, other: "Column") -> bool:
+    def shares_a_word(self, other: "DraftColumn") -> bool:
         return self.says(set(other.words))
 
     @property

@@ -270,11 +270,12 @@ def _fidelities(campaign: Campaign, table: Table) -> list[str]:
 
 
 def _id_column(campaign: Campaign, table: Table) -> str | None:
-    """Return the column that the campaign names, or else the first that looks like sample ids."""
+    """Return the column that the campaign names, or else the first that holds ids."""
     if (given := campaign.settings.id) is not None:
         return table.find(given) if given else None
     unused = (name for name in table.unused() if table.names.count(name) == 1)
-    return next((name for name in unused if names_samples(name, table.texts(name))), None)
+    found = next((name for name in unused if names_samples(name, table.texts(name))), None)
+    return found or (table.find(ID_COLUMN) if ID_COLUMN in table else None)
 
 
 def _check_distinct(table: Table, names: list[str]) -> None:

@@ -2,12 +2,14 @@
 
 import errno
 import shutil
+import sys
 import tomllib
 
 import numpy as np
 import pytest
 from campaigning import NAMES, STRONGEST, VARIABLES, Lab, command, read_csv, samples, write_csv
 
+from distopt import store
 from distopt.campaign.file import Campaign
 
 HOURS = """
@@ -235,6 +237,18 @@ def test_a_backtest_uses_the_sources_and_leaves_out_what_is_forbidden(tmp_path):
     forbidden = sum(row["hours"] == 1 for row in own)
     assert f"picks 8 of the {40 - forbidden} designs" in printed
     assert ("auto without sources" in printed, "averaged over humidity, lot" in printed) == (1, 1)
+
+
+def test_a_backtest_is_the_same_in_one_process_as_in_several(tmp_path, monkeypatch):
+    monkeypatch.setattr("distopt.campaign.replay._INLINE_SECONDS", 0)
+    monkeypatch.setattr("distopt.campaign.backtest.write_report", lambda out: sys.exit(0))
+    lab, values = Lab(tmp_path, samples(20)), []
+    for cpus in (1, 2):
+        out = tmp_path / f"on-{cpus}"
+        lab.run("backtest", "--method", "random", "--seeds", 2, "--cpus", cpus, "--out", out)
+        rows = store.read_table(store.Folder(out), "evaluations").to_pylist()
+        values.append(sorted((row["seed"], row["evaluation"], row["value"]) for row in rows))
+    assert (values[0], len(values[0])) == (values[1], 20)
 
 
 def test_a_method_in_a_file_is_found_beside_the_campaign(tmp_path):
