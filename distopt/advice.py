@@ -35,10 +35,10 @@ SURE = 0.95
 _OFFSET, _SLOPE, _BY_EXCESS = -0.5, 0.66, -0.9
 """Platt scaling of a chance: its log odds become offset + slope × log odds + by_excess × the log of
 `Adviser._excess`. A GP's own chances run high, since a search picks out its kindest errors."""
-_POWER, _FEWEST_GAINERS = 0.31, 1e-6
-"""The odds that more than a little is left are the expected number of designs that gain more, to
-this power. Both these and the Platt scaling are logistic fits to the tuning problems of
-`benchmarks.advice`. No model is trusted beyond the second number, which gives 98.6 %."""
+_FACTOR, _POWER, _FEWEST_GAINERS = 0.68, 0.2, 1e-9
+"""The odds that more than a little is left are factor × (the expected number of designs that gain
+more) ^ power. These and the Platt scaling are logistic fits to `benchmarks.advice --tuning`. No
+model is trusted below the last number, which gives 99 %."""
 _DRAWS, _GENERATOR = 101, 40
 """A Korobov lattice of the other goals' outcomes. The leading goal is integrated exactly."""
 _SAME = 1e-7
@@ -179,7 +179,7 @@ class Adviser:
             return None
         if len(self._ranking) < FEWEST_DESIGNS:
             return None
-        odds = max(self._expected_gainers(), _FEWEST_GAINERS) ** _POWER
+        odds = _FACTOR * max(self._expected_gainers(), _FEWEST_GAINERS) ** _POWER
         names = [self._goals[j].name for j in self._goals.objectives]
         margins = dict(zip(names, self._margins.tolist(), strict=True))
         reference = "the front" if self._goals.pareto else "the best"
