@@ -97,7 +97,9 @@ def _caption(analysis: Analysis, shown: list[Effect]) -> str:
     if any(each.through != subset.leaders[0] for each in sweeps):
         caption += " A variable that it lacks is changed in the best design that has it."
     if any(isinstance(each.variable, Mixture) for each in sweeps):
-        caption += " In a mixture, the other components make room in proportion."
+        caption += (
+            " In a mixture, the other components make room in proportion, up to their bounds."
+        )
     if (variables := len(subset.space.names)) > MOST_EFFECTS:
         caption += f" These are the variables that matter most, of {variables}."
     if any(not is_scale(each.variable) and len(each.values) > MOST_LEVELS for each in sweeps):
@@ -176,7 +178,7 @@ def draw_ternaries(analysis: Analysis) -> Picture | None:
     labels = ", ".join(dict.fromkeys(analysis.subset.label(each.through) for each in maps))
     caption = (
         "The prediction as the three components that matter most share out what they add up to in "
-        f"the best design that has any ({labels}), and all else stays. Each corner gives its "
+        f"{labels}, the best design that has any, and all else stays. Each corner gives its "
         "component's amount there. Pale parts are not allowed. Results are placed by their "
         "proportions of the three, and may differ in other variables."
     )

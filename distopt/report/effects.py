@@ -211,21 +211,39 @@ def _allowed(space: Space, x: Floats, base: Floats) -> Bools:
 def moved(space: Space, x: Floats, name: str, values: Floats, donors: Floats) -> Floats:
     """Return designs with one column replaced. A mixture's other components make room.
 
-    They keep their proportions or, where the component stood alone, take those of `donors`.
+    They keep their proportions as far as their bounds allow or, where the component stood alone,
+    take those of `donors`.
     """
     x, index = x.copy(), space.coding.index
     x[:, index[name]] = values
     for mixture in space.variables:
         if isinstance(mixture, Mixture) and name in mixture.components:
-            others = [index[other] for other in mixture.names if other != name]
+            names = [other for other in mixture.names if other != name]
+            others = [index[other] for other in names]
             amounts, room = x[:, others], mixture.total - values
             if mixture.partial:
                 room = np.minimum(room, amounts.sum(1))
             else:
                 amounts = np.where(amounts.any(1, keepdims=True), amounts, donors[:, others])
-            sums = amounts.sum(1)
-            x[:, others] = amounts * (np.maximum(room, 0) / np.where(sums, sums, 1))[:, None]
+            low, high = np.reshape([mixture.components[other] for other in names], (-1, 2)).T
+            least = np.array([mixture.min_amounts.get(other) or 0 for other in names])
+            bounds = np.minimum(np.maximum(low, least), amounts), np.maximum(high, amounts)
+            x[:, others] = _scaled(amounts, np.maximum(room, 0), *bounds)
     return x
+
+
+def _scaled(amounts: Floats, totals: Floats, low: Floats, high: Floats) -> Floats:
+    """Scale each row to its total. An amount stops at its bound while others can still move."""
+    sums = amounts.sum(1)
+    amounts = amounts * (totals / np.where(sums, sums, 1))[:, None]
+    for _ in range(amounts.shape[1]):
+        within = amounts.clip(low, high)
+        gaps = (amounts - within).sum(1, keepdims=True)
+        free = within * np.where(gaps > 0, within < high, within > low)
+        if not (rows := free.any(1) & (within != amounts).any(1)).any():
+            break
+        amounts[rows] = within[rows] + gaps[rows] * free[rows] / free[rows].sum(1, keepdims=True)
+    return amounts
 
 
 def _grid(

@@ -341,3 +341,13 @@ def test_a_mixtures_other_components_make_room_in_proportion(parts, value, parti
     assert a == value
     assert b * design["c"] == pytest.approx(c * design["b"])
     assert a + b + c == pytest.approx(min(1, a + design["b"] + design["c"]) if partial else 1)
+
+
+def test_a_component_at_its_bound_stays_while_others_can_make_room():
+    space = Space([Mixture({"a": (0, 1), "b": (0.1, 1), "c": (0, 0.5), "d": (0, 1), "e": (0, 1)})])
+    x = np.tile([0.2, 0.1, 0.5, 0.2, 0], (3, 1))
+    less, more, too_much = moved(space, x, "a", np.array([0.05, 0.55, 0.95]), x)
+    assert less == pytest.approx([0.05, 0.15, 0.5, 0.3, 0])
+    assert more == pytest.approx([0.55, 0.1, 0.25, 0.1, 0])
+    assert too_much.sum() == pytest.approx(1)
+    assert space.breaches(too_much[None])
