@@ -26,9 +26,18 @@ from distopt.surrogate.surrogate import Knowledge, Results, Surrogate
 
 _LINEAR = SurrogateOptions(warp=False)
 """One fidelity is related to the next in their own units."""
-_AUDITED, _PATIENCE = 6, 1.0
-"""Until a rung has so many designs, it gets one whenever those below have spent so many times its
-cost. That bounds what a useless fidelity can waste."""
+_AUDITED, _TRUSTED = 6, 0.95
+"""Until a rung has so many designs, or so surely follows the one below, it gets a design whenever
+those below have spent as much as it costs. That bounds what a useless fidelity can waste."""
+_DOUBTED, _DISAGREEING = 0.85, 1.0
+"""A rung is audited at once while the chance that it follows the one below is under this or, with
+a single result, while the two differ by so many standard deviations."""
+_SHORTLIST = 4
+"""So many of the best predicted designs compete for a promotion. With few results to go by, the
+variance would otherwise send up hopeless designs for being unlike the others."""
+_DEFERRABLE = 0.3
+"""The share of its gain that a promotion counts. It could as well be made later, when the search
+may have found a better design."""
 _FIRST_GAIN, _DISCREPANCY = 1.0, 0.1
 """In standard deviations of the results: what a rung's first design is taken to gain, and how far
 a rung is taken to differ from the one below until two results can show it."""
@@ -48,6 +57,16 @@ class _Rung:
     def ladder(self) -> list["_Rung"]:
         """The rungs up to this one, the lowest first."""
         return [*(self.below.ladder if self.below else []), self]
+
+    def is_doubted(self, part: History, table: "_Table") -> bool:
+        """Say whether its results so far cast doubt on the rung below."""
+        if self.belief:
+            return self.belief.related < _DOUBTED
+        estimates = np.ma.masked_invalid(self.estimates)
+        gaps = np.abs(estimates[table.rows[self.name]] - np.ma.masked_invalid(part.y))
+        return len(part.y) == 1 and bool(
+            np.ma.filled(gaps > _DISAGREEING * estimates.std(0), False).any()
+        )
 
 
 class _Table:
@@ -159,7 +178,7 @@ class MultiFidelity:
             return _Rung(name, estimates, below)
         if (name, below.name) not in self._calibrations:
             self._calibrations[name, below.name] = Surrogate(
-                _LINEAR, context.goals, context.space.coding, context.seed, False, screens=False
+                _LINEAR, context.goals, context.space.coding, context.seed, False, auxiliary=True
             )
         knowledge = replace(
             Knowledge.of(part.window()), cheaper=Results.exact(table.features, estimates)
@@ -185,7 +204,9 @@ class MultiFidelity:
             np.divide(sums, counts, out=column, where=counts > 0)
             if len(rows) >= 2 and (missing := ~table.holds(name)).any():
                 if (name, j) not in self._alone:
-                    self._alone[name, j] = Outcome(_LINEAR, coding, self._context.seed)
+                    self._alone[name, j] = Outcome(
+                        _LINEAR, coding, self._context.seed, auxiliary=True
+                    )
                 model = self._alone[name, j].fit(results.observations(j))
                 column[missing] = model.in_units(model.fit.mean(table.features[missing]))
         return estimates
@@ -270,6 +291,8 @@ class _Promotions:
         # A context moves on by itself, but another fixed value makes another design.
         chosen = np.isin(space.names, [name for name in space.fixed if name not in space.context])
         self._open &= np.isclose(space.values(table.levels), table.x)[:, chosen].all(1)
+        self._doubted = rung.is_doubted(part, table) and len(part.pending) == 0
+        self._trusted = bool(rung.belief and rung.belief.related > _TRUSTED)
         if self._belief:
             j = goals.index(goals.leading)
             self._unit = self._belief.spreads()[j] / (np.nanstd(rung.estimates[:, j]) or 1)
@@ -289,25 +312,26 @@ class _Promotions:
         if len(rows := np.flatnonzero(self._open)) == 0:
             return
         if self._belief:
+            rows = rows[self._belief.loss(self._features[rows]).argsort()[:_SHORTLIST]]
             scores = self._belief.log_ei(self._features[rows])
             self._next, gain = rows[scores.argmax()], self._unit * math.exp(scores.max())
         else:
             self._next = rows[self._losses[rows].argmin()]
             gap = min(self._best - self._losses[self._next], _FIRST_GAIN)
             gain = math.exp(log_ei(np.array(gap), np.array(_DISCREPANCY)))
-        self.rate = gain / self._costs[self.name]
+        self.rate = _DEFERRABLE * gain / self._costs[self.name]
 
     @property
     def is_due(self) -> bool:
-        """Whether the rungs below have spent enough that it is time to check on them."""
-        allowed = _PATIENCE * (self._designs + 1) * self._costs[self.name]
-        return self._designs < _AUDITED and self._spent_below >= allowed
+        """Whether it is time to check on the rungs below, whatever the design may gain."""
+        spent = self._spent_below >= (self._designs + 1) * self._costs[self.name]
+        return self._doubted or (spent and self._designs < _AUDITED and not self._trusted)
 
     def take(self) -> Ints:
         """Return the next design, which then counts as pending."""
         row, levels = self._next, self._table.levels
         self._open &= (levels != levels[row]).any(1)
-        self._designs += 1
+        self._designs, self._doubted = self._designs + 1, False
         if self._belief:
             self._belief = self._belief.with_pending(self._features[[row]])
         else:

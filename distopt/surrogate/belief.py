@@ -51,6 +51,8 @@ class Belief:
         """Whether a goal is still on a source's scale, for lack of results of its own."""
         self.sourced = any(isinstance(fit, TransferFit) for fit in self._fits)
         """Whether a source has a say."""
+        self.related = max((a.model.relation.chance for a in aims if a.model.relation), default=0)
+        """The greatest chance that a goal follows the sources."""
         self.fallback = next((aim.model.fallback for aim in aims if aim.model.fallback), None)
         self.ranking: Ints = self.loss_of(told).argsort(kind="stable")
         """The told designs, best first."""

@@ -36,7 +36,7 @@ _HEADROOM, _UPPER_TAIL = math.log(100), math.log(10)
 tail may pass both them and its own median by."""
 _PERCENTAGE = re.compile(r"%|percent|^(yield|conversion|selectivity|purity|recovery|ee)$", re.I)
 _NEARLY_ALL = 90.0
-"""A percentage whose results come this close to 100, and never pass it, cannot."""
+"""A percentage cannot fall below 0 nor, once a result has come this close, pass 100."""
 _FEWEST_COMPARED, _TELLING = 4, math.log(3)
 """The results, and the logarithm of the Bayes factor, that it takes to judge a source."""
 _NODES = ndtri((np.arange(32) + 0.5) / 32)
@@ -61,8 +61,6 @@ class Prediction:
         """Return the quantile at a normal deviate; (k, 1) deviates give (k, designs)."""
         value = np.clip(self.centre + deviate * self.width, self.floor, self.ceiling)
         return np.exp(value) if self.log else value
-
-    _at = at
 
     @cached_property
     def mean(self) -> Floats:
@@ -299,11 +297,11 @@ class _GoalForecaster:
         low, high = float(values.min()), float(values.max())
         centre, width = warp.inverse(mean), self._widening * warp.spread * np.sqrt(variance)
         if not log:
-            least = 0 if (self._given.censored < 0).any() else _NEAR_ZERO * low
-            floor = least if 0 <= low < _NEAR_ZERO * high else -math.inf
-            capped = _PERCENTAGE.search(self._name) and low >= 0 and _NEARLY_ALL <= high <= 100
-            return Prediction(centre, width, False, floor, 100.0 if capped else math.inf)
+            percentage = _PERCENTAGE.search(self._name) and 0 <= low and high <= 100
+            floor = _NEAR_ZERO * low if 0 <= low < _NEAR_ZERO * high else -math.inf
+            ceiling = 100.0 if percentage and high >= _NEARLY_ALL else math.inf
+            return Prediction(centre, width, False, 0.0 if percentage else floor, ceiling)
         low, high = math.log(low), math.log(high)
         headroom = max((high - low) / 2, _HEADROOM)
-        ceiling = np.minimum(np.maximum(centre, high) + _UPPER_TAIL, high + headroom)
-        return Prediction(centre, width, True, low - headroom, ceiling)
+        tops = np.minimum(np.maximum(centre, high) + _UPPER_TAIL, high + headroom)
+        return Prediction(centre, width, True, low - headroom, tops)

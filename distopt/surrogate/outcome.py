@@ -26,8 +26,10 @@ the highest values worse, by overshooting, and those are usually the ones that m
 _COMPARED_ON = 150
 _SAMPLES = 4
 """The most samples of the hyperparameters."""
-_SOURCE_ROWS, _SOURCE_TUNED_ON = 1000, 200
-"""The most rows of a source that are modelled, and that its hyperparameters are fitted on."""
+_SOURCE_ROWS = 1000
+"""The most rows of a source that are modelled."""
+_AUXILIARY_ROWS, _RESIDUAL_ROWS = 128, 200
+"""The most rows that hyperparameters are fitted on where several models share the work."""
 _FEWEST_SOURCE_ROWS = 3
 _MOST_TIES = 3
 """A source is still followed while at most so many results have come in, all alike."""
@@ -133,7 +135,8 @@ class Outcome:
         may_log: Whether to take logarithms where they explain the values clearly better.
         screens: Whether to leave out results that the others contradict.
         effort: A factor on the number of samples of the hyperparameters.
-        tuned_on: The most results that the hyperparameters are fitted on.
+        auxiliary: Whether the model only assists another. It then takes less care: it tunes on
+            fewer results, and screens only if one of them lies far out.
     """
 
     def __init__(
@@ -146,15 +149,19 @@ class Outcome:
         may_log: bool = False,
         screens: bool = True,
         effort: int = 1,
-        tuned_on: int = TUNED_ON,
+        auxiliary: bool = False,
     ) -> None:
         self._options, self._coding, self._seed, self._sign = options, coding, seed, sign
-        self._may_log, self._screens = may_log, screens
+        self._may_log, self._screens, self._auxiliary = may_log, screens, auxiliary
         self._judging_prior = Prior("structured", coding)
         self._warps = options.warp and options.surrogate == "gp"
         self._direct, self._residual = (
-            _Refitted(self._build(warps, effort, tuned_on), options.refit_growth, seed)
-            for warps in (self._warps, False)
+            _Refitted(
+                self._build(warps, effort, _AUXILIARY_ROWS if auxiliary else rows),
+                options.refit_growth,
+                seed,
+            )
+            for warps, rows in ((self._warps, TUNED_ON), (False, _RESIDUAL_ROWS))
         )
         self.trends: dict[str, Trend] = {}
         """What the sources say, by their names."""
@@ -203,7 +210,7 @@ class Outcome:
             self._seed,
             sign=self._sign,
             may_log=self._may_log,
-            tuned_on=_SOURCE_TUNED_ON,
+            auxiliary=True,
         )
 
     def use_cheaper(self, data: Observations) -> None:
@@ -254,11 +261,13 @@ class Outcome:
     def _regress(self, data: Observations) -> tuple[Fit, Relation | None, str | None]:
         """Fit the results themselves or, if they follow the sources, what those leave of them."""
         data = tamed(data)
-        direct = self._direct.fit(data, self._seen) if self._warps else None
-        warp = direct[0].warp if direct else Warp.of(data.y)
-        relation = self._relate(data, warp)
-        if relation is None or relation.chance < 0.5:
-            fit, fallback = direct or self._direct.fit(data, self._seen)
+        relation = self._relate(data, warp := Warp.of(data.y))
+        if relation and relation.holds and self._warps:
+            some = data[spread_evenly(data.y, _AUXILIARY_ROWS)]
+            warp = warp.bent(data.y, self._direct.fit(some, self._seen)[0].warp.power)
+            relation = self._relate(data, warp)
+        if not (relation and relation.holds):
+            fit, fallback = self._direct.fit(data, self._seen)
             return fit, relation, fallback
         trends = list(self.trends.values())
         told = predictions(trends, data.x)
@@ -302,12 +311,12 @@ class Outcome:
 
     def screen(self, data: Observations) -> list[Verdict]:
         """Return the results that the others contradict, and that no source accounts for."""
-        verdicts = screen(self._judging_prior, tamed(data))
+        verdicts = screen(self._judging_prior, tamed(data), only_extreme=self._auxiliary)
         if not (verdicts and self.trends):
             return verdicts
         signed = tamed(_transformed(data, self._sign, log=False))
         relation = self._relate(signed, warp := Warp.of(signed.y))
-        if relation is None or relation.chance < 0.5:
+        if not (relation and relation.holds):
             return verdicts
         trend = predictions(list(self.trends.values()), data.x) @ relation.weights
         left = signed.y - warp.spread * trend

@@ -21,6 +21,9 @@ TUNED_ON = 400
 _WARM_STEPS, _COLD_STEPS = 12, 30
 _RESTART_GROWTH = 1.5
 _SAMPLES_APART = 5
+_FEW_CENSORED = 0.1
+"""The stand-ins for bounds depend on the hyperparameters. With more than this share of them, both
+are fitted a second time."""
 _SHARES = (1.0, 0.02)
 """Where only some errors are known, those results have one of these shares of the learned noise:
 their errors either come on top of a scatter that all have, or take its place."""
@@ -157,19 +160,17 @@ class Regression:
         if len(data) > _RESTART_GROWTH * self._restarted_at:
             starts.append((np.zeros_like(self._theta), _COLD_STEPS))
             self._restarted_at = len(data)
+        share, noise = self._share, noise_at(self._theta, self._share)
+        theta, density = max((climb(*start, noise) for start in starts), key=lambda each: each[1])
+        if some.censored.mean() > _FEW_CENSORED:
+            noise = noise_at(theta, share)
+            theta, density = climb(theta, _WARM_STEPS, noise)
         known = ~np.isnan(some.sd)
-        shares = _SHARES if known.any() and not known.all() else (1.0,)
-        noise = noise_at(self._theta, self._share)
-        theta, density, share = max(
-            (
-                (*climb(*start, noise and noise.with_share(known, share)), share)
-                for start in starts
-                for share in shares
-            ),
-            key=lambda each: each[1],
-        )
-        if some.censored.any():  # Their stand-ins depend on the hyperparameters.
-            theta, density = climb(theta, _WARM_STEPS, noise_at(theta, share))
+        if noise and known.any() and not known.all():
+            other = _SHARES[1 - _SHARES.index(share)]
+            found = climb(theta, _WARM_STEPS, noise.with_share(known, other))
+            if found[1] > density:
+                (theta, density), share = found, other
         samples = theta[None, :-1]
         count = min(self._most_samples, self._most_samples * _ROWS_A_SAMPLE // len(data))
         if rng and count >= _FEWEST_SAMPLES:

@@ -74,10 +74,11 @@ class _Trial:
         return self.undone < _UNSURPRISING
 
 
-def screen(prior: Prior, data: Observations) -> list[Verdict]:
+def screen(prior: Prior, data: Observations, only_extreme: bool = False) -> list[Verdict]:
     """Return the results that the others contradict and no neighbour confirms, in order.
 
-    A result may miss by its known error. A censored one is never named.
+    A result may miss by its known error. A censored one is never named. With `only_extreme`, no
+    GP is fitted unless a value lies far outside the bulk of them.
     """
     features, values = data.x, data.y
     if len(values) < FEWEST or np.ptp(values) == 0:
@@ -91,7 +92,7 @@ def screen(prior: Prior, data: Observations) -> list[Verdict]:
     distance = np.abs(values - weighted_quantile(values, 0.5, weights))
     extreme = distance > _EXTREME * weighted_quantile(distance, 0.75, weights)
     aside = _greatest(distance, extreme & (data.censored == 0), most)
-    if (trial := judge.hear(aside)) is None:
+    if (only_extreme and not aside.any()) or (trial := judge.hear(aside)) is None:
         return []
     size = np.abs(trial.surprise) * trial.leniency  # The tails may be the doubtful results' own.
     doubtful = _greatest(size, trial.material & (size > _DOUBTFUL), most)

@@ -88,7 +88,7 @@ class Surrogate:
         coding: Coding,
         seed: int,
         cautious: bool,
-        screens: bool = True,
+        auxiliary: bool = False,
     ) -> None:
         self._goals, self._seed, self._cautious = goals, seed, cautious
         # A warp keeps the order of values but not their distances, which sums and targets need.
@@ -100,7 +100,7 @@ class Surrogate:
             may_log = options.warp and not summed and not alone
             own = options if alone else plain
             self._outcomes.append(
-                Outcome(own, coding, seed, sign=goal.sign, may_log=may_log, screens=screens)
+                Outcome(own, coding, seed, sign=goal.sign, may_log=may_log, auxiliary=auxiliary)
             )
         self._failures = Outcome(plain, coding, seed, screens=False)
 

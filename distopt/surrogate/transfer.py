@@ -144,6 +144,11 @@ class Relation:
     alone: Floats
     """The weight that each would have on its own."""
 
+    @property
+    def holds(self) -> bool:
+        """Whether the sources are more likely to be of use than not. If not, they are ignored."""
+        return self.chance > 0.5
+
 
 def relate(prior: Prior, trends: list[Trend], features: Floats, z: Floats, unit: float) -> Relation:
     """Average over each source alone, their sum, and none, by the evidence of the results `z`.
