@@ -8,7 +8,6 @@
 import sys
 import time
 from collections.abc import Callable
-from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -30,17 +29,12 @@ def valley(config: Config) -> float:
     return float(np.geomspace(1, 10, 6) @ z**2 + (1 - np.cos(3 * z)).sum())
 
 
-@cache
-def diabetes() -> Any:
+def error(model: Any) -> float:
+    """Return the mean squared error over three folds of scikit-learn's diabetes data."""
     from sklearn.datasets import load_diabetes
 
     x, y = load_diabetes(return_X_y=True)
-    return x / x.std(0), (y - y.mean()) / y.std()
-
-
-def error(model: Any) -> float:
-    """Return the mean squared error over three folds of scikit-learn's diabetes data."""
-    x, y = diabetes()
+    x, y = x / x.std(0), (y - y.mean()) / y.std()
     folds = [np.arange(len(y)) % 3 == k for k in range(3)]
     return float(
         np.mean([((model.fit(x[~f], y[~f]).predict(x[f]) - y[f]) ** 2).mean() for f in folds])
