@@ -179,7 +179,7 @@ class _Survey:
 
     def distributions(self) -> Distributions:
         spans = {name: _span(recent) for name, recent in self._recent.items()}
-        return {name: each for name, each in spans.items() if not each.single()}
+        return {name: each for name, each in spans.items() if name and not each.single()}
 
     def parameters(self, domains: Mapping[str, Interval | Options]) -> list[Parameter]:
         """Return the variables, each under the condition that explains when it was used."""

@@ -74,6 +74,16 @@ def test_a_range_that_moves_is_still_searched_by_the_model():
     assert min(each.params["x"] for each in study.trials[10:]) < 40.1
 
 
+def test_odd_spaces_run():
+    def objective(trial):
+        low = trial.suggest_int("low", 0, 20)
+        odd = trial.suggest_int("seed", 0, 2**63) % 7 + trial.suggest_float("", 0, 1, step=1e-8)
+        late = trial.suggest_float("late", 1, 1 + 1e-13) if trial.number > 5 else 0
+        return odd + late + trial.suggest_int("dependent", low, 20)
+
+    assert all(t.params["dependent"] >= t.params["low"] for t in run(objective, 12).trials)
+
+
 def test_enqueued_trials_count_and_the_rest_of_one_suits_what_it_fixes():
     def objective(trial):
         x, y = trial.suggest_float("x", 0, 1), trial.suggest_float("y", 0, 1)

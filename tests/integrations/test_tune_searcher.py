@@ -6,6 +6,7 @@ import pickle
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -104,7 +105,9 @@ def test_each_way_that_a_trial_can_end():
     searcher.on_trial_complete("e", {"loss": np.float32(3)})
     searcher.on_trial_complete("e", {"loss": 4})
     searcher.on_trial_complete("unknown", {"loss": 5})
-    searcher.add_evaluated_point({"x": 0, "y": 0}, 6.0)
+    result = {"loss": 6.0, "done": True}
+    elsewhere = SimpleNamespace(config={"x": 0, "y": 0}, status="TERMINATED", last_result=result)
+    searcher.add_evaluated_trials([elsewhere], "loss")
     searcher.suggest("f")
     ends = [(each.state, each.outcomes.get("loss")) for each in searcher._search.study.experiments]
     assert ends == [
