@@ -11,7 +11,7 @@ import numpy as np
 from distopt.experiments import Event
 from distopt.fidelities import KEY, Fidelities
 from distopt.history import Diagnostics, History
-from distopt.methods import Context, Method, MethodSettings, Proposal
+from distopt.methods import Context, Method, MethodSettings, Proposal, build
 from distopt.methods.base import WarmStarting
 from distopt.methods.initial import SpaceFilling, default_size
 from distopt.methods.random import RandomSearch
@@ -136,7 +136,7 @@ class Planner:
 
     @cached_property
     def _method(self) -> Method:
-        return self._settings.build(self._context)
+        return build(self._settings, self._context)
 
     @cached_property
     def _initial(self) -> Method:

@@ -64,6 +64,8 @@ def admit(plan: Plan, writer: Writer, accept_edits: bool = False) -> list[TrialK
         methods[label] = each.record
 
     missing = [key for key in plan if key in stale or _has_more_to_do(key, plan, writer)]
+    for was in () if missing else old.methods:  # They ran without this release's new defaults.
+        methods[was.label] = methods[was.label].model_copy(update={"settings": was.settings})
     update = {
         "problems": list(problems.values()),
         "methods": list(methods.values()),

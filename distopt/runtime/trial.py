@@ -76,7 +76,7 @@ def run_trial(config: dict[str, Attempt], setup: Setup) -> None:
     ray.get_runtime_context().current_actor.get_config.options(name=f"trial {key}").remote()
     case = _case(setup.cases[key.problem, key.dim])
     workers = attempt.placement.rollout_workers
-    team = _team(workers) if workers else None
+    team = _team(workers, setup.folder) if workers else None
     if team:
         team.start_trial(str(key))
     # Before the clock starts: imports are no trial's own cost.
@@ -192,9 +192,9 @@ def live_nodes() -> list[Resources]:
 
 
 @cache
-def _team(rollout_workers: int) -> RayTeam:
+def _team(rollout_workers: int, folder: Path) -> RayTeam:
     """Tune reuses a trial's process for the next, and with it this team."""
-    return RayTeam(rollout_workers)
+    return RayTeam(rollout_workers, folder)
 
 
 @cache

@@ -4,6 +4,7 @@ A table has a row for each level, a column for each level, or a row for each lev
 Which it is, and where the levels are named, is found from its contents.
 """
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,8 @@ from distopt.space.plain import as_mapping, is_missing, is_number, plain_list, p
 Descriptors = dict[Any, dict[str, float]]
 """`{level: {descriptor: number}}`, without the numbers that are missing."""
 Columns = dict[str, list[Any]]
+
+_NUMBER_LIKE = re.compile(r"[-+(]?\d[\d.,]*[-)]?")
 
 
 def by_level(name: str, given: Any, levels: Sequence[Any], retired: Sequence[Any]) -> Descriptors:
@@ -59,7 +62,9 @@ def _with_table(variable: dict[str, Any], folder: Path) -> dict[str, Any]:
     name, levels, retired = variable.get("name"), variable["levels"], variable.get("retired", [])
     table = read_table(folder / variable["descriptors"], summaries=())
     columns: Columns = {
-        each: table.numbers(each).tolist() if table.is_numeric(each) else table.texts(each)
+        each: table.numbers(each).tolist()
+        if table.is_numeric(each) or _has_odd_numbers(table.texts(each))
+        else table.texts(each)
         for each in table.names
     }
     exact = _matcher([*levels, *retired])
@@ -74,6 +79,11 @@ def _with_table(variable: dict[str, Any], folder: Path) -> dict[str, Any]:
     except InputError as error:
         raise InputError(f"{table.where}: descriptors of {name!r}: {error}") from None
     return variable | {"descriptors": described}
+
+
+def _has_odd_numbers(texts: Sequence[str]) -> bool:
+    """Tell a column of numbers, most of which are written as `(1.5)` or `1.5-`, from text."""
+    return any(texts) and all(_NUMBER_LIKE.fullmatch(each) for each in texts if each)
 
 
 def _matcher(levels: Sequence[Any]) -> Callable[[Any], Any]:

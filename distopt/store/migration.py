@@ -13,7 +13,21 @@ if TYPE_CHECKING:
 EARLY = "early.parquet"
 """Where format 1 kept evaluations that finished before an earlier one of their batch."""
 
-_FORMER_DEFAULTS: dict[str, dict[str, Any]] = {"auto": {"turns": ["exploit", "near", "far"]}}
+_FORMER_DEFAULTS: dict[str, dict[str, Any]] = {
+    "auto": {"turns": ["exploit", "near", "far"]},
+    "dqn": {
+        "hidden": [64, 64],
+        "knots": 16,
+        "epsilon": [0.02, 0.6],
+        "roaming": 0.25,
+        "episodes": 384,
+        "updates": 96,
+        "head_start": 6,
+        "chunk": 48,
+        "proposals": 256,
+        "proposal_epsilon": [0.0, 0.3],
+    },
+}
 """By method, the settings whose default has changed since format 1, or that are gone."""
 
 

@@ -259,3 +259,10 @@ def test_the_manual_declares_one_space_in_python_and_in_toml():
     rules = TypeAdapter(list[Rule]).validate_python(declared["constraints"])
     assert Space(variables, rules) == names["space"]
     assert (drawn(names["space"], 2000).annealed == "no").mean() == pytest.approx(0.25, abs=0.03)
+
+
+def test_a_column_of_oddly_written_numbers_is_not_dropped(tmp_path):
+    (tmp_path / "d.csv").write_text("level,mass,charge,cas\na,1,(1.5),7-1-2\nb,2,(2),8-1-2\n")
+    choice = {"name": "c", "levels": ["a", "b"], "descriptors": "d.csv"}
+    with pytest.raises(InputError, match=r"d\.csv.*charge"):
+        with_tables([choice], tmp_path)
