@@ -121,8 +121,8 @@ class Campaign:
         check_version(path, data.get("format", FORMAT), FORMAT)
         folder, declared = path.parent, data.get("variables", [])
         with _naming(path):
-            described = with_tables(declared, folder)
-        settings = parse(CampaignSettings, data | {"variables": described}, str(path))
+            described = {"variables": with_tables(declared, folder)} if declared else {}
+        settings = parse(CampaignSettings, data | described, str(path))
         settings = settings.model_copy(update={"method": _beside(settings.method, folder)})
         resolve(settings.method, f"{path}: method")
         table, candidates = None, list[Design]()

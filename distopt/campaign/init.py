@@ -20,6 +20,7 @@ from distopt.fidelities import KEY as FIDELITY
 from distopt.files import replacing
 from distopt.goals import Goal
 from distopt.problems.table_keys import TableKeys
+from distopt.progress import progress
 from distopt.space import Choice, Mixture, Range, Variable
 from distopt.space.variables import in_words
 from distopt.tables import Table, check_format, fold, meaning, read_table, write_table
@@ -97,7 +98,8 @@ def init(
         stored = means_stored(table, given.declared, goals)
         keys = keys.model_copy(update={"percent": "stored" if stored else "shown"})
         own, table = (each.as_stored() if stored else each for each in (own, table))
-    guesses = _guesses(table, goals, given, [*(keys.where or ()), *(source_where or ())])
+    with progress("Judging the columns"):
+        guesses = _guesses(table, goals, given, [*(keys.where or ()), *(source_where or ())])
     guesses = _with_roles(guesses, given, out.parent)
 
     head = {"format": FORMAT, "table": relative(path, out.parent), **keys.reading}

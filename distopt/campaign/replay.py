@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from distopt.errors import DistoptError
+from distopt.evaluation import describe
 from distopt.experiments import Experiment
 from distopt.job import Contender, Plan
 from distopt.job.admission import admit
@@ -47,6 +48,14 @@ class HiddenTable:
 
     def run(self, key: TrialKey, problem: ProblemRecord, method: Contender, folder: Path) -> Report:
         """Run one trial, whose method may name files in `folder`, and return its rows."""
+        try:
+            return self._run(key, problem, method, folder)
+        except Exception as error:  # The method may be the user's own.
+            raise DistoptError(f"the replay {key} failed: {describe(error)}") from error
+
+    def _run(
+        self, key: TrialKey, problem: ProblemRecord, method: Contender, folder: Path
+    ) -> Report:
         began, cpu = time.monotonic(), time.process_time()
         recorder = Recorder(key, problem, (), 0)
 

@@ -433,6 +433,8 @@ def _mixture(members: Sequence[DraftColumn], total: float) -> Iterator[Guess]:
         remark = (
             f'"bal." is taken for the rest to {total:g}. The bounds are the amounts seen so far.'
         )
+        if total == 1:
+            remark += " If they are percentages, declare the mixture with --mixture."
     for variable in variables:
         own = remark if len(variables) == 1 else ""
         yield Guess(variable.names[0], True, own, True, variable, balance=balance)
@@ -463,6 +465,7 @@ def _variable(column: DraftColumn, steps: Sequence[DraftColumn]) -> Guess:
             )
         else:
             variable = propose_number(name, values[values != 0])
+            remark = f"If you add a level to {step.name}, add it to this `when` too."
     else:
         variable = propose_number(name, values)
     return Guess(name, True, remark, True, variable, skipped_in=zeros, skips=step is column)

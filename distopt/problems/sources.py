@@ -62,6 +62,10 @@ def read_source(
         raise InputError(f"source {keys.name!r}: {error}") from None
 
     remarks = [*table.notes, *results.notes, *_new_levels(variables, designs)]
+    errors = {table.find(g.sd) for g in goals if isinstance(g.sd, str) and g.sd in table}
+    # One that is left out, such as the substrate, may call for `where`.
+    if unused := [name for name in table.unused() if name not in (*errors, *(keys.where or ()))]:
+        remarks.append(f"Columns not used: {listing(map(repr, unused))}.")
     if not measured.all():
         remarks.append(f"Left out, with no result: {table.name_rows(~measured)}.")
     if lacking := [g.name for g, y in zip(goals, results.y.T, strict=True) if np.isnan(y).all()]:
@@ -89,6 +93,7 @@ def _table(
     contexts = [v.name for v in variables if not isinstance(v, Mixture) and v.context]
     table = table.holding(recorded) if recorded else table
     table = table.with_defaults(dict.fromkeys(contexts, "") | keys.defaults)
+    table = replace(table, used=(*table.used, *contexts, *keys.defaults))
     if missing := [name for name in names if column_of(table, name) not in table]:
         raise InputError(
             f"{_lacks(table, missing)} If it was the same in every row, say what it was: "

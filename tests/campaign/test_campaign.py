@@ -48,7 +48,8 @@ def test_suggestions_are_the_strongest_that_keep_the_limit(tmp_path):
     rows = lab.suggest()
     assert list(rows[0]) == [
         *["suggestion", *NAMES, "YS", "El", "predicted YS", "sd of YS"],
-        *["predicted El", "sd of El", "chance El >= 30", "extrapolates"],
+        *["predicted El", "sd of El", "chance El >= 30"],
+        *["chance of beating the best", "purpose", "extrapolates"],
     ]
     made = [properties(row) for row in rows]
     past = max(row["YS"] for row in lab.rows if row["El"] >= 30)

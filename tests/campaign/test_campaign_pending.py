@@ -81,7 +81,7 @@ def test_a_filled_in_suggestions_file_serves_as_the_table(tmp_path):
     rows = lab.suggest()
     lab.add(*(row | {"YS": 500} for row in rows[:3]), rows[3])
     assert lab.pending() == []
-    assert "Pending: 1\n  Row 5 (in the table, no result yet)" in lab.run("status")
+    assert "Pending: 1\n  S4 (row 5) (in the table, no result yet)" in lab.run("status")
     lab.ledger.unlink()
     later = lab.suggest()
     assert later[0]["suggestion"] == "S5"
