@@ -148,8 +148,8 @@ def main() -> None:
     print(reliability(claims, "kind", "Said to be little"))
     wrong = claims[~claims["true"]]
     print(
-        f"Said {len(claims)} times in {claims['run'].nunique()} of {rows['run'].nunique()} runs, and "
-        f"wrongly {len(wrong)} times in {sorted(set(wrong['run']))}. "
+        f"Said {len(claims)} times in {claims['run'].nunique()} of {rows['run'].nunique()} runs, "
+        f"and wrongly {len(wrong)} times in {sorted(set(wrong['run']))}. "
         f"It was true {outlooks['true'].sum()} times of {len(outlooks)}."
     )
 

@@ -177,7 +177,7 @@ class Adviser:
         """
         if not (self.can_predict and self._goals.objectives and len(self._incumbents)):
             return None
-        if len(self._ranking) < FEWEST_DESIGNS:
+        if len(self.ranking) < FEWEST_DESIGNS:
             return None
         odds = _FACTOR * max(self._expected_gainers(), _FEWEST_GAINERS) ** _POWER
         names = [self._goals[j].name for j in self._goals.objectives]
@@ -201,7 +201,8 @@ class Adviser:
         return replace(standings, retired=standings.retired | doubted)
 
     @property
-    def _ranking(self) -> Ints:
+    def ranking(self) -> Ints:
+        """The standings' designs that are not suspect, best first."""
         return self._trusted.ranking
 
     @cached_property
@@ -209,7 +210,7 @@ class Adviser:
         """The front or the best design; nothing while no design meets the limits."""
         if self._goals.pareto:
             return self._trusted.front
-        return self._ranking[self._trusted.meets_limits[self._ranking]][:1]
+        return self.ranking[self._trusted.meets_limits[self.ranking]][:1]
 
     @cached_property
     def _losses(self) -> Floats:
@@ -219,13 +220,13 @@ class Adviser:
     @cached_property
     def _ties(self) -> Floats:
         sizes = np.abs(self._losses[self._incumbents]).max(0, initial=0)
-        return np.maximum(_TIE * sizes, np.finfo(float).tiny)
+        return np.asarray(np.maximum(_TIE * sizes, np.finfo(float).tiny))
 
     @cached_property
     def _margins(self) -> Floats:
-        losses = self._losses[self._ranking]
-        best, poor = losses.min(0), np.quantile(losses, 0.75, axis=0)
-        return np.maximum(MARGIN * (poor - best), self._ties)
+        losses = self._losses[self.ranking]
+        best, poorer_quartile = losses.min(0), np.quantile(losses, 0.75, axis=0)
+        return np.asarray(np.maximum(MARGIN * (poorer_quartile - best), self._ties))
 
     # Chances
 
@@ -256,7 +257,7 @@ class Adviser:
 
         It is large where results level off, as at a yield near 100 %, and the model does not.
         """
-        others = np.setdiff1d(self._ranking, self._incumbents)
+        others = np.setdiff1d(self.ranking, self._incumbents)
         rows = [self._standings.rows[k][0] for k in others]
         expected = np.nansum(self._chances(self._held_out, self._ties)[rows])
         return float((1 + expected) / (1 + len(self._incumbents)))
@@ -354,7 +355,7 @@ class Adviser:
 
     @cached_property
     def _leading_rows(self) -> list[int]:
-        leaders = dict.fromkeys([*self._incumbents, *self._ranking[:_LEADERS]])
+        leaders = dict.fromkeys([*self._incumbents, *self.ranking[:_LEADERS]])
         return [self._standings.rows[k][0] for k in leaders]
 
     def _is_near_a_leader(self, features: Floats) -> Bools:
@@ -370,9 +371,9 @@ class Adviser:
         """Tell which designs are predicted to outdo the median result in some objective."""
         goals = self._goals
         y = np.column_stack([predictions[name].at(0) for name in goals.names])
-        if not goals.objectives or not len(self._ranking):
+        if not goals.objectives or not len(self.ranking):
             return np.asarray(goals.shortfall(y) == 0)
-        return np.asarray((goals.losses(y) <= np.median(self._losses[self._ranking], 0)).any(1))
+        return np.asarray((goals.losses(y) <= np.median(self._losses[self.ranking], 0)).any(1))
 
     # What is left
 

@@ -141,6 +141,6 @@ def test_an_untried_level_leaves_something_to_gain():
     outlooks = []
     for levels in ("ab", "abc"):
         study = Study(Space([*LINE.variables, Choice("gas", list(levels))]), "random")
-        study.tell(designs, [9 + (d["x"] - 50) ** 2 / 100 + 20 * (d["gas"] == "a") for d in designs])
+        study.tell(designs, [9 + (d["x"] / 10 - 5) ** 2 + 20 * (d["gas"] == "a") for d in designs])
         outlooks.append(study.outlook.little_left)
     assert outlooks == [True, False]

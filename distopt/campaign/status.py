@@ -1,23 +1,32 @@
-"""Where a campaign stands: the best so far, the front, what is pending, and the model's record."""
+"""Where a campaign stands: the best so far, the front, what is pending, and the model's record.
+
+It is printed, and written as one HTML page that needs no other file and runs no script.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
+from distopt import __version__
 from distopt.advice import Explanation
 from distopt.campaign.answer import sample_ids, table_experiments
 from distopt.campaign.file import Campaign
 from distopt.campaign.pending import Ledger, Suggestion, fits
 from distopt.campaign.record import Record, at_fidelity
+from distopt.files import replacing
 from distopt.progress import progress
 from distopt.report.analysis import Analysis
+from distopt.report.answer_figures import draw_answer
+from distopt.report.templates import page_environment
 from distopt.space import Design
 from distopt.words import describe, wish
 
 LEADERS = 3
+GENERATOR = "distopt campaign status"
 SHOWN = 12
 """The most entries of one list shown in the terminal."""
 
@@ -107,3 +116,28 @@ class Status:
         yield ""
         yield from self.analysis.lines()
         yield from self.analysis.sources
+
+
+def page_path(campaign: Campaign, out: Path | None, *, overwrite: bool) -> Path:
+    """Return where the page goes. It may replace an earlier status page, but nothing else."""
+    path = out or campaign.path.with_name(f"{campaign.path.stem}-status.html")
+    if path.is_file():
+        with path.open("rb") as file:
+            overwrite |= f'content="{GENERATOR}"'.encode() in file.read(500)
+    campaign.check_output(path, overwrite=overwrite)
+    return path
+
+
+def write_page(status: Status, path: Path) -> None:
+    template = page_environment(__package__).get_template("status.html")
+    with progress("Drawing the figures"):
+        figures = draw_answer(status.analysis)
+    text = template.render(
+        status=status,
+        campaign=status.campaign,
+        figures=figures,
+        generator=GENERATOR,
+        version=__version__,
+    )
+    with replacing(path) as draft:
+        draft.write_text(text, encoding="utf-8")

@@ -220,8 +220,7 @@ def status(
 ) -> None:
     """Show the best so far, what is pending, and how far to trust the model; also as a page."""
     from distopt.campaign.file import Campaign
-    from distopt.campaign.page import page_path, write_page
-    from distopt.campaign.status import Status
+    from distopt.campaign.status import Status, page_path, write_page
 
     loaded = Campaign.load(campaign)
     with _writing():

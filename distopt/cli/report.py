@@ -33,7 +33,7 @@ def best(
     problem: Problem = None,
     dim: Dim = None,
 ) -> None:
-    """Print the best designs so far, or the Pareto front. The job may still be running."""
+    """Print the best designs or the Pareto front, and what explains them, even while a job runs."""
     from distopt.report.terminal import print_best
 
     print_best(_cases(folders, problem, dim), top or _LEADERS, top or _ALONG_FRONT)
@@ -45,7 +45,8 @@ def report(
         str | None, typer.Option(help="Where to write the report; by default the first folder.")
     ] = None,
     at: Annotated[
-        int | None, typer.Option(min=1, help="Compare at this evaluation, before the budget ends.")
+        int | None,
+        typer.Option(min=1, help="Compare at this evaluation, or this cost with fidelities."),
     ] = None,
     overwrite: Annotated[
         bool, typer.Option("--overwrite", help="Also replace files that are not a report's.")

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 _NAMED = 8
 """The most replicates, or suspects, that are named one by one."""
 _EXTRAS, _EXTRA_CHARACTERS, _ID_CHARACTERS = 12, 60, 40
+"""The most extra outputs that are shown, and the most characters of one and of an id."""
 
 
 class Details(NamedTuple):

@@ -133,7 +133,7 @@ class Runs:
         if not self.problem.fidelities:
             return running
         done = self._done_by(trial, np.arange(1, self._reach(trial) + 1))
-        return np.append(np.nan, running)[done]
+        return np.asarray(np.append(np.nan, running)[done])
 
     def _done_by(self, trial: Trial, steps: Ints | int) -> Any:
         """Count a trial's evaluations that are paid for within so many steps."""
@@ -194,7 +194,9 @@ class Runs:
         found = {}
         for seed, trial in self.reaching(count).items():
             reached = sign * self._scores[seed][:count] <= sign * target
-            scored = self._by_step(trial, 1.0 * self.measure.has_scored(trial.y[: trial.settled]))
+            scored = self._by_step(
+                trial, self.measure.has_scored(trial.y[: trial.settled]).astype(float)
+            )
             hits = np.flatnonzero(reached & (scored[:count] == 1))
             found[seed] = float(hits[0] + 1) if len(hits) else math.inf
         return found

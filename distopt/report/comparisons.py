@@ -80,6 +80,16 @@ def compare(case: Case, at: int | None = None) -> list[Comparison]:
     """Compare each pair at the smaller of its two budgets, and no later than `at`.
 
     Holm's correction takes the pairs of the case as one family.
+
+    Args:
+        case: One problem at one size, from `load_cases`.
+        at: An evaluation or, with fidelities, a cost.
+
+    Returns:
+        A `Comparison` for each pair of methods.
+
+    Example:
+        >>> [each.statement for each in compare(case, at=100)]  # doctest: +SKIP
     """
     pairs = []
     for (a, runs_a), (b, runs_b) in combinations(case.methods.items(), 2):

@@ -207,9 +207,10 @@ def _ternary(canvas: Canvas, panel: Axes, subset: Subset, ternary: Ternary) -> N
         panel.tricontourf(mesh, 1.0 * ternary.allowed, [-1, 0.5], colors="white", alpha=0.8)
     panel.plot(*_CORNERS[[0, 1, 2, 0]].T, color="black", linewidth=0.6)
     look = dots("black", 2.4) | {"mfc": "white", "mew": 0.4}
-    scatter(canvas, panel, "Results", *project(amounts[rows]), look)
-    best = project(amounts[subset.standings.rows[ternary.through][:1]])
-    scatter(canvas, panel, "Best design", *best, dots(ORANGE, 6) | {"mec": "white", "mew": 0.6})
+    x, y = project(amounts[rows])
+    scatter(canvas, panel, "Results", x, y, look)
+    x, y = project(amounts[subset.standings.rows[ternary.through][:1]])
+    scatter(canvas, panel, "Best design", x, y, dots(ORANGE, 6) | {"mec": "white", "mew": 0.6})
     corners = zip(ternary.names, ternary.corners.diagonal().tolist(), _CORNERS, strict=True)
     for (name, amount, corner), rise, side in zip(
         corners, (5, -11, -11), ("center", "left", "right"), strict=True

@@ -13,6 +13,7 @@ from distopt.store import Column
 from distopt.words import show
 
 _NAMED, _LINES, _CHARACTERS = 4, 4, 240
+"""The most that is shown of a group: evaluations, lines of each output, and characters a line."""
 _CHANCE = 0.001
 """Failures are said to lie in a region only where chance would put them there less often."""
 

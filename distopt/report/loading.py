@@ -37,8 +37,17 @@ def load_results(
 ) -> Any:
     """Return a stored table as a `pyarrow.Table`, or with `pandas=True` as a `DataFrame`.
 
-    Rows are in order of problem, size, method, seed and evaluation. With several folders, a
-    last column, `folder`, says where each row is from.
+    Args:
+        folders: Results folders, as paths or URIs.
+        table: Which of their tables.
+        pandas: Whether to return a `DataFrame`.
+
+    Returns:
+        The rows in order of problem, size, method, seed and evaluation. With several folders, a
+        last column, `folder`, says where each row is from.
+
+    Example:
+        >>> load_results("results/alloy", table="trials", pandas=True)  # doctest: +SKIP
     """
     if table not in _ORDER:
         raise unknown("table", table, _ORDER)
@@ -58,6 +67,15 @@ def load_cases(*folders: Location) -> list[Case]:
 
     Folders that share a name and its settings pool their seeds. A name that a later folder uses
     for other settings has that folder added to it, so that unlike runs are never mixed.
+
+    Args:
+        folders: Results folders, as paths or URIs.
+
+    Returns:
+        A `Case` for each problem and size.
+
+    Example:
+        >>> [case.ranking() for case in load_cases("results/alloy")]  # doctest: +SKIP
     """
     pools: dict[tuple[str, int], _Pool] = {}
     problem_names, method_labels = _Names(), _Names()

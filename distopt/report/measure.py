@@ -12,6 +12,7 @@ from distopt.goals import Goals
 _MARGIN = 0.1
 """How far the reference point lies beyond the front, as a share of its distance from the ideal."""
 _BLOCK = 128
+"""Points that are compared with the front at once."""
 
 
 @dataclass(frozen=True)

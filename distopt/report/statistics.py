@@ -39,7 +39,20 @@ class Paired:
 
 
 def paired(a: Mapping[int, float], b: Mapping[int, float]) -> Paired:
-    """Compare two measures, each `{seed: value}`. A NaN counts as a missing seed."""
+    """Compare two measures, each `{seed: value}`. A NaN counts as a missing seed.
+
+    Args:
+        a: One method's measure, such as `Runs.best_at()` returns.
+        b: Another's.
+
+    Returns:
+        Their mean difference, its interval and the paired tests.
+
+    Example:
+        >>> result = paired({0: 3.0, 1: 5.0, 2: 4.0}, {0: 2.0, 1: 2.0})
+        >>> result.n, result.mean_difference, result.only_a
+        (2, 2.0, (2,))
+    """
     from scipy import stats  # half a second, which `best` and `export` do without
 
     seeds_a, seeds_b = ({s for s, v in side.items() if not math.isnan(v)} for side in (a, b))
@@ -82,7 +95,18 @@ def _signed_rank_p(difference: Floats) -> float | None:
 
 
 def holm(p_values: Sequence[float | None]) -> list[float | None]:
-    """Adjust a family of p-values by Holm's step-down rule. A None is not a test."""
+    """Adjust a family of p-values by Holm's step-down rule.
+
+    Args:
+        p_values: The family. A None is not a test.
+
+    Returns:
+        The adjusted values, in the same order.
+
+    Example:
+        >>> holm([0.01, None, 0.04])
+        [0.02, None, 0.04]
+    """
     tests = sorted((p, index) for index, p in enumerate(p_values) if p is not None)
     adjusted: list[float | None] = [None] * len(p_values)
     floor = 0.0
@@ -92,7 +116,18 @@ def holm(p_values: Sequence[float | None]) -> list[float | None]:
 
 
 def mean_interval(values: ArrayLike) -> tuple[Floats, Floats, Floats]:
-    """Return the mean over the first axis and its 95 % t interval, which one row leaves NaN."""
+    """Average over seeds.
+
+    Args:
+        values: A number, or a row of them, for each seed.
+
+    Returns:
+        The mean, and the two ends of its 95 % t interval, which one seed leaves NaN.
+
+    Example:
+        >>> [round(float(each), 1) for each in mean_interval([9, 10, 11])]
+        [10.0, 7.5, 12.5]
+    """
     rows = np.asarray(values, dtype=np.float64)
     n, mean = len(rows), rows.mean(axis=0)
     if n < 2:
@@ -111,7 +146,16 @@ def unit_coordinates(x: Floats, space: Space) -> Floats:
 def spread(points: Floats, dim: int) -> float:
     """Return the root mean square distance between two `unit_coordinates`, per variable.
 
-    It is 0 for one design repeated, and about 0.41 for uniform samples of a box.
+    Args:
+        points: A row a design, as `Runs.chosen()` returns them.
+        dim: The number of variables.
+
+    Returns:
+        0 for one design repeated, and about 0.41 for uniform samples of a box.
+
+    Example:
+        >>> spread(np.array([[0.0, 0.0], [1.0, 1.0]]), 2)
+        1.0
     """
     return math.sqrt(2 * points.var(axis=0, ddof=1).sum() / dim) if len(points) > 1 else math.nan
 

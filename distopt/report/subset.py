@@ -96,8 +96,7 @@ class Subset:
     @cached_property
     def leaders(self) -> Ints:
         """The standings' designs that are not suspect, best first."""
-        ranking, doubted = self.standings.ranking, self.is_suspect.any(1)
-        return ranking[np.array([not doubted[self.standings.rows[k]].any() for k in ranking], bool)]
+        return self.adviser.ranking
 
     @cached_property
     def leading_rows(self) -> Ints:

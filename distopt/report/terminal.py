@@ -16,6 +16,7 @@ from distopt.words import count
 
 _NOTHING = "No trial has stored a result yet."
 _LEADERS, _ALONG_FRONT, _REASONS = 3, 12, 3
+"""What a summary has room for: best designs, designs along a front, and reasons for failure."""
 
 
 def print_summary(cases: Sequence[Case | Summary], console: Console | None = None) -> None:

@@ -12,10 +12,12 @@ from matplotlib.collections import PolyCollection
 from distopt.arrays import Bools, Floats, Ints
 from distopt.report.canvas import BLUE, ORANGE, Canvas, Picture, journal_style
 from distopt.report.cases import Case, Trial
+from distopt.report.marks import MOST_VECTORS
 from distopt.report.text import Listing, number
 from distopt.store import PHASES
 
-MOST_PANELS, MOST_ROWS, MOST_VECTORS = 4, 20, 500
+MOST_PANELS, MOST_ROWS = 4, 20
+"""The most trials that are drawn, and that are listed."""
 _PAUSE = 120.0
 """Seconds with nothing running, beyond the method's longest turn, that mean the job was stopped."""
 _UNITS = {"hours": 3600.0, "minutes": 60.0, "seconds": 1.0}

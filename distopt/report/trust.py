@@ -18,20 +18,22 @@ _QUICK, _SCORED = 20_000, 75
 """Past so many rows × features, folds are fitted only until so many results are scored, which
 gives the coverage to 3.5 points."""
 LEVEL = 0.9
-_GOOD, _POOR = 0.7, 0.3  # R²
-_HONEST = 0.85, 0.97  # coverage
+"""The coverage of every interval and band."""
+_GOOD, _POOR = 0.7, 0.3
+"""The R² from which a model predicts well, and below which poorly."""
+_CALIBRATED = 0.85, 0.97
+"""Coverages too close to `LEVEL` to be worth a warning, however many results show them."""
 
 
 @dataclass(frozen=True)
 class Trust:
     """One goal's held-out predictions, an entry for each result that is scored."""
 
-    goal: str
+    folds: int
     measured: Floats
     predicted: Floats
     low: Floats
     high: Floats
-    folds: int
 
     @property
     def error(self) -> float:
@@ -83,7 +85,10 @@ class Trust:
             skill = "The model predicts this poorly so far: take its proposals as exploration"
         # Coverage is itself uncertain, by this much at two standard errors.
         margin = 2 * np.sqrt(LEVEL * (1 - LEVEL) / len(self.measured))
-        if abs(self.coverage - LEVEL) <= margin or _HONEST[0] <= self.coverage <= _HONEST[1]:
+        if (
+            abs(self.coverage - LEVEL) <= margin
+            or _CALIBRATED[0] <= self.coverage <= _CALIBRATED[1]
+        ):
             return f"{skill}."
         return f"{skill}. Its intervals are too {'narrow' if self.coverage < LEVEL else 'wide'}."
 
@@ -122,8 +127,8 @@ def cross_validate(subset: Subset, rng: np.random.Generator) -> list[Trust]:
         if whole.features.size > _QUICK and scored.sum(0).min() >= _SCORED:
             break
     return [
-        Trust(name, *(each[scored[:, j], j] for each in (y, predicted, low, high)), folds)
-        for j, name in enumerate(names)
+        Trust(folds, *(each[rows, j] for each in (y, predicted, low, high)))
+        for j, rows in enumerate(scored.T)
     ]
 
 

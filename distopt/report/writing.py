@@ -27,9 +27,19 @@ def write_report(
     *,
     overwrite: bool = False,
 ) -> list[Summary]:
-    """Report on results folders, into `out` or else the first. Compare no later than `at`.
+    """Write `report.html`, `comparisons.parquet` and `figures/`. An earlier report is replaced.
 
-    An earlier report is replaced. Any other file is replaced only with `overwrite`.
+    Args:
+        folders: One results folder or several, as paths or URIs.
+        out: Where to write; by default into the first folder.
+        at: Compare no later than this evaluation or, with fidelities, this cost.
+        overwrite: Whether files that no report wrote may be replaced.
+
+    Returns:
+        What the report says of each problem and size.
+
+    Example:
+        >>> write_report(["results/bo", "results/dqn"], out="results/both")  # doctest: +SKIP
     """
     from distopt.report.canvas import Palette
     from distopt.report.ownership import EarlierReport
