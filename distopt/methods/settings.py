@@ -51,17 +51,17 @@ class DqnSettings(ModelledSettings, BranchingOptions):
     start: Literal["fixed", "random", "best"] = "best"
     roaming: Share = 0.0
     """With start "best", the share of episodes that start from a random design instead."""
-    episodes: int = Field(16, ge=1, le=1_000_000)
+    episodes: int = Field(8, ge=1, le=1_000_000)
     """Training episodes a round."""
-    updates: Updates = 48
+    updates: Updates = 96
     """Adam steps a round, or "per-step" for one for each step of those episodes."""
     passes: PositiveInt = 4
     """Turns of playing and learning that a round is divided into."""
-    lag: int = Field(1, ge=0, le=64)
+    lag: int = Field(2, ge=0, le=64)
     """Passes by which the rollouts' weights trail the learner's, so that both can run at once."""
     head_start: PositiveInt = 2
     """How many times over the first round trains. A campaign's every round is a first one."""
-    chunk: PositiveInt = 8
+    chunk: PositiveInt = 2
     """Episodes that a rollout worker plays at once."""
     proposals: int = Field(128, ge=1, le=100_000)
     """Episodes played to find the next designs."""

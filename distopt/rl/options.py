@@ -41,7 +41,7 @@ class AgentOptions(Settings):
 class BranchingOptions(AgentOptions):
     """What an agent adds that can try several actions from one state, as a surrogate allows."""
 
-    branches: int = Field(24, ge=1, le=4096)
-    """Actions tried from each state in training. With 1, the agent is a plain double DQN."""
+    branches: int = Field(128, ge=1, le=4096)
+    """Most actions tried from a state in training. With 1, the agent is a plain double DQN."""
     td_lambda: Share = 0.9
     """With several branches, the λ of the returns from which a state's value is learned."""
