@@ -24,6 +24,7 @@ from distopt.campaign.columns import RESULTS, TAGS, DraftColumn
 from distopt.campaign.conditions import Dependence, find_condition
 from distopt.campaign.derived import Derivation, FreeColumns, names, plainness, same_mixture
 from distopt.errors import InputError
+from distopt.fidelities import KEY as FIDELITY
 from distopt.problems.designs import SUM_TOLERANCE
 from distopt.space import Choice, Mixture, Range, Variable
 from distopt.tables import Table, is_blank, is_error, listing
@@ -451,6 +452,8 @@ def _variable(column: DraftColumn, steps: Sequence[DraftColumn]) -> Guess:
     remark = ""
     if column.numbers is None:
         variable = Choice(name, sorted(set(column.spellings.values())))
+        if column.words == [FIDELITY]:
+            remark = "If these are ways to measure, give their costs with --fidelity NAME=COST."
     elif column.is_coded:
         variable = Choice(name, list(map(tidy, np.unique(values).tolist())))
         remark = "These numbers are taken for codes. If they are amounts, make this a range."
