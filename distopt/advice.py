@@ -62,7 +62,8 @@ class Explanation:
     """Why a design may be worth making.
 
     Attributes:
-        chance: The probability that measuring it achieves `aim`; None while results are too few.
+        chance: The probability that measuring it achieves `aim`; None while results are too few
+            or all alike.
         purpose: "confirms" if it repeats a design that has a result, here or in a source;
             "refines" if it lies near one of the best designs and should do well; else "explores".
         aim: "beating the best", "extending the front" or, until a design does, "meeting the
@@ -142,6 +143,13 @@ class Adviser:
         return bool(np.isfinite(self._history.y).sum(0).min() >= FEWEST_RESULTS)
 
     @property
+    def _has_odds(self) -> bool:
+        """Whether there is something to beat, and results that differ enough to give a scale."""
+        y = self._history.y[:, self._goals.objectives or slice(None)]
+        varies = bool((np.nanmax(y, 0) > np.nanmin(y, 0)).any())
+        return varies and (self.aim == "meeting the limits" or len(self._incumbents) > 0)
+
+    @property
     def aim(self) -> str:
         """What a design's chance is of."""
         limited = any(goal.is_limited for goal in self._goals)
@@ -163,7 +171,8 @@ class Adviser:
         if self.can_predict and len(x):
             features = self._space.features(x)
             predictions = predictions or self._forecaster.predict(features)
-            chances = self._calibrated(predictions).tolist()
+            if self._has_odds:
+                chances = self._calibrated(predictions).tolist()
             refines = self._is_near_a_leader(features) & self._should_do_well(predictions)
         return [
             Explanation(chance, "confirms" if old else "refines" if near else "explores", self.aim)
@@ -173,20 +182,25 @@ class Adviser:
     def outlook(self) -> Outlook | None:
         """Return how much is left to gain, in the context in which the best design was measured.
 
-        It is None while designs are too few or none meets the limits, and without an objective.
+        It is None without an objective, while designs are too few or none meets the limits, while
+        most results tie with the best, and if the best is only a bound.
         """
         if not (self.can_predict and self._goals.objectives and len(self._incumbents)):
             return None
-        if len(self.ranking) < FEWEST_DESIGNS:
+        if len(self.ranking) < FEWEST_DESIGNS or not self._margins.all():
             return None
-        odds = _FACTOR * max(self._expected_gainers(), _FEWEST_GAINERS) ** _POWER
+        if self._standings.censored[np.ix_(self._incumbents, self._goals.objectives)].any():
+            return None
+        chances = self._chances_of_gain()
+        odds = _FACTOR * max(float(chances.sum()), _FEWEST_GAINERS) ** _POWER
         names = [self._goals[j].name for j in self._goals.objectives]
         margins = dict(zip(names, self._margins.tolist(), strict=True))
         reference = "the front" if self._goals.pareto else "the best"
         claimed = self._standings.front if self._goals.pareto else self._standings.ranking[:1]
         if self._trusted.retired[claimed].any():
             reference += " that is not suspect"
-        return Outlook(1 / (1 + odds), margins, reference)
+        likeliest = self._platt(chances).max(initial=0)
+        return Outlook(float(min(1 / (1 + odds), 1 - likeliest)), margins, reference)
 
     # What is to be beaten
 
@@ -226,20 +240,28 @@ class Adviser:
     def _margins(self) -> Floats:
         losses = self._losses[self.ranking]
         best, poorer_quartile = losses.min(0), np.quantile(losses, 0.75, axis=0)
-        return np.asarray(np.maximum(MARGIN * (poorer_quartile - best), self._ties))
+        margins: Floats = MARGIN * (poorer_quartile - best)
+        for k, goal in enumerate(self._goals[j] for j in self._goals.objectives):
+            # Results that are modelled by their logarithms are judged by them too.
+            if goal.direction and self._held_out[goal.name].log:
+                margins[k] = best[k] - best[k] * (best[k] / poorer_quartile[k]) ** MARGIN
+        return margins
 
     # Chances
 
     def _calibrated(self, predictions: Mapping[str, "Prediction"]) -> Floats:
         """Return each design's chance of its `aim`."""
-        from scipy.special import expit, logit
-
         chances = self._chances(predictions, self._ties)
         if not (self._goals.objectives and len(self._incumbents)):
             return chances
-        odds = _OFFSET + _SLOPE * logit(chances.clip(0, 1)) + _BY_EXCESS * math.log(self._excess)
         within = [predictions[goal.name].chance(*goal.limits) for goal in self._goals]
-        return np.asarray(np.min([expit(odds), *within], 0))
+        return np.asarray(np.min([self._platt(chances), *within], 0))
+
+    def _platt(self, chances: Floats) -> Floats:
+        from scipy.special import expit, logit
+
+        shift = _OFFSET + _BY_EXCESS * math.log(self._excess)
+        return np.asarray(expit(shift + _SLOPE * logit(chances.clip(0, 1))))
 
     @cached_property
     def _held_out(self) -> dict[str, "Prediction"]:
@@ -387,8 +409,8 @@ class Adviser:
         except InputError:  # Nothing may be made in that context any more.
             return space
 
-    def _expected_gainers(self) -> float:
-        """Sum the chances of a gain over the new designs that a search of the space comes upon."""
+    def _chances_of_gain(self) -> Floats:
+        """Search the space, and return the chance of more than a little gain at each new design."""
         space, rng = self._choosable, np.random.default_rng(self._seed)
         lattice, seen = space.lattice, set(self._names(self._history.x))
 
@@ -402,7 +424,7 @@ class Adviser:
             return levels, self._chances(predictions, self._margins)
 
         if (listed := lattice.listing(_LISTED)) is not None:
-            return float(judge(listed)[1].sum())
+            return judge(listed)[1]
         levels, chances = judge(space.sample(rng, _SAMPLED))
         starts = space.nearest(self._history.x[self._leading_rows[:_CLIMBERS]])
         for _ in range(_CLIMBS):
@@ -415,4 +437,4 @@ class Adviser:
             steps, found = judge(rng.permutation(np.vstack(moves))[:_STEPS])
             levels, chances = np.vstack([levels, steps]), np.append(chances, found)
             starts = starts[:0]
-        return float(chances.sum())
+        return chances
