@@ -3,6 +3,7 @@
 import ipaddress
 import os
 import signal
+import sys
 from contextlib import suppress
 
 import pyarrow.dataset
@@ -74,11 +75,28 @@ class Faulty:
         raise RuntimeError("out of ideas")
 """
 
+# Notes each host that any of the run's Python processes looks up, and stops those elsewhere.
+SITECUSTOMIZE = """
+import os, sys
+
+def audit(event, arguments):
+    if event == "socket.getaddrinfo" and arguments[0]:
+        with open(os.path.join(os.path.dirname(__file__), "hosts"), "a") as file:
+            print(arguments[0], file=file)
+        if arguments[0] not in ("127.0.0.1", "::1", "localhost"):
+            raise OSError("not on this machine")
+
+sys.addaudithook(audit)
+"""
+
 
 def test_a_sweep_on_actors_gives_the_designs_of_plain_studies(tmp_path):
     job, out = tmp_path / "job.toml", tmp_path / "out"
     job.write_text(SWEEP.format(seeds=2))
-    running = start("run", job, "--out", out, "--cpus", 1, RAY_ADDRESS="127.0.0.1:1")
+    (tmp_path / "sitecustomize.py").write_text(SITECUSTOMIZE)
+    path = os.pathsep.join([str(tmp_path), *sys.path])
+    words = ("run", job, "--out", out, "--cpus", 1)
+    running = start(*words, RAY_ADDRESS="127.0.0.1:1", PYTHONPATH=path)
     wait_for(lambda: running.poll() is not None or stored(out))
     processes, addresses = descendants(running.pid), set()
     for process in [psutil.Process(running.pid), *processes]:
@@ -88,6 +106,7 @@ def test_a_sweep_on_actors_gives_the_designs_of_plain_studies(tmp_path):
                     ipaddress.ip_address(end.ip) for end in (each.laddr, each.raddr) if end
                 }
     output = finish(running)
+    assert {*(tmp_path / "hosts").read_text().split()} <= {"127.0.0.1", "::1", "localhost"}
     assert addresses
     assert all((getattr(each, "ipv4_mapped", None) or each).is_loopback for each in addresses)
     wait_for(lambda: not any(alive(process.pid) for process in processes), 20)
