@@ -1,4 +1,4 @@
-"""The methods, by name. Importing this package loads neither torch nor Ray."""
+"""The methods, by name. Importing this package loads neither SciPy nor Ray."""
 
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal
@@ -66,9 +66,6 @@ class HybridSettings(MethodSettings):
     @property
     def uses_surrogate(self) -> bool:
         return self.second.uses_surrogate
-
-    def build(self, context: Context) -> Method:
-        return Hybrid(self.first.build(context), lambda: self.second.build(context), self.switch)
 
 
 def build(settings: MethodSettings, context: Context) -> Method:

@@ -1,4 +1,4 @@
-"""What every method is: settings that build something with one `propose` call."""
+"""What every method is: something with one `propose` call, and its settings."""
 
 from dataclasses import dataclass, field
 from typing import Any, Protocol, runtime_checkable
@@ -50,7 +50,7 @@ class WarmStarting(Protocol):
 
 
 class MethodSettings(Settings):
-    """A method's name and settings. Heavy libraries load only when it is built."""
+    """A method's name and settings, from which `methods.build` makes it."""
 
     name: str
 
@@ -67,6 +67,3 @@ class MethodSettings(Settings):
     def given(self) -> dict[str, Any]:
         """Return the name and the settings that were spelled out: what `resolve` needs."""
         return {"name": self.name, **self.model_dump(exclude_unset=True)}
-
-    def build(self, context: Context) -> Method:
-        raise NotImplementedError

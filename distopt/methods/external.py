@@ -7,7 +7,7 @@ from distopt.arrays import Ints
 from distopt.errors import InputError
 from distopt.goals import Goals
 from distopt.history import Diagnostics, History, keys
-from distopt.methods.base import Context, Method, MethodSettings, Proposal
+from distopt.methods.base import Context, MethodSettings, Proposal
 from distopt.settings import load_object
 from distopt.space import Design
 
@@ -22,10 +22,6 @@ class ExternalSettings(MethodSettings):
     def check(self, goals: Goals) -> None:
         if len(goals) > 1 or not goals.objectives:
             raise InputError(f"{self.name} can serve one objective only. Use a built-in method.")
-
-    def build(self, context: Context) -> Method:
-        self.check(context.goals)
-        return External(self, context)
 
 
 class External:

@@ -7,7 +7,7 @@ import numpy as np
 
 from distopt.arrays import Ints
 from distopt.history import Diagnostics, History, distinct, keys
-from distopt.methods.base import Context, Method, MethodSettings, Proposal
+from distopt.methods.base import MethodSettings, Proposal
 from distopt.randomness import Role, stream
 from distopt.space import Space
 
@@ -66,6 +66,3 @@ class RandomSearch:
 
 class RandomSettings(MethodSettings):
     name: Literal["random"] = "random"
-
-    def build(self, context: Context) -> Method:
-        return RandomSearch(context.space, context.seed)

@@ -1,10 +1,10 @@
-"""Every built-in method's settings and defaults. The code behind each loads when it is built."""
+"""The settings and defaults of the methods whose code loads only when they are built."""
 
 from typing import Annotated, Literal
 
 from pydantic import Field, PositiveFloat, PositiveInt
 
-from distopt.methods.base import Context, Method, MethodSettings
+from distopt.methods.base import MethodSettings
 from distopt.rl.options import AgentOptions, BranchingOptions, Share, Updates
 from distopt.surrogate.options import KernelName, SurrogateOptions
 
@@ -22,11 +22,6 @@ class AutoSettings(ModelledSettings):
     turns: Annotated[tuple[TurnName, ...], Field(min_length=1)] | None = None
     """The searches that share the designs. None chooses them by the kind of space."""
 
-    def build(self, context: Context) -> Method:
-        from distopt.methods.auto import Auto
-
-        return Auto(self, context)
-
 
 class BoSettings(ModelledSettings):
     name: Literal["bo-ei", "bo-logei"]
@@ -39,11 +34,6 @@ class BoSettings(ModelledSettings):
     """Starts of L-BFGS-B; one is next to the best design."""
     steps: PositiveInt = 20
     """Most iterations of L-BFGS-B."""
-
-    def build(self, context: Context) -> Method:
-        from distopt.methods.bo import Bo
-
-        return Bo(self, context)
 
 
 class DqnSettings(ModelledSettings, BranchingOptions):
@@ -75,11 +65,6 @@ class DqnSettings(ModelledSettings, BranchingOptions):
     def uses_team(self) -> bool:
         return True
 
-    def build(self, context: Context) -> Method:
-        from distopt.methods.dqn import Dqn
-
-        return Dqn(self, context)
-
 
 class OnlineSettings(MethodSettings, AgentOptions):
     name: Literal["dqn-online"]
@@ -89,11 +74,6 @@ class OnlineSettings(MethodSettings, AgentOptions):
     @property
     def uses_team(self) -> bool:
         return True
-
-    def build(self, context: Context) -> Method:
-        from distopt.methods.online import Online
-
-        return Online(self, context)
 
 
 PAPER_DQN = {

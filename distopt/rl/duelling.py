@@ -6,9 +6,12 @@ same state, and each gives a backup
 
     y(a) = r(s, a) + γ V(s′).
 
-A learns y(a) − max y, in which the error that they share cancels. V learns the λ-return of max y.
-Both are learned on logarithmic scales (cf. Pohlen et al. 2018), since the best actions differ by a
-thousandth of what the worst ones lose.
+A learns y(a) − max y, in which the error that they share cancels. It does so on a logarithmic
+scale, since the best actions differ by a thousandth of what the worst ones lose.
+
+V learns the λ-return of max y, less its mean over the episodes at that step. Only differences
+within a step reach A, and without this baseline V would credit the fall of the return along an
+episode to whichever variables had changed by then.
 """
 
 from dataclasses import dataclass
@@ -24,29 +27,20 @@ from distopt.rl.rollout import Rollout, gumbel
 from distopt.rl.task import Task, best_output
 from distopt.surrogate.belief import Belief
 
-_VALUE_UNIT = 1e-3
-"""The network gives asinh(V / this), in standard deviations of the results."""
-_MOST_VALUE = 12.0
-"""Bounds that output, at a gain of 80 standard deviations, so that a stray one cannot overflow."""
 _BRANCH_TEMPERATURE = 3.0
 """Of the softmax over A that picks the branches: hot, so that actions once poor are tried again."""
 _STEP_BIAS_RATE = 40
 """The step biases learn so much faster than the layers: each is one weight that must move by
 several units in a few dozen updates, where a layer moves its outputs with many."""
 _TIE = 1e-9
-"""Backups that differ by less are equal but for rounding."""
+"""Returns that differ by less are equal but for rounding."""
 
 
 @dataclass(frozen=True)
 class Backups(Experience):
-    """`target` has what each output should be in a state, and NaN for the actions not tried."""
+    """`target` has each action's advantage, NaN if it was not tried, and last the value."""
 
     target: Singles
-
-
-def value_of(outputs: Singles) -> Floats:
-    """Return V, which is the network's last output."""
-    return _VALUE_UNIT * np.sinh(outputs[:, -1].astype(float).clip(-_MOST_VALUE, _MOST_VALUE))
 
 
 def advantage_targets(backups: Floats) -> Floats:
@@ -102,7 +96,7 @@ class BranchingRollout(Rollout):
         state, loss = task.observe(features, 0), belief.loss(features)
         outputs = task.network.forward(parts, state)[-1]
         for step in range(task.steps):
-            states[step], values[step] = state, value_of(outputs)
+            states[step], values[step] = state, outputs[:, -1]
             tried = self._branches(step, designs, outputs[:, :-1], rng)
             episode, action = np.nonzero(tried)
             designs = designs[episode]
@@ -111,7 +105,7 @@ class BranchingRollout(Rollout):
             state, next_loss = task.observe(features, step + 1), belief.loss(features)
             outputs = task.network.forward(parts, state)[-1]
             reward = loss[episode] - next_loss
-            future = value_of(outputs) if step < task.steps - 1 else 0.0
+            future = outputs[:, -1] if step < task.steps - 1 else 0.0
             backups[step, episode, action] = reward + gamma * future
 
             scores = np.where(explores[step, :, None], rng.random(tried.shape), backups[step])
@@ -121,7 +115,7 @@ class BranchingRollout(Rollout):
 
         best, values = (each - each.mean(1, keepdims=True) for each in (backups.max(2), values))
         returns = lambda_returns(best, values, ~explores, gamma * self._options.td_lambda)
-        targets = np.dstack([advantage_targets(backups), np.arcsinh(returns / _VALUE_UNIT)])
+        targets = np.dstack([advantage_targets(backups), returns])
         return Backups(
             state=states.reshape(-1, states.shape[2]),
             reward=rewards.astype(np.float32).ravel(),
@@ -152,13 +146,21 @@ class DuellingLearner(Learner[Backups]):
         rates = np.full_like(weights, options.learning_rate)
         task.network.split(rates)[-1] *= _STEP_BIAS_RATE
         super().__init__(task, options, weights, rates)
+        self._value_unit = 0.0
+        """V is learned in units of its targets' root mean square, which shrinks as a study ends."""
 
     def for_rollouts(self) -> Singles:
-        return self._target_weights.copy()
+        """Return the target network, with V in the rewards' units."""
+        weights = self._target_weights.copy()
+        for part in self._network.split(weights)[-3:]:
+            part[:, -1] *= self._value_unit
+        return weights
 
     def _train(self, seen: Backups, batches: Ints) -> float:
         known = (~np.isnan(seen.target)).astype(np.float32)
         targets, squares = np.nan_to_num(seen.target), 0.0
+        self._value_unit = max(float(np.sqrt(np.mean(targets[:, -1] ** 2))), _TIE)
+        targets[:, -1] /= self._value_unit
         for rows in batches:
             activations = self._network.forward(self._online, seen.state[rows])
             errors = (activations[-1] - targets[rows]) * known[rows]

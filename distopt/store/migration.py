@@ -21,7 +21,6 @@ _FORMER_DEFAULTS: dict[str, dict[str, Any]] = {
         "epsilon": [0.02, 0.6],
         "roaming": 0.25,
         "episodes": 384,
-        "updates": 96,
         "head_start": 6,
         "chunk": 48,
         "proposals": 256,
