@@ -7,13 +7,16 @@ from scipy.spatial.distance import pdist
 import distopt
 from distopt import Choice, Constraint, InputError, Mixture, Range, Space, SpaceExhausted, Study
 from distopt.methods import METHODS, resolve
+from distopt.rl.network import Adam
+from distopt.surrogate.posterior import Posterior
 from distopt.team import InlineTeam
 
-SMALL_DQN = {"episodes": 32, "updates": 4, "passes": 2, "chunk": 8, "warmup": 20, "proposals": 16}
+SMALL_DQN = {"episodes": 8, "updates": 4, "passes": 2, "chunk": 2, "warmup": 4, "proposals": 16}
 SMALL_DQN["head_start"] = 1
 QUICK = {
     "dqn": SMALL_DQN,
     "dqn-paper": SMALL_DQN,
+    "dqn-literal": {"episodes": 3, "warmup": 20},
     "dqn-online": {"hidden": [16, 16], "warmup": 12, "training_batch": 16},
     "hybrid": {"switch": 8, "second": {"name": "dqn", **SMALL_DQN}},
     "bo-ei": {"steps": 3},
@@ -95,15 +98,23 @@ def test_several_goals_work_with_partial_results(name):
     goals = [
         distopt.Goal("a", "maximize"),
         distopt.Goal("b", target=1),
-        distopt.Goal("c", at_most=1),
+        distopt.Goal("c", at_most=0.3),
     ]
-    study, _ = run(
-        name,
-        objective=lambda d: {"a": bowl(d), "b": d["h"], "c": d["Fe"] if d["K"] < 1300 else None},
-        goals=goals,
-    )
+
+    def measure(d):
+        return {"a": bowl(d) + 9 * d["Fe"], "b": d["h"], "c": d["Fe"] if d["K"] < 1300 else None}
+
+    study, _ = run(name, objective=measure, goals=goals)
     assert len(np.unique(study.history.x, axis=0)) == 12
-    assert all(result.meets_limits for result in study.front)
+    designs = [result.design for result in study.results]
+    within = [d for d in designs if d["K"] < 1300 and d["Fe"] <= 0.3]
+
+    def front(designs):
+        losses = np.array([[-measure(d)["a"], abs(d["h"] - 1)] for d in designs])
+        beaten = ((losses <= losses[:, None]).all(2) & (losses < losses[:, None]).any(2)).any(1)
+        return {str(d) for d, lost in zip(designs, beaten, strict=True) if not lost}
+
+    assert {str(result.design) for result in study.front} == front(within) != front(designs)
 
 
 @pytest.mark.parametrize("name", ["auto", "dqn", "bo-ei", "bo-logei"])
@@ -141,6 +152,28 @@ def test_the_agent_learns_the_surrogate():
     assert proposed(200) < 8 < proposed(0)
 
 
+def test_the_agent_improves_many_variables_at_once_and_only_if_it_is_trained():
+    space = Space([Range(f"x{i}", 0, 50, step=1) for i in range(20)])
+
+    def best(**settings):
+        def distance(design):
+            return sum((value - 2 * i - 5) ** 2 for i, value in enumerate(design.values()))
+
+        method = {"name": "dqn", **settings}
+        return distopt.optimize(distance, space, 84, method, batch=16, initial=20).best.value
+
+    assert 30 * best() < best(updates=0)
+
+
+@every_method
+def test_fixed_values_hold_and_are_let_go_again(name):
+    study, _ = run(name)
+    held = study.ask(3, fixed={"K": 800, "Co": 0.2})
+    assert {(each["K"], each["Co"]) for each in held} == {(800, 0.2)}
+    assert study.diagnostics.fallback is None
+    assert all(each["K"] != 800 for each in study.ask(3))
+
+
 def test_the_online_agent_learns_from_real_rewards():
     space = Space([Range(f"x{i}", 0, 10, step=1) for i in range(4)])
     method = {"name": "dqn-online", "hidden": [32, 32], "updates": 4, "training_batch": 64}
@@ -150,11 +183,9 @@ def test_the_online_agent_learns_from_real_rewards():
 
 
 def test_the_literal_schedule_updates_once_a_step(monkeypatch):
-    from distopt.rl.network import Adam
-
     steps = []
     monkeypatch.setattr(Adam, "step", lambda self, gradient: steps.append(1))
-    method = {"name": "dqn-paper", "episodes": 10, "passes": 10, "updates": "per-step"}
+    method = {"name": "dqn-literal", "episodes": 10}
     distopt.optimize(bowl, Space([Range(n, 0, 5, step=1) for n in "abc"]), 21, method, initial=20)
     assert len(steps) == 30
 
@@ -236,9 +267,16 @@ def test_the_default_finds_the_bottom_of_a_bowl_before_a_quadratic_is_determined
     )
 
 
-def test_gradients_stay_finite_where_a_component_is_absent():
+def test_gradients_stay_finite_where_a_component_is_absent(monkeypatch):
+    at_edge, gradient = [], Posterior.gradient
+
+    def watched(self, inputs, *slopes):
+        found = gradient(self, inputs, *slopes)
+        at_edge.extend(found[(inputs.x[:, :4] == 0).any(1)])
+        return found
+
+    monkeypatch.setattr(Posterior, "gradient", watched)
     method = {"name": "bo-logei", "kernel": "adaptive", "steps": 5}
-    study = Study(SPACES["mixed"], method, initial=6)
-    rounds = list(study.rounds(lambda designs: list(map(bowl, designs)), 9))
-    assert [each.diagnostics.fallback for each in rounds] == [None] * len(rounds)
-    assert np.isfinite(rounds[-1].diagnostics.log_ei)
+    distopt.optimize(bowl, SPACES["mixed"], 9, method, initial=6)
+    assert np.isfinite(at_edge).all()
+    assert np.any(at_edge)

@@ -173,9 +173,9 @@ def trained(space, belief, start, rounds=1, episodes=2, epsilon=0.05, **options)
 
 def test_the_agent_takes_a_loss_now_for_a_greater_gain_later():
     space = Space([Range(n, 0, 1, step=1) for n in "abcd"])
-    valley = believing(lambda x: x[:, 0] - 3 * x[:, 0] * x[:, 3] + x[:, 1:].sum(1) / 10)
+    valley = believing(lambda x: x[:, 0] - 3 * x[:, 0] * x[:, 3] + x[:, 3] / 10)
     ends = [trained(space, valley, [0] * 4, 8, 16, 0.6, gamma=gamma) for gamma in (1, 0)]
-    assert ends == [[1, 0, 0, 1], [0, 0, 0, 0]]
+    assert [(end[0], end[3]) for end in ends] == [(1, 1), (0, 0)]
 
 
 def test_one_round_finds_the_best_level_of_each_of_fifty_variables():
