@@ -183,13 +183,14 @@ class Adviser:
         """Return how much is left to gain, in the context in which the best design was measured.
 
         It is None without an objective, while designs are too few or none meets the limits, while
-        most results tie with the best, and if the best is only a bound.
+        most results tie with the best, and if a bound may hide a better result.
         """
         if not (self.can_predict and self._goals.objectives and len(self._incumbents)):
             return None
         if len(self.ranking) < FEWEST_DESIGNS or not self._margins.all():
             return None
-        if self._standings.censored[np.ix_(self._incumbents, self._goals.objectives)].any():
+        sides = self._standings.censored[:, self._goals.objectives].any(1)
+        if (sides & ~self._standings.flattered)[self._trusted.meets_limits].any():
             return None
         chances = self._chances_of_gain()
         odds = _FACTOR * max(float(chances.sum()), _FEWEST_GAINERS) ** _POWER

@@ -144,3 +144,20 @@ def test_an_untried_level_leaves_something_to_gain():
         study.tell(designs, [9 + (d["x"] / 10 - 5) ** 2 + 20 * (d["gas"] == "a") for d in designs])
         outlooks.append(study.outlook.little_left)
     assert outlooks == [True, False]
+
+
+@pytest.mark.parametrize("result", [0.0, "<5"])
+def test_results_that_are_all_alike_give_no_odds(result):
+    study = told(range(0, 100, 5), lambda _: result, direction="maximize")
+    assert (chances(study, 7), study.outlook) == ([None], None)
+
+
+def test_what_is_left_beyond_a_bound_is_not_judged():
+    study = told(range(0, 100, 5), lambda x: ">80" if x > 80 else x, direction="maximize")
+    assert study.outlook is None
+
+
+def test_a_tiny_result_that_can_fall_by_decades_leaves_much_to_gain():
+    outlook = told(range(0, 60, 4), lambda x: 10 ** (-x / 6)).outlook
+    assert outlook.margins["value"] < 10 ** (-56 / 6)
+    assert outlook.probability < 0.1

@@ -45,8 +45,9 @@ def predict(
     for note in table.notes:
         say(f"{table.where}: {note}")
     if not can_predict(record):
+        real = f" at the fidelity {record.fidelity!r}" if record.fidelity else ""
         raise InputError(
-            f"{path}: predictions need {FEWEST_RESULTS} results of every goal. Add rows."
+            f"{path}: predictions need {FEWEST_RESULTS} results of every goal{real}. Add rows."
         )
     with progress("Predicting"):
         expected = forecast(record, record.study(), designs)
