@@ -3,7 +3,8 @@
     python benchmarks/cluster/rollout_workers.py           wall time; needs two idle cores
     python benchmarks/cluster/rollout_workers.py --model   a timed model of 2, 8 and 32 workers
 
-One study at a time, on warm actors. A figure is the mean of some rounds after the first.
+One study at a time, on warm actors, over some rounds after the first. The median round does not
+refit the GP's hyperparameters, and the mean has its share of those that do.
 """
 
 import argparse
@@ -11,6 +12,7 @@ import time
 from collections import defaultdict
 from collections.abc import Callable
 from pathlib import Path
+from statistics import mean, median
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
@@ -18,7 +20,7 @@ from distopt import Study
 from distopt.problems import build
 from distopt.team import InlineTeam, Team
 
-INITIAL, ROUNDS = 100, 6
+INITIAL, ROUNDS = 100, 7
 CALL_S = 0.0006
 """What a call to a Ray actor takes. The model charges it to the driver, and again as a delay."""
 
@@ -38,8 +40,13 @@ MEASURED = [
 MODELLED = [Load(50, 4, 8), Load(50, 4, 64)]
 
 
-def round_seconds(load: Load, team: Team, clock: Callable[[], float]) -> tuple[float, bytes]:
-    """Return the mean seconds of a round, refits of the GP included, and the designs."""
+class Rounds(NamedTuple):
+    median: float
+    mean: float
+    designs: bytes
+
+
+def round_seconds(load: Load, team: Team, clock: Callable[[], float]) -> Rounds:
     problem = build("rastrigin-shifted", load.dim, 0)
     method = {"name": "dqn", "episodes": load.episodes}
     study = Study(problem.space, method, initial=INITIAL, initial_design="random", team=team)
@@ -49,7 +56,7 @@ def round_seconds(load: Load, team: Team, clock: Callable[[], float]) -> tuple[f
         designs = study.ask(count)
         times.append(clock() - began)
         study.tell(designs, map(problem.objective, designs))
-    return sum(times[2:]) / ROUNDS, study.history.x.tobytes()
+    return Rounds(median(times[2:]), mean(times[2:]), study.history.x.tobytes())
 
 
 class Timed(NamedTuple):
@@ -97,14 +104,15 @@ class _ModelHandle(NamedTuple):
         return self.team.run(self.role, getattr(self.target, method.__name__), args)
 
 
-def row(load: Load, inline: tuple[float, bytes], others: list[tuple[float, bytes]]) -> None:
-    assert all(designs == inline[1] for _, designs in others), "the placement changed a design"
-    cells = [f"{seconds:.3f} ({inline[0] / seconds:.2f})" for seconds, _ in others]
-    print("", *load, f"{inline[0]:.3f}", *cells, "", sep=" | ", flush=True)
+def row(load: Load, inline: Rounds, others: list[Rounds]) -> None:
+    """Print the inline seconds, and the others' speed-ups: by the median (by the mean)."""
+    assert all(each.designs == inline.designs for each in others), "a placement changed a design"
+    gains = [f"{inline.median / o.median:.2f} ({inline.mean / o.mean:.2f})" for o in others]
+    print("", *load, f"{inline.median:.3f} ({inline.mean:.3f})", *gains, "", sep=" | ", flush=True)
 
 
 def model() -> None:
-    print("Variables, batch, episodes; inline; 2, 8 and 32 workers (times inline's speed)")
+    print("Variables, batch, episodes; inline seconds; speed-up with 2, 8 and 32 workers")
     for load in MODELLED:
         teams = [ModelTeam(workers) for workers in (2, 8, 32)]
         inline = round_seconds(load, InlineTeam(), time.process_time)
@@ -122,7 +130,7 @@ def measure() -> None:
             ray.init("local", include_dashboard=False, _temp_dir=scratch, logging_level="error")
         team = RayTeam(2)
         round_seconds(MEASURED[0], team, time.monotonic)  # The actors start, and import.
-        print("Variables, batch, episodes; inline; one and two workers (times inline's speed)")
+        print("Variables, batch, episodes; inline seconds; speed-up with 1 and 2 workers")
         for load in MEASURED:
             inline, others = round_seconds(load, InlineTeam(), time.monotonic), []
             for team.rollout_workers in (1, 2):
