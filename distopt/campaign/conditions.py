@@ -62,6 +62,8 @@ def _decides(parent: DraftColumn, column: DraftColumn, absent: Bools) -> bool:
         column.position,
     ):
         return False
+    if relations.determines(parent.codes, column.codes):  # A property of each level may be 0 too.
+        return False
     is_switch = parent.distinct == 2 and parent.says_yes_or_no
     return relations.surely_determines(
         parent.codes, absent.astype(np.int64), 1 if is_switch else CHANCE

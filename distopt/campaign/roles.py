@@ -27,7 +27,7 @@ from distopt.errors import InputError
 from distopt.fidelities import KEY as FIDELITY
 from distopt.problems.designs import SUM_TOLERANCE
 from distopt.space import Choice, Mixture, Range, Variable
-from distopt.tables import Table, is_blank, is_error, listing
+from distopt.tables import Table, is_blank, is_error, listing, match_level
 from distopt.words import count
 
 EXPORTED = ["problem", "dim", "method", "seed", "evaluation", "status", "value"]
@@ -94,7 +94,7 @@ def guess_variables(
         for v in declared
         if not isinstance(v, Mixture)
     }
-    choices = [replace(own[v.name], name=v.name) for v in declared if isinstance(v, Choice)]
+    choices = [_as_declared(own[v.name], v) for v in declared if isinstance(v, Choice)]
     outcomes = [DraftColumn.of(table, goal) for goal in goals]
     # A column whose parent is left out must be judged again, as one with gaps.
     barred: set[str] = set()
@@ -122,6 +122,13 @@ def with_skipped_steps(guesses: Sequence[Guess]) -> list[Guess]:
             )
         tied.append(guess)
     return tied
+
+
+def _as_declared(column: DraftColumn, choice: Choice) -> DraftColumn:
+    """Return a choice's column with its name and its levels spelled as they were declared."""
+    levels = list(map(str, choice.levels))
+    spelled = {text: match_level(text, levels) or text for text in set(column.texts)}
+    return replace(column, name=choice.name, texts=[spelled[text] for text in column.texts])
 
 
 def _declared(

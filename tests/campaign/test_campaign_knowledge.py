@@ -8,6 +8,8 @@ import tomllib
 import numpy as np
 import pytest
 from campaigning import NAMES, STRONGEST, VARIABLES, Lab, command, read_csv, samples, write_csv
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from distopt import store
 from distopt.campaign.file import Campaign
@@ -296,6 +298,29 @@ class TestDrafts:
         assert ("constraints" in draft, "Unsure" in self.printed) == (False, False)
         assert self.drafted(rows, "--range", "hours=1:9")[1]["hours"]["when"] == {"annealed": "yes"}
 
+    @settings(max_examples=20)
+    @given(st.integers(0, 10**6), st.sampled_from(["", "-", "n/a", 0]), st.booleans())
+    def test_nested_conditions_are_found_in_any_order_of_columns(self, seed, absent, declared):
+        rng, rows = np.random.default_rng(seed), []
+        for i in range(30):
+            row = {"annealed": "No", "gas": absent, "flow": absent, "T": 700 + 50 * rng.integers(6)}
+            if i % 3:
+                row |= {"annealed": "Yes", "gas": ("vacuum", "Ar", "N2")[i // 3 % 3]}
+                row["flow"] = absent if row["gas"] == "vacuum" else 10 * rng.integers(1, 5)
+            rows.append(row)
+        order = rng.permutation(list(rows[0])).tolist()
+        rows = [{name: row[name] for name in order} | {"YS": rng.normal()} for row in rows]
+        _, found = self.drafted(rows, *["--choice", "annealed=no,yes"] * declared)
+        assert found["gas"]["when"] == {"annealed": "yes" if declared else "Yes"}
+        assert found["flow"]["when"] == {"gas": ["Ar", "N2"]}
+        assert "30 rows, all used" in self.printed
+
+    def test_a_property_that_is_zero_for_some_levels_is_no_variable(self):
+        charges = {"a": 0, "b": 1, "c": 2}
+        levels = [{"ligand": k, "charge": charges[k]} for k in "abc" * 8]
+        self.drafted([a | b for a, b in zip(levels, samples(24), strict=True)])
+        assert "Left out: charge, as it follows from ligand" in self.printed
+
     def test_a_column_whose_parent_is_a_label_only_has_gaps(self):
         rows = [{"Operator": "AB"[i % 2], "flow": i % 2 * (1 + i % 3) or ""} for i in range(20)]
         _, found = self.drafted([a | b for a, b in zip(rows, samples(20), strict=True)])
@@ -323,9 +348,11 @@ class TestDrafts:
         rows = [{k: r[k] for k in [*NAMES, "YS"]} | {column: r["El"] / 9} for r in samples()]
         assert self.drafted(rows)[0]["goals"][0].get("sd") == (column if is_error else None)
 
-    def test_a_column_with_errors_in_its_cells_is_a_result(self):
+    def test_a_column_with_errors_in_its_cells_is_doubted_though_they_repeat(self):
         rows = [{"q": f"{10 * (1 + i % 3)} ± 1"} | row for i, row in enumerate(samples())]
-        assert "q" not in self.drafted(rows)[1] or "Unsure of q" in self.printed
+        self.drafted(rows)
+        assert "Unsure of q" in self.printed
+        assert "its cells have errors or bounds" in self.printed
 
     def test_contexts_shared_settings_errors_and_fidelities_can_be_declared(self):
         rows = [row | {"fidelity": "ab"[i % 2]} for i, row in enumerate(with_weather(samples()))]
