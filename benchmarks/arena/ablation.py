@@ -23,9 +23,7 @@ _SHARES = np.linspace(0.5, 1, 11).tolist()
 PARTS: dict[str, dict[str, Any] | tuple[str, Any]] = {
     "nothing": {},
     **{f"`{turn}` turn": {"turns": [each for each in TURNS if each != turn]} for turn in TURNS},
-    "allotment by gains": ("allotment.Allotment.share", lambda *_: 0.5),
     "local metric": ("local_model._FORGETTING", 1.0),
-    "local optimism": ("trust_region._OPTIMISM", 1.0),
 }
 """Each part's removal: settings, or a name in `distopt.acquisition` and what replaces it."""
 

@@ -123,6 +123,25 @@ def ratio(changes: ArrayLike) -> str:
     return f"{np.exp(pairs.mean()):.2f} ({low:.2f} to {high:.2f})"
 
 
+def duel(
+    score: str,
+    peer: str,
+    spec: Method,
+    pairs: Sequence[tuple[Run, Run]],
+    points: Sequence[int],
+    floor: float = 0.0,
+) -> str:
+    """Tabulate the geometric-mean scores of a peer's runs and ours, after so many evaluations."""
+    scores = [[run.curve(max(points))[np.array(points) - 1] for run in each] for each in pairs]
+    theirs, ours = np.log(np.maximum(scores, floor)).swapaxes(0, 1)
+    rows = [
+        [peer, *np.exp(theirs.mean(0)).round(2)],
+        [f"`{label(spec)}`", *np.exp(ours.mean(0)).round(2)],
+        [f"Ours over {peer}'s", *map(ratio, (ours - theirs).T)],
+    ]
+    return markdown([score, *(f"At {n}" for n in points)], rows)
+
+
 def markdown(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     """Return a Markdown table."""
     lines = [header, ["---"] * len(header), *rows]

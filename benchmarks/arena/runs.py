@@ -151,3 +151,14 @@ def save(store: Path, peer: str, name: str, seed: int, run: Run) -> None:
     with (store / f"{peer}.jsonl").open("ab", buffering=0) as file:
         file.write(json.dumps(row, separators=(",", ":")).encode() + b"\n")
         os.fsync(file.fileno())
+
+
+def beside(
+    peer: str, spec: str, name: str, case: Case, method: Method, seed: int, pace: Pace
+) -> tuple[Run, Run]:
+    """Return a peer's stored run, which is recorded first if it must be, and the method's."""
+    theirs, ours = load(STORE, peer).get((name, seed)), play(case, method, seed, pace, True)
+    if theirs is None or theirs.start != ours.start:
+        theirs = play(case, spec, seed, pace, stop_early=True)
+        save(STORE, peer, name, seed, theirs)
+    return theirs, ours

@@ -25,6 +25,7 @@ _PRIOR = {
 _SMOOTH = 4
 """The first four terms belong to the function, and the others to its measurement."""
 _OFFSET_VARIANCE = 10.0
+"""Of the unknown constant: wide enough to leave it to the data."""
 _LENGTH = 1.8
 """The Matérn's length, in radii."""
 _LARGEST = 1e8
@@ -41,6 +42,18 @@ _ROWS = (7, 40, 200)
 """The results that are modelled: so many for each dimension, and at least and at most so many."""
 _NEIGHBOURS = 2
 """Results for each dimension within the unit radius."""
+_FEWEST_NEIGHBOURS = 4
+"""Results within the unit radius in one dimension, where two would leave the radius to chance."""
+_JITTER, _PENDING_JITTER = 1e-11, 1e-6
+"""The share of its variance that a result, and a pending design, gets as noise, for rounding."""
+_GROWTH, _VARIANCES = (0.2, 5), (1e-9, 1e6)
+"""Bounds on the factor by which one step changes a variance, and on the variances."""
+_LEAST_CURVATURE = 0.1
+"""A flatter direction counts as curved by this share of the median, lest it stretch without end."""
+_TINY = 1e-12
+"""Keeps a variance or a curvature positive."""
+_FARTHEST = 60.0
+"""The exponentials of greater distances would be subnormal, and slow all that follows."""
 
 
 class LocalFit:
@@ -53,7 +66,10 @@ class LocalFit:
         """(n, features), (n,), (features, d), (terms,)."""
         d, distances = metric.shape[1], np.linalg.norm(offsets @ metric, axis=1)
         rows = np.argsort(distances, kind="stable")[: np.clip(_ROWS[0] * d, *_ROWS[1:])]
-        inner = distances <= np.sort(distances[distances > 0])[: max(_NEIGHBOURS * d, 4)][-1]
+        inner = (
+            distances
+            <= np.sort(distances[distances > 0])[: max(_NEIGHBOURS * d, _FEWEST_NEIGHBOURS)][-1]
+        )
         self.whiten = metric / distances[inner].max()
         self.unwhiten = np.linalg.pinv(self.whiten)
         self._widths = np.linalg.norm(self.whiten, axis=1)
@@ -67,7 +83,7 @@ class LocalFit:
         self._terms = self._kernels(self._offsets, self._offsets)
         self._noises = np.stack([np.square(self._u).sum(1) ** 3, np.ones(len(rows))])
         matrix = self._weigh(self._terms)
-        matrix.flat[:: len(rows) + 1] *= 1 + 1e-11
+        matrix.flat[:: len(rows) + 1] *= 1 + _JITTER
         matrix.flat[:: len(rows) + 1] += variances[_SMOOTH:] @ self._noises
         self._root: Floats = dtrtri(cholesky(matrix, lower=True, check_finite=False), lower=1)[0]
         self._alpha = self._root.T @ (self._root @ self._z)
@@ -90,7 +106,7 @@ class LocalFit:
         own = [size, np.square(np.square(offsets * self._widths)).sum(1), size**2, size**0]
         variance = self._weigh(np.stack(own)) - np.square(cross @ self._root.T).sum(1)
         mean = cross[:, : len(self._alpha)] @ self._alpha
-        return self._base + self._unit * mean, self._unit * np.sqrt(np.maximum(variance, 1e-12))
+        return self._base + self._unit * mean, self._unit * np.sqrt(np.maximum(variance, _TINY))
 
     def with_pending(self, offsets: Floats) -> "LocalFit":
         """Return the posterior once the nearest of these designs have turned out as predicted."""
@@ -101,7 +117,7 @@ class LocalFit:
         grown._offsets = np.vstack([self._offsets, offsets])
         cross = self._weigh(self._kernels(offsets, grown._offsets))
         left = cross[:, :n] @ self._root.T
-        noise = 1e-6 * cross[:, n:].diagonal() + self._variances[-1]
+        noise = _PENDING_JITTER * cross[:, n:].diagonal() + self._variances[-1]
         factor = cholesky(cross[:, n:] - left @ left.T + np.diag(noise), lower=True)
         rows = np.hstack([-left @ self._root, np.eye(len(offsets))])
         above = np.pad(self._root, ((0, 0), (0, len(offsets))))
@@ -134,7 +150,7 @@ class LocalFit:
         )
         pull = _PULL * np.log(np.array([*_PRIOR.values()]) / self._variances)
         growth = (wanted + _PSEUDO_COUNT + pull.clip(0)) / (used + _PSEUDO_COUNT + (-pull).clip(0))
-        variances = np.clip(self._variances * growth.clip(0.2, 5), 1e-9, 1e6)
+        variances = np.clip(self._variances * growth.clip(*_GROWTH), *_VARIANCES)
 
         *_, quadratic, matern = self._variances[:_SMOOTH]
         r, excess = _distances(u, u), outer - precision
@@ -145,7 +161,7 @@ class LocalFit:
             axes * np.exp((rates - rates.mean()).clip(-_LONGEST_STEP, _LONGEST_STEP)) @ axes.T
         )
         curvatures, axes = np.linalg.eigh(self.expansion()[1])
-        sizes = np.abs(curvatures) + 0.1 * np.median(np.abs(curvatures)) + 1e-12
+        sizes = np.abs(curvatures) + _LEAST_CURVATURE * np.median(np.abs(curvatures)) + _TINY
         return variances, axes * sizes**_CURVATURE_RATE @ axes.T @ likelier
 
 
@@ -172,4 +188,4 @@ class LocalModel:
 def _distances(u: Floats, v: Floats) -> Floats:
     """The Matérn 5/2's argument, √5 |u − v| / length, kept where its exponential is normal."""
     squares = np.square(u).sum(1)[:, None] + np.square(v).sum(1) - 2 * u @ v.T
-    return np.asarray(np.sqrt(np.clip(squares * (5 / _LENGTH**2), 0, 60**2)))
+    return np.asarray(np.sqrt(np.clip(squares * (5 / _LENGTH**2), 0, _FARTHEST**2)))

@@ -34,17 +34,9 @@ class SearchState:
         self.shortlist = Shortlist(batch)
 
     @cached_property
-    def _ranking(self) -> Ints:
-        """The told designs, best first; with fixed values, as they would be under those."""
-        if not self.space.fixed:
-            return self.batch.prior.ranking
-        losses = self.batch.prior.loss(self.space.features_at(self.history.levels))
-        return losses.argsort(kind="stable")
-
-    @cached_property
     def leaders(self) -> Ints:
-        """The best designs by the model."""
-        return self.history.levels[self._ranking[:_LEADERS]]
+        """The best designs by the model; with fixed values, as they would be under those."""
+        return self.history.levels[self.batch.prior.ranking[:_LEADERS]]
 
     @cached_property
     def losses(self) -> Floats:
@@ -54,25 +46,20 @@ class SearchState:
         return np.where(self.history.failed | self.batch.prior.suspect, np.nan, losses)
 
     @cached_property
-    def merits(self) -> Floats:
-        """The losses, but infinite for a design that cannot be the best."""
-        history = self.history
-        barred = np.isnan(self.losses) | (history.goals.shortfall(history.y) > 0)
-        return np.where(barred, np.inf, self.losses)
-
-    @cached_property
     def centre(self) -> Ints | None:
         """The best measured design, or None while no result meets the limits.
 
         If that one was measured under other values than the fixed ones, they may be why it is
         best, and the model chooses in its place.
         """
-        row, history = int(self.merits.argmin()), self.history
-        if np.isinf(self.merits[row]):
+        history, ranking = self.history, self.batch.prior.ranking
+        eligible = ~np.isnan(self.losses) & ~(history.goals.shortfall(history.y) > 0)
+        if not eligible.any():
             return None
+        row = np.where(eligible, self.losses, np.inf).argmin()
         fixed = np.isin(self.space.names, list(self.space.fixed))
         if (history.x[row] != self.space.values(history.levels[[row]])[0])[fixed].any():
-            row = self._ranking[np.isfinite(self.merits[self._ranking])][0]
+            row = ranking[eligible[ranking]][0]
         return np.asarray(history.levels[row])
 
 
@@ -89,18 +76,19 @@ class Evolution:
 
     generations: int
     draws: int = 0
-    greedy: bool = False
-    """Seek the best predicted value, and not the greatest expected improvement."""
+    width: float | None = None
+    """Seek the lowest bound at so many standard deviations, not the best expected improvement."""
 
     def add(self, state: SearchState, rng: np.random.Generator) -> bool:
-        space, starts = state.space, state.leaders
+        space, batch, starts = state.space, state.batch, state.leaders
 
-        def prediction(levels: Ints) -> Floats:
-            return -state.batch.belief.loss(space.features_at(levels))
+        def score(levels: Ints) -> Floats:
+            if self.width is None:
+                return batch.log_ei(levels)
+            return -batch.belief.lower_bound(space.features_at(levels), self.width)
 
         if self.draws:
             starts = np.vstack([starts, space.sample(rng, self.draws)])
-        score = prediction if self.greedy else state.batch.log_ei
         neighbours = space.lattice.neighbours(starts[0], rng)
         found, _ = evolve(score, space.lattice, starts, neighbours, self.generations, rng)
         return state.batch.add_first(found)

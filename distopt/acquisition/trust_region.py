@@ -16,15 +16,21 @@ from distopt.surrogate.improvement import log_chance, log_ei
 _RADIUS = 0.5
 """The region's radius, as a share of the distance within which the local model has enough results.
 It so shrinks as poor steps gather near the centre, and grows along a trail of good ones."""
+_NEAR = 0.4
+"""Its most, as a share of the distance that holds a result for every second dimension. Early on,
+enough results reach out to the first designs, and steps that long nearly always fail."""
 _SCATTER, _OVERREACH = 0.8, 1.6
 """How far candidates lie from the model's steps, and at most from the centre, in radii."""
 _CANDIDATES = 128
-_OPTIMISM = 10.0
-"""Multiplies the model's standard deviation. Steps that are only greedy fall into a line, and teach
-the model nothing about the other directions."""
-_WARINESS = 1.5
+"""The scattered designs that are scored for each one that is chosen."""
+_STEP_LENGTHS = np.array([0.25, 0.5, 1])
+"""The lengths of the model's steps, in radii."""
+_LEAST_ROOM = 0.1
+"""The share of its length that a step keeps when the way to a bound has used up the rest."""
+_FAILURE_MARGIN = 1.5
 """A design lies this many times farther from any failure than from the nearest success."""
 _WIDENINGS, _BOUND_PASSES = 4, 4
+"""Tries with a doubled radius while every design is taken, and tries at keeping within bounds."""
 _COLD_STEPS, _WARM_STEPS = 16, 3
 """Steps of the hyperparameters at the first fit; later, one for each new design up to this."""
 _LADDER = np.logspace(-9, 0, 64)
@@ -100,7 +106,9 @@ class TrustRegion:
             if (offsets[rows] @ self._free.basis).any(1).sum() <= self._free.size:
                 return False
             self._fits.append(model.fit(offsets[rows], values[rows], steps))
-        self._fitted_at, self._assumed, self._radius = len(history), 0, _RADIUS
+        self._fitted_at, self._assumed = len(history), 0
+        gaps = np.sort(np.linalg.norm(offsets[usable] @ self._fits[0].whiten, axis=1))
+        self._radius = min(_RADIUS, _NEAR * gaps[gaps > 0][self._free.size // 2])
         self._expansion, held = self._fits[0].expansion(), self._free.held
         unwhiten = self._fits[0].unwhiten
         self._open = null_space(unwhiten.T[held]) if held.any() else np.eye(len(unwhiten))
@@ -131,7 +139,7 @@ class TrustRegion:
 
     def _search(self, rng: np.random.Generator) -> Ints:
         """Rank designs scattered about the model's steps of several lengths."""
-        radii = self._radius * np.array([0.25, 0.5, 1])
+        radii = self._radius * _STEP_LENGTHS
         steps = self._steps(radii)
         d = self._open.shape[1]
         sizes = _SCATTER * self._radius / d**0.5 * rng.random((_CANDIDATES, 1))
@@ -153,7 +161,7 @@ class TrustRegion:
         start, unheld = np.zeros(len(gradient)), self._open
         held, bounds = self._free.held, centre
         for _ in range(_BOUND_PASSES):
-            room = np.sqrt(np.maximum(radii**2 - start @ start, 0.01 * radii**2))
+            room = np.sqrt(np.maximum(radii**2 - start @ start, (_LEAST_ROOM * radii) ** 2))
             slope, bend = unheld.T @ (gradient + hessian @ start), unheld.T @ hessian @ unheld
             steps: Floats = start + minimise_quadratic(slope, bend, room) @ unheld.T
             end = centre + steps[-1] @ unwhiten
@@ -167,18 +175,20 @@ class TrustRegion:
         return steps
 
     def _score(self, levels: Ints) -> Floats:
-        """Log of the optimistic improvement × the chance of meeting the limits; −∞ if barred."""
+        """Log of the expected improvement × the chance of meeting the limits; −∞ if barred."""
         offsets, alike = self._offsets(self._space.features_at(levels))
         model, *limited = self._fits
         mean, sd = model.predict(np.vstack([np.zeros(offsets.shape[1]), offsets]))
-        scores = log_ei(mean[0] - mean[1:], _OPTIMISM * sd[1:])
+        scores = log_ei(mean[0] - mean[1:], sd[1:])
         for j, fit in zip(self._limited, limited, strict=True):
             scores += log_chance(*fit.predict(offsets), *self._goals[j].limits)
         u = offsets @ model.whiten
         allowed = alike & (np.linalg.norm(u, axis=1) <= _OVERREACH * self._radius)
         if self._failed.any():
             gaps = cdist(u, self._told @ model.whiten)
-            allowed &= gaps[:, self._failed].min(1) > _WARINESS * gaps[:, ~self._failed].min(1)
+            allowed &= gaps[:, self._failed].min(1) > _FAILURE_MARGIN * gaps[:, ~self._failed].min(
+                1
+            )
         return np.where(allowed, scores, -np.inf)
 
 

@@ -1,8 +1,5 @@
 """The default method: a GP of the whole space finds a basin, and a local one descends it."""
 
-import numpy as np
-
-from distopt.acquisition.allotment import Allotment
 from distopt.acquisition.batch import Batch
 from distopt.acquisition.searches import Evolution, Exhaustive, Front, Local, Search, SearchState
 from distopt.history import Diagnostics, History
@@ -15,10 +12,11 @@ from distopt.space.coding import Scale
 from distopt.team import InlineTeam
 
 _GLOBAL: dict[str, Search] = {
-    "exploit": Evolution(generations=3, greedy=True),
+    "exploit": Evolution(generations=3, width=0.5),
     "near": Evolution(generations=1),
     "far": Evolution(generations=4, draws=200),
 }
+"""The searches on the GP of the whole space, by their names in the setting `turns`."""
 TURNS = ("exploit", "far", "local")
 """The default, wherever a space has small steps to take."""
 _FEW = 4096
@@ -26,49 +24,39 @@ _FEW = 4096
 
 
 class Auto(Modelled):
-    """Shares designs between the local search and the others, by what each has lately gained.
-
-    The others search the GP of the whole space, in rotation. They also take the designs that the
-    local search passes on.
-    """
+    """Several searches take turns to choose the designs. One that passes leaves it to the next."""
 
     def __init__(self, settings: AutoSettings, context: Context) -> None:
         super().__init__(settings.name, settings, context, InlineTeam())
         self._turns, self._pareto = settings.turns, context.goals.pareto
-        self._local, self._allotment = Local(), Allotment()
-        self._plan_for(context.space)
+        self._searches: dict[str, Search] = {**_GLOBAL, "local": Local()}
+        self._planned = context.space
+        self._rotation, self._widest = self._plan(context.space)
 
-    def _plan_for(self, space: Space) -> None:
-        """Choose the searches: the widest, the global ones that rotate, and the local one."""
-        self._planned = space
-        self._widest = Front() if self._pareto else _GLOBAL["far"]
-        turns = () if self._pareto else self._turns
-        if not turns and (every := space.lattice.listing(_FEW)) is not None:
-            self._widest, turns = Exhaustive(every), ()
-        steps = _has_small_steps(space)
-        if turns is None:
-            turns = TURNS if steps else ()
-        self._rotation = [_GLOBAL[name] for name in turns if name != "local"]
-        self._is_local = steps and "local" in turns
+    def _plan(self, space: Space) -> tuple[list[Search], Search]:
+        """Return the searches that take turns in a space, and the widest one."""
+        if (self._pareto or not self._turns) and (every := space.lattice.listing(_FEW)) is not None:
+            return [], Exhaustive(every)
+        if self._pareto:
+            return [], Front()
+        if _has_small_steps(space):
+            turns = self._turns or TURNS
+        else:
+            turns = tuple(name for name in self._turns or () if name != "local")
+        return [self._searches[name] for name in turns], _GLOBAL["far"]
 
     def _fill(self, batch: Batch, history: History, n: int, diagnostics: Diagnostics) -> None:
         with diagnostics.timing("search_s"):
             if history.space is not self._planned:
-                self._plan_for(history.space)
+                self._planned = history.space
+                self._rotation, self._widest = self._plan(history.space)
             state = SearchState(history, batch)
-            merits = state.merits
-            share = self._allotment.share(history.levels, merits) if self._rotation else 1
             for number in range(len(history), len(history) + n):
                 rng = stream(self._seed, Role.SEARCH, number)
-                due = self._is_local and Allotment.is_due(number, share)
-                local = due and self._local.add(state, rng)
-                if not (local or self._rotate(state, number, rng)):
+                due = number % (len(self._rotation) or 1)
+                searches = [*self._rotation[due:], *self._rotation[:due], self._widest]
+                if not any(search.add(state, rng) for search in searches):
                     return
-                self._allotment.record(batch.levels[-1], local, merits.min())
-
-    def _rotate(self, state: SearchState, number: int, rng: np.random.Generator) -> bool:
-        searches = self._rotation or [self._widest]
-        return searches[number % len(searches)].add(state, rng) or self._widest.add(state, rng)
 
 
 def _has_small_steps(space: Space) -> bool:

@@ -24,7 +24,9 @@ from distopt.space.coding import Labels, Scale
 from distopt.space.pool import MAX_CANDIDATES
 
 _FEWEST, _FEWEST_DISCRETE, _MOST = 5, 8, 12
+"""Bounds on the default number of first designs: see `default_size`."""
 _SAMPLE = 4096
+"""The random designs from which each variable's options are taken."""
 _OPTIONS = 512
 """Values that one variable chooses from, and the most designs that are spread."""
 _SPREAD_CELLS, _FEWEST_SPREAD = 8192, 64
@@ -34,13 +36,15 @@ _CELLS = 32_768
 _REFERENCE = 512
 """Options that stand for the uniform distribution."""
 _FEW_LEVELS = 32
-_TRIES = 8
-_RETRY_UP_TO = 256
-"""Designs × groups. Each of the first designs matters enough to be the best of several."""
+"""A number with more values than this is no factor of a factorial table."""
+_TRIES, _RETRY_UP_TO = 8, 256
+"""Each design is the best of so many tries, until designs × groups reach the second number."""
 _PAIR_WEIGHT = 0.7
+"""Of the pairs of variables in the discrepancy, beside the single ones."""
 _BALANCE_WEIGHT = 1e4
 """So large that no gain in discrepancy pays for using a level again before the others."""
 _TIE_WEIGHT = 1e-3
+"""Of the random number that decides between equally good options."""
 _TREND_WEIGHT = 3.6
 """Of the product of two positions in the kernel, which keeps variables uncorrelated."""
 

@@ -11,9 +11,10 @@ from distopt.problems.base import Problem
 from distopt.randomness import Role, stream
 from distopt.space import Choice, Design, Range, Space
 
-BOUND = 5.0
-STEP = 0.2
+BOUND, STEP = 5.0, 0.2
+"""Every variable runs from −BOUND to BOUND, by default on 51 levels."""
 _MAX_SHIFT = 3.0
+"""How far an optimum may lie from the centre in each variable, which keeps it off the bounds."""
 _LABELS = ("a", "b", "c", "d", "e")
 
 
@@ -37,6 +38,7 @@ def rosenbrock(z: Floats) -> float:
 
 _FUNCTIONS = {"ackley": ackley, "rastrigin": rastrigin, "rosenbrock": rosenbrock}
 _NOISE_SD = {"ackley": 0.3, "rastrigin": 3.0, "rosenbrock": 5.0}
+"""Of the noisy variants: each is about what separates good designs of its function."""
 _VARIANTS = ("", "-shifted", "-rotated", "-noisy", "-mixed", "-continuous")
 NAMES = tuple(function + variant for function in _FUNCTIONS for variant in _VARIANTS)
 

@@ -7,7 +7,9 @@ import numpy as np
 from distopt.arrays import Bools, Floats, Ints
 
 _LEAST_TRACE = 1e-4
+"""Smaller amounts are not stretched apart, since the stretch's slope would grow without bound."""
 _NUDGE = 1e-6
+"""The step of a finite difference."""
 
 
 @dataclass(frozen=True)

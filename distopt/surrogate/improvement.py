@@ -17,6 +17,8 @@ _MARGIN = 1e-3
 """The reference point lies this far beyond the worst losses, so that every result adds volume."""
 _CELLS = 2**16
 """Boxes × designs that are scored at once: few enough to stay in the processor's cache."""
+_LEAST_VARIANCE = 1e-12
+"""Keeps a variance positive under rounding."""
 _TINY = 1e-300
 """Stands for 0 under a logarithm."""
 
@@ -46,7 +48,7 @@ def log_chance(mean: Floats, sd: Floats, low: float, high: float) -> Floats:
 def folded(mean: Floats, variance: Floats) -> tuple[Floats, Floats]:
     """Return the mean and variance of |Y| for a normal Y."""
     size = np.abs(mean) + 2 * np.exp(log_ei(-np.abs(mean), np.sqrt(variance)))
-    return size, np.maximum(mean**2 + variance - size**2, 1e-12)
+    return size, np.maximum(mean**2 + variance - size**2, _LEAST_VARIANCE)
 
 
 class Hypervolume:

@@ -19,6 +19,7 @@ from distopt.surrogate.prior import ROUGH_LENGTHS, Prior, Scales
 _OFFSET_VARIANCE = 1.0
 """Of the unknown constant mean."""
 _KNOTS = 101
+"""Where the one-variable terms are tabulated: three knots to their shortest length scale."""
 _FARTHEST = 60.0
 """The exponentials of greater distances would be subnormal, and slow all that follows."""
 

@@ -12,6 +12,7 @@ from distopt.surrogate.embedding import Embedding
 from distopt.surrogate.options import KernelName
 
 ROUGH_LENGTHS = (0.03, 0.08, 0.25)
+"""The length scales of the one-variable terms, as shares of a range."""
 PRIORS = {
     "noise": (0.02, 2.5),
     "variance": (0.5, 1.4),  # of the Matérn
@@ -30,6 +31,8 @@ PRIORS = {
 }
 """The structured kernels' log-normal priors: a median, and the sd of the logarithm. Variances are
 in those of the standardised values."""
+_LEAST_NOISE, _LEAST_PLAIN_NOISE = 1e-6, 1e-4
+"""Variances that keep the covariance matrix positive definite. The second is BoTorch's."""
 _DESCRIPTOR_DISTANCE = 12**-0.5
 """Brings levels as close to each other in their descriptors as draws from a range are."""
 _DESCRIPTOR_SQUARE = 0.25
@@ -72,7 +75,7 @@ class Prior:
         self.numeric = np.flatnonzero(~self.is_level)
         self.curved = np.append(self.numeric, np.flatnonzero(self._is_descriptor))
         """The inputs that have a square in the trend."""
-        self.least_noise = 1e-6 if self.structured else 1e-4
+        self.least_noise = _LEAST_NOISE if self.structured else _LEAST_PLAIN_NOISE
         features = len(self.is_level)
         extra = [1, len(ROUGH_LENGTHS), features, len(self.curved), 1, features]
         edges = np.cumsum([0, 1, 1, features, *(extra if self.structured else [0] * len(extra))])

@@ -1,4 +1,4 @@
-"""The local search of `auto`, and how designs are shared with it."""
+"""The searches of `auto`, and how they take turns."""
 
 import numpy as np
 import pytest
@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 
 import distopt
 from distopt import Choice, Constraint, Goal, Mixture, Range, Space, Study
-from distopt.acquisition.allotment import Allotment
 from distopt.acquisition.local_model import LocalModel
+from distopt.acquisition.searches import Evolution
 from distopt.acquisition.trust_region import Subspace, minimise_quadratic
 from distopt.surrogate.belief import Belief
 
@@ -139,17 +139,13 @@ def test_a_study_built_anew_searches_near_the_best_design_and_not_near_a_typo():
     assert distance(study.ask(3)[0]) < 0.01
 
 
-def test_the_share_follows_the_gains_in_whatever_order_they_arrive():
-    allotment, levels = Allotment(), np.arange(4)[:, None]
-    for design, local in zip(levels, [True, False, True, False], strict=True):
-        allotment.record(design, local, best=10)
-
-    def share(merits, order=slice(None)):
-        return allotment.share(levels[order], np.array(merits, float)[order])
-
-    assert share([9, 11, 12, np.inf]) == share([9, 11, 12, np.inf], slice(None, None, -1)) > 0.7
-    assert 0 < share([11, 9, 12, 8]) < share([9, 9, 9, 9]) < share([9, 11, 9, 11]) < 1
-    assert sum(Allotment.is_due(number, 0.3) for number in range(100)) in (29, 30, 31)
+def test_the_turns_rotate_and_one_that_passes_leaves_it_to_the_next(monkeypatch):
+    taken, add = [], Evolution.add
+    monkeypatch.setattr(Evolution, "add", lambda s, *rest: taken.append(s.draws) or add(s, *rest))
+    method = {"name": "auto", "turns": ["exploit", "local", "far"]}
+    distopt.optimize(distance, box(4), 15, method, initial=9)
+    # The local search passes until it has 12 results. Only `far` draws random designs.
+    assert taken == [0, 200, 200, 0, 200]
 
 
 def test_a_small_space_is_searched_whole_for_its_greatest_expected_improvement(monkeypatch):
