@@ -16,9 +16,10 @@ from distopt.surrogate.improvement import log_chance, log_ei
 _RADIUS = 0.5
 """The region's radius, as a share of the distance within which the local model has enough results.
 It so shrinks as poor steps gather near the centre, and grows along a trail of good ones."""
-_NEAR = 0.4
-"""Its most, as a share of the distance that holds a result for every second dimension. Early on,
-enough results reach out to the first designs, and steps that long nearly always fail."""
+_NEAR, _FEWEST_NEAR = 0.4, 5
+"""Its most, as a share of the distance that holds a result for every second dimension, and at
+least so many, lest a trail of steps be unable to lengthen. Early on, enough results reach out to
+the first designs, and steps that long nearly always fail."""
 _SCATTER, _OVERREACH = 0.8, 1.6
 """How far candidates lie from the model's steps, and at most from the centre, in radii."""
 _CANDIDATES = 128
@@ -108,7 +109,8 @@ class TrustRegion:
             self._fits.append(model.fit(offsets[rows], values[rows], steps))
         self._fitted_at, self._assumed = len(history), 0
         gaps = np.sort(np.linalg.norm(offsets[usable] @ self._fits[0].whiten, axis=1))
-        self._radius = min(_RADIUS, _NEAR * gaps[gaps > 0][self._free.size // 2])
+        near = gaps[gaps > 0][: 1 + max(self._free.size // 2, _FEWEST_NEAR)]
+        self._radius = min(_RADIUS, _NEAR * near[-1])
         self._expansion, held = self._fits[0].expansion(), self._free.held
         unwhiten = self._fits[0].unwhiten
         self._open = null_space(unwhiten.T[held]) if held.any() else np.eye(len(unwhiten))

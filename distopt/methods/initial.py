@@ -94,7 +94,7 @@ class SpaceFilling:
                 if len(design) == 0:
                     break
                 chosen[keys(design)[0]] = design
-                self._show(design)
+                self._show(self._marked(design))
             self._proposed = np.vstack([self._proposed, *chosen.values()])
         rest = self._random.draw(history, n - len(chosen), chosen)
         return Proposal(np.vstack([*chosen.values(), rest]), Diagnostics("initial"))
@@ -102,7 +102,7 @@ class SpaceFilling:
     def _start(self, history: History) -> None:
         """Take stock of a history that holds other designs than those proposed here."""
         if not self._groups:
-            sample = _sample(self._space, stream(self._seed, Role.INITIAL, 1))
+            sample = self._marked(_sample(self._space, stream(self._seed, Role.INITIAL, 1)))
             self._groups = [
                 _Group(self._space, columns, sample, self._capacity)
                 for columns in self._space.lattice.groups
@@ -110,7 +110,16 @@ class SpaceFilling:
         for group in self._groups:
             group.clear()
         self._size, self._proposed = 0, self._proposed[:0]
-        self._show(np.vstack([history.levels, self._space.nearest(history.pending)]))
+        known = np.vstack([history.levels, self._space.nearest(history.pending)])
+        self._show(self._marked(known, np.vstack([history.x, history.pending])))
+
+    def _marked(self, designs: Ints, x: Floats | None = None) -> Ints:
+        """Give a variable that does not exist the level −1, lest it count as its lowest.
+
+        `x` holds the designs as they were made, if that was under other fixed values.
+        """
+        x = self._space.values(designs) if x is None else x
+        return np.where(self._space.coding.active(x), designs, -1)
 
     def _show(self, designs: Ints) -> None:
         for group in self._groups:
@@ -140,12 +149,12 @@ class SpaceFilling:
         for group in others:
             scores = group.scores(similarity, weight, rng)
             best = scores.argmin()
-            design[0, group.columns] = group.options[best]
+            design[0, group.columns] = group.options[best].clip(0)
             similarity += group.similarity[: self._size, best]
             total += scores[best]
         scores = last.scores(similarity, weight, rng)
         for best in np.argsort(scores):
-            design[0, last.columns] = last.options[best]
+            design[0, last.columns] = last.options[best].clip(0)
             if is_new(design):
                 return total + scores[best], design
         return np.inf, design
@@ -162,8 +171,8 @@ def _is_factor(levels: Ints) -> bool:
 
     Rare values, such as an element that few candidates hold, are not worth a first design each.
     """
-    counts = np.unique(levels, return_counts=True)[1]
-    return len(counts) <= _FEW_LEVELS and bool(counts.max() <= 2 * counts.min())
+    counts = np.unique(levels[levels >= 0], return_counts=True)[1]
+    return 0 < len(counts) <= _FEW_LEVELS and bool(counts.max() <= 2 * counts.min())
 
 
 class _Group:
@@ -217,7 +226,10 @@ class _Group:
         kernel = self._kernel(self._locate(levels))
         centred = kernel - kernel.mean(1, keepdims=True) - self._means + self._mean
         self.similarity[start : start + len(levels)] = centred
-        uses = sum((levels[:, j, None] == self.options[:, j]).sum(0) for j in self._balanced)
+        uses = sum(
+            ((levels[:, j, None] == self.options[:, j]) & (self.options[:, j] >= 0)).sum(0)
+            for j in self._balanced
+        )
         self._singles = self._singles + centred.sum(0, dtype=float) + _BALANCE_WEIGHT * uses
         self._pairs = self._pairs + (centred**2).sum(0) - len(levels) * self._expected_square
 

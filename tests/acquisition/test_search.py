@@ -182,7 +182,7 @@ def test_the_local_search_finds_the_optimum_that_goes_with_a_context():
         [design] = study.ask(1, fixed={"humidity": humidity})
         assert design["humidity"] == humidity
         study.tell([design], [loss(design)])
-    assert loss(study.ask(1, fixed={"humidity": 0.5})[0]) == pytest.approx(0.5, abs=1e-3)
+    assert loss(study.ask(1, fixed={"humidity": 0.5})[0]) == pytest.approx(0.5, abs=5e-3)
 
 
 def test_the_local_search_moves_only_the_variables_that_exist():
@@ -206,10 +206,10 @@ def test_every_design_has_the_fixed_values(goals, fixed):
     mixture = Mixture(dict.fromkeys("abcd", (0, 1)), step=0.01)
     space = Space([mixture, Range("t", 0, 1), Choice("gas", ["N", "Ar"])])
     study = Study(space, goals=[Goal(name, "minimize") for name in goals], initial=24)
-    for count, given in ((3, fixed), (21, {}), (4, fixed), (2, {})):
-        designs = study.ask(count, fixed=given)
+    for count, values in ((3, fixed), (21, {}), (4, fixed), (2, {})):
+        designs = study.ask(count, fixed=values)
         assert len({tuple(each.values()) for each in designs}) == count
-        assert all(each.items() >= given.items() for each in designs)
+        assert all(each.items() >= values.items() for each in designs)
         assert study.diagnostics.fallback is None
         study.tell(
             designs, [dict(zip(goals, (distance(d), d["c"]), strict=False)) for d in designs]

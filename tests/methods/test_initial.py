@@ -5,7 +5,7 @@ import pytest
 from scipy.spatial.distance import pdist
 from scipy.stats import qmc
 
-from distopt import Choice, Constraint, Goal, Mixture, Range, Space
+from distopt import Choice, Constraint, Goal, Mixture, Range, Space, Study
 from distopt.goals import Goals
 from distopt.history import History
 from distopt.methods.initial import SpaceFilling, default_size
@@ -155,3 +155,15 @@ def test_the_default_size_is_small_and_grows_with_the_space():
     assert sizes == [5, 5, 7, 12]
     assert [default_size(Space(labels(n, 3))) for n in (2, 11, 40)] == [8, 11, 8]
     assert default_size(Space.from_candidates([{"x": i} for i in range(50)])) == 8
+
+
+def test_designs_spread_over_the_variables_that_exist_and_keep_fixed_values():
+    hours = Range("hours", 1, 8, step=1, when={"annealed": "yes"})
+    space = Space([Choice("annealed", ["no", "yes"]), hours, Range("t", 0, 1), Range("p", 0, 1)])
+    study = Study(space, initial=16)
+    free, fixed = study.ask(8), study.ask(8, fixed={"annealed": "yes", "p": 0.25})
+    times = [design["hours"] for design in free if design["annealed"] == "yes"]
+    assert len(set(times)) == len(times) == 4
+    assert max(times) - min(times) >= 4
+    assert {(design["annealed"], design["p"]) for design in fixed} == {("yes", 0.25)}
+    assert set(times) | {design["hours"] for design in fixed} == set(range(1, 9))

@@ -16,7 +16,7 @@ class Hebo:
     """HEBO draws from the global generators of NumPy and torch, so those are seeded."""
 
     def __init__(self, space: Space, seed: int) -> None:
-        np.random.seed(seed)  # noqa: NPY002
+        np.random.seed(seed)
         torch.manual_seed(seed)
         ranges = [
             {"name": each.name, "type": "num", "lb": each.low, "ub": each.high}
