@@ -72,7 +72,7 @@ class Evidence:
         self._rough = None
         if knots := inputs.knots:
             units = np.eye(len(ROUGH_LENGTHS))
-            self._rough = np.stack([knots.look_up(knots.table(unit)).ravel() for unit in units])
+            self._rough = np.stack([knots.covariance(unit).ravel() for unit in units])
 
     def _standardised(self, power: float) -> _Standardised:
         bent, n = boxcox(self._ratios, power), len(self._ratios)

@@ -20,6 +20,8 @@ _OFFSET_VARIANCE = 1.0
 """Of the unknown constant mean."""
 _KNOTS = 101
 """Where the one-variable terms are tabulated: three knots to their shortest length scale."""
+_CACHED, _TABULATED = 2**16, 2**20
+"""Entries of a temporary array, and of a table that is used once. Larger ones leave the cache."""
 _FARTHEST = 60.0
 """The exponentials of greater distances would be subnormal, and slow all that follows."""
 
@@ -69,6 +71,7 @@ class Knots:
     """
 
     def __init__(self, x: Floats) -> None:
+        self._x = x
         position = x.clip(0, 1) * (_KNOTS - 1)
         self._below: Ints = np.minimum(position.astype(np.int64), _KNOTS - 2)
         self._share = position - self._below
@@ -85,10 +88,20 @@ class Knots:
     def table(self, weights: Floats) -> Floats:
         """Return the weighted terms between each knot of each variable and these designs."""
         profile = (weights @ _rough_profiles()).reshape(_KNOTS, _KNOTS)
-        table = (profile[:, 1:] - profile[:, :-1]).take(self._below.T, axis=1)
-        table *= self._share.T
-        table += profile.take(self._below.T, axis=1)
+        slopes, below, share = np.diff(profile), self._below.T.ravel(), self._share.T.ravel()
+        table = np.empty((_KNOTS, len(below)))
+        step = max(_CACHED // max(len(below), 1), 1)
+        for knots in (slice(start, start + step) for start in range(0, _KNOTS, step)):
+            np.multiply(slopes[knots].take(below, axis=1), share, out=table[knots])
+            table[knots] += profile[knots].take(below, axis=1)
         return table.reshape(-1, len(self._below))
+
+    def covariance(self, weights: Floats) -> Floats:
+        """Return the weighted terms among these designs, without a table of all the variables."""
+        m, d = self._x.shape
+        step = max(_TABULATED // (_KNOTS * m), 1)
+        parts = (Knots(self._x[:, start : start + step]) for start in range(0, d, step))
+        return sum((each.look_up(each.table(weights)) for each in parts), np.zeros((m, m)))
 
     def look_up(self, table: Floats) -> Floats:
         """Interpolate a table, or its product with a vector, and sum over the variables."""
