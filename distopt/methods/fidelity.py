@@ -23,15 +23,19 @@ from distopt.surrogate.options import SurrogateOptions
 from distopt.surrogate.outcome import Outcome
 from distopt.surrogate.regression import spread_evenly
 from distopt.surrogate.surrogate import Knowledge, Results, Surrogate
+from distopt.surrogate.transfer import level_evidence
+from distopt.surrogate.warp import Warp
 
 _LINEAR = SurrogateOptions(warp=False)
 """One fidelity is related to the next in their own units."""
 _AUDITED, _TRUSTED = 6, 0.95
 """Until a rung has so many designs, or so surely follows the one below, it gets a design whenever
 those below have spent as much as it costs. That bounds what a useless fidelity can waste."""
-_DOUBTED, _DISAGREEING = 0.85, 1.0
+_DOUBTED, _DISAGREEING = 0.85, -0.3
 """A rung is audited at once while the chance that it follows the one below is under this or, with
-a single result, while the two differ by so many standard deviations."""
+a single result, while the log Bayes factor of that result's level is."""
+_ON_TRIAL = 5
+"""With so many results above it, a fidelity that is still in doubt is dropped."""
 _SHORTLIST = 4
 """So many of the best predicted designs compete for a promotion. With few results to go by, the
 variance would otherwise send up hopeless designs for being unlike the others."""
@@ -62,11 +66,13 @@ class _Rung:
         """Say whether its results so far cast doubt on the rung below."""
         if self.belief:
             return self.belief.related < _DOUBTED
-        estimates = np.ma.masked_invalid(self.estimates)
-        gaps = np.abs(estimates[table.rows[self.name]] - np.ma.masked_invalid(part.y))
-        return len(part.y) == 1 and bool(
-            np.ma.filled(gaps > _DISAGREEING * estimates.std(0), False).any()
-        )
+        for own, estimates in zip(part.y.T, self.estimates.T, strict=True):
+            known = estimates[~np.isnan(estimates)]
+            if len(own) == 1 and len(known) and np.ptp(known):
+                warp = Warp.of(known)
+                if level_evidence(warp(own), warp(estimates[table.rows[self.name]])) < _DISAGREEING:
+                    return True
+        return False
 
 
 class _Table:
@@ -186,9 +192,9 @@ class MultiFidelity:
         belief = self._calibrations[name, below.name].fit(knowledge)
         if belief.borrowed:
             return _Rung(name, estimates, below)
-        return (
-            _Rung(name, belief.forecast(table.features), below, belief) if belief.sourced else None
-        )
+        if not belief.sourced or (len(part.x) >= _ON_TRIAL and belief.related < _DOUBTED):
+            return None
+        return _Rung(name, belief.forecast(table.features), below, belief)
 
     def _estimate(self, name: str, part: History, table: _Table) -> Floats:
         """A fidelity's results, with its own GP's predictions for what only others measured."""

@@ -79,12 +79,12 @@ class Prediction:
         deviate = ndtri(0.5 + coverage / 2)
         return self.at(-deviate), self.at(deviate)
 
-    def chance(self, at_least: float | None = None, at_most: float | None = None) -> Floats:
+    def chance(
+        self, at_least: Floats | float | None = None, at_most: Floats | float | None = None
+    ) -> Floats:
         """Return the probability that a measurement lies within the limits."""
-        edges = np.array(
-            [-np.inf if at_least is None else at_least, np.inf if at_most is None else at_most]
-        )
-        low, high = np.log(np.maximum(edges, 1e-300)) if self.log else edges
+        edges = -np.inf if at_least is None else at_least, np.inf if at_most is None else at_most
+        low, high = (np.log(np.maximum(each, 1e-300)) if self.log else each for each in edges)
         upper = np.where(high >= self.ceiling, 1, ndtr((high - self.centre) / self.width))
         lower = np.where(low <= self.floor, 0, ndtr((low - self.centre) / self.width))
         return np.where((high < self.floor) | (low > self.ceiling), 0, upper - lower)

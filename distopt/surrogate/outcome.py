@@ -283,7 +283,7 @@ class Outcome:
         if not self.trends or np.ptp(data.y) == 0:
             return None
         trends = list(self.trends.values())
-        return relate(self._judging_prior, trends, data.x, warp(data.y), warp.spread)
+        return relate(self._judging_prior, trends, data.x, data.y, warp)
 
     def _surprises(self, new: Observations) -> bool:
         """Whether the last model is badly wrong about any of these new results."""

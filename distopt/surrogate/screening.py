@@ -19,6 +19,9 @@ from distopt.surrogate.warp import LARGEST
 FEWEST = 6
 """Results of a goal that it takes to doubt one of them."""
 _TUNED_ON, _MOST_JUDGES = 150, 1000
+"""The most results that the judging GP is tuned on, and conditioned on."""
+_JUDGED_CELLS, _FEWEST_JUDGES = 80_000, 400
+"""With many features it is conditioned on fewer: results × features, but at least so many."""
 _SLIPS = np.array([-1, 10, 100, 1000, 1e6, 0.1, 0.01, 0.001, 1e-6])
 """The factors by which a wrong sign, decimal point or prefix changes a value."""
 
@@ -141,7 +144,8 @@ class _Judge:
             return None
         sign = 1 if trusted.mean() >= np.median(trusted) else -1  # The warp tames a high tail.
         regression, values = self._regressions[sign], sign * self._values
-        few, rows = (kept[spread_evenly(values[kept], n)] for n in (_TUNED_ON, _MOST_JUDGES))
+        judges = min(_MOST_JUDGES, max(_JUDGED_CELLS // self._data.x.shape[1], _FEWEST_JUDGES))
+        few, rows = (kept[spread_evenly(values[kept], n)] for n in (_TUNED_ON, judges))
         signed = replace(self._data, y=values, censored=sign * self._data.censored)
         regression.tune(signed[few])
         fit = regression.condition(signed[rows])

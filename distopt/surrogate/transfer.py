@@ -39,6 +39,8 @@ _SPREAD_PRIOR = (math.log(0.6), 1.0)
 """A search's results vary less than random ones do. The mean and sd of the logarithm."""
 _SAME_UNITS_SD, _SAME_UNITS = 0.35, 0.9
 """How far the logarithm of a cheaper fidelity's scale is from the real one's, and how surely."""
+_OFFSET_SD, _ANY_OFFSET = 0.3, 0.2
+"""The usual offset between two fidelities in standard deviations, and the weight of all others."""
 _NOISES = np.array([0.002, 0.03, 0.3, 3.0])[:, None]
 """The residual's noise, as a share of its smooth part."""
 
@@ -150,12 +152,13 @@ class Relation:
         return self.chance > 0.5
 
 
-def relate(prior: Prior, trends: list[Trend], features: Floats, z: Floats, unit: float) -> Relation:
-    """Average over each source alone, their sum, and none, by the evidence of the results `z`.
+def relate(prior: Prior, trends: list[Trend], features: Floats, values: Floats, warp: Warp) -> Relation:
+    """Average over each source alone, their sum, and none, by the evidence of the results.
 
     Under each hypothesis z = constant + (r × trend + √(1 − r²) × residual) / spread, where the
-    residual is a GP with the prior's median hyperparameters. `unit` is what 1 in `z` measures.
+    residual is a GP with the prior's median hyperparameters. z is `warp(values)`.
     """
+    z = warp(values)
     rows = spread_evenly(z, _WEIGHED_ON)
     reference = np.vstack([each.designs for each in trends])
     reference = reference[:: 1 + len(reference) // _REFERENCE]
@@ -172,9 +175,11 @@ def relate(prior: Prior, trends: list[Trend], features: Floats, z: Floats, unit:
     own, at_reference = np.split(predictions(trends, both), [len(rows)])
 
     def weigh(direction: Floats, trend: Trend) -> tuple[float, float, float]:
-        same_units = unit / trend.fit.warp.spread if isinstance(trend.fit, Lookup) else None
-        series = rotation @ z[rows], rotation @ own @ direction
-        return _weigh(*series, variances, trend, same_units)
+        series, scale = (rotation @ z[rows], rotation @ own @ direction), trend.fit.warp
+        if not isinstance(trend.fit, Lookup):
+            return _weigh(*series, variances, trend, None)
+        factor, *moments = _weigh(*series, variances, trend, warp.spread / scale.spread)
+        return factor + level_evidence(scale(values[rows]), own @ direction), *moments
 
     directions = np.diag([1 / each.sd for each in trends])
     found = [weigh(*each) for each in zip(directions, trends, strict=True)]
@@ -191,6 +196,19 @@ def relate(prior: Prior, trends: list[Trend], features: Floats, z: Floats, unit:
     weights = (shares * means) @ directions
     covariance = (directions.T * shares * squares) @ directions - np.outer(weights, weights)
     return Relation(float(shares.sum()), weights, covariance, support, alone)
+
+
+def level_evidence(real: Floats, cheap: Floats) -> float:
+    """Return the log Bayes factor for a relation that the mere level of some results gives.
+
+    Both are standardised by all results of the cheap fidelity. If that is of no use, its best
+    designs turn out average. The two may differ by an offset, so this never counts for much.
+    """
+    sd = math.hypot(_OFFSET_SD, len(real) ** -0.5)
+    related, unrelated = (
+        float(_density(each.mean(), 0, sd)) + _ANY_OFFSET for each in (real - cheap, real)
+    )
+    return math.log(related / unrelated)
 
 
 def _weigh(
