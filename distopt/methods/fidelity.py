@@ -11,6 +11,7 @@ import math
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.spatial.distance import cdist
 
 from distopt.arrays import Bools, Floats, Ints
 from distopt.fidelities import Fidelities
@@ -28,9 +29,9 @@ from distopt.surrogate.warp import Warp
 
 _LINEAR = SurrogateOptions(warp=False)
 """One fidelity is related to the next in their own units."""
-_AUDITED, _TRUSTED = 6, 0.95
-"""Until a rung has so many designs, or so surely follows the one below, it gets a design whenever
-those below have spent as much as it costs. That bounds what a useless fidelity can waste."""
+_TRUSTED = 0.95
+"""A rung is audited: it gets a design whenever those below have spent as much as it costs, which
+bounds what a useless fidelity can waste. Once it follows them so surely, the audits thin out."""
 _DOUBTED, _DISAGREEING = 0.85, -0.3
 """A rung is audited at once while the chance that it follows the one below is under this or, with
 a single result, while the log Bayes factor of that result's level is."""
@@ -259,6 +260,8 @@ class MultiFidelity:
         self._corrected = state, corrected
         real = parts[self._real]
         failed = lowest.failed | np.isin(rows, table.rows[self._real][real.failed])
+        if top.belief:
+            failed |= ~top.belief.permits(lowest.features)
         view, calibrated = copy.copy(lowest), any(each.belief for each in ladder)
         view.y = np.where(failed[:, None], np.nan, corrected if calibrated else lowest.y)
         if calibrated:  # A corrected value's error and bound are no longer the measured one's.
@@ -308,6 +311,9 @@ class _Promotions:
             self._losses = losses / (losses.std() or 1 if len(losses) else 1) + goals.shortfall(
                 filled
             )
+            if part.failed.any():  # Until the risk can be modelled, keep well away from failures.
+                gaps = cdist(self._features, part.features[part.failed]).min(1)
+                self._open &= gaps >= gaps[self._open].max(initial=0) / 2
             self._best = self._losses[~part.is_new(table.levels)].min(initial=np.inf)
         self._rank()
 
@@ -330,8 +336,9 @@ class _Promotions:
     @property
     def is_due(self) -> bool:
         """Whether it is time to check on the rungs below, whatever the design may gain."""
-        spent = self._spent_below >= (self._designs + 1) * self._costs[self.name]
-        return self._doubted or (spent and self._designs < _AUDITED and not self._trusted)
+        count = self._designs + 1
+        patience = count / 2 if self._trusted or self._designs >= _ON_TRIAL else 1
+        return self._doubted or self._spent_below >= patience * count * self._costs[self.name]
 
     def take(self) -> Ints:
         """Return the next design, which then counts as pending."""

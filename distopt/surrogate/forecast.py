@@ -295,7 +295,10 @@ class _GoalForecaster:
     def _in_units(self, mean: Floats, variance: Floats) -> Prediction:
         warp, log, values = self._model.fit.warp, self._model.log, self._given.y
         low, high = float(values.min()), float(values.max())
-        centre, width = warp.inverse(mean), self._widening * warp.spread * np.sqrt(variance)
+        # Held-out errors that happen to be small do not make a measurement better than it is.
+        least = np.nan_to_num(np.median(self._model.errors(self._given)))
+        centre = warp.inverse(mean)
+        width = warp.spread * np.maximum(self._widening * np.sqrt(variance), least)
         if not log:
             percentage = _PERCENTAGE.search(self._name) and 0 <= low and high <= 100
             floor = _NEAR_ZERO * low if 0 <= low < _NEAR_ZERO * high else -math.inf

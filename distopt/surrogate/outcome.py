@@ -61,16 +61,20 @@ class OutcomeModel:
         values = self.sign * self.fit.warp.inverse(z)
         return np.exp(np.minimum(values, np.log(LARGEST))) if self.log else values
 
+    def errors(self, data: Observations) -> Floats:
+        """Carry the known errors to the scale of the fit; NaN where unknown."""
+        signed = _transformed(data, self.sign, self.log)
+        return signed.sd * self.fit.warp.slope(signed.y)
+
     def estimates(self, data: Observations) -> Floats:
         """Return the values, moved to the fit as far as their errors or their bounds allow."""
         rows = np.flatnonzero(~np.isnan(data.sd) | (data.censored != 0))
         if len(rows) == 0 or self.borrowed:
             return data.y
-        doubtful = _transformed(data[rows], self.sign, self.log)
-        mean, variance = self.fit.moments(doubtful.x)
-        learned = np.median(self.fit.measurement(doubtful.x[:1])[1] - variance[0])
-        known = (np.nan_to_num(doubtful.sd) * self.fit.warp.slope(doubtful.y)) ** 2
-        share = np.where(doubtful.censored, 1, known / np.maximum(known, learned).clip(1e-12))
+        doubtful, probe = data[rows], data.x[:1]
+        mean, known = self.fit.mean(doubtful.x), np.nan_to_num(self.errors(doubtful)) ** 2
+        usual = (self.fit.measurement(probe) - self.fit.moments(probe))[1, 0]
+        share = np.where(doubtful.censored, 1, known / np.maximum(known, usual).clip(1e-12))
         values = data.y.copy()
         values[rows] += share * (self.in_units(mean) - values[rows])
         return np.where(data.censored * (values - data.y) < 0, data.y, values)
@@ -289,11 +293,10 @@ class Outcome:
         """Whether the last model is badly wrong about any of these new results."""
         if self._last is None or len(new) == 0:
             return False
-        fit, new = self._last.fit, _transformed(new, self._sign, self._log)
-        mean, variance = fit.measurement(new.x)
-        variance += (np.nan_to_num(new.sd) * fit.warp.slope(new.y)) ** 2
-        errors = fit.warp(new.y).clip(-LARGEST, LARGEST) - mean
-        errors = np.where(new.censored, new.censored * errors, np.abs(errors))
+        mean, variance = self._last.fit.measurement(new.x)
+        variance += np.nan_to_num(self._last.errors(new)) ** 2
+        errors = self._last.standardise(new.y) - mean
+        errors = np.where(new.censored, self._sign * new.censored * errors, np.abs(errors))
         return bool((errors > np.maximum(_SURPRISING * variance**0.5, MATERIAL)).any())
 
     def _review(self, keys: list[bytes], data: Observations) -> None:

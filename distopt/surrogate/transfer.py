@@ -152,7 +152,9 @@ class Relation:
         return self.chance > 0.5
 
 
-def relate(prior: Prior, trends: list[Trend], features: Floats, values: Floats, warp: Warp) -> Relation:
+def relate(
+    prior: Prior, trends: list[Trend], features: Floats, values: Floats, warp: Warp
+) -> Relation:
     """Average over each source alone, their sum, and none, by the evidence of the results.
 
     Under each hypothesis z = constant + (r × trend + √(1 − r²) × residual) / spread, where the

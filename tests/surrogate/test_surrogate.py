@@ -234,3 +234,13 @@ def test_the_frame_stretches_measured_traces_of_components_and_nothing_else():
     np.testing.assert_array_equal(np.delete(seen, 3, 1), np.delete(x, 3, 1))
     np.testing.assert_allclose(seen[10:, 3], x[10:, 3] ** 0.5, rtol=0.01)
     assert coarse.stretch(x, 0.5)[1, 3] < 0.1 * seen[1, 3]
+
+
+def test_the_gradient_is_right_where_a_component_is_absent():
+    case, absent = Case("structured"), SPACE.coding.amounts
+    designs = np.where(absent, 0, case.new)
+    step = 1e-8 * np.tile(absent, (len(designs), 1))
+    gradient = case.posterior.gradient(case.at(designs), np.ones(7), np.zeros(7))
+    change = case.posterior.mean(case.at(designs + step)) - case.posterior.mean(case.at(designs))
+    assert np.abs(change).min() > 0
+    np.testing.assert_allclose((gradient * step).sum(1), change, rtol=1e-2)
