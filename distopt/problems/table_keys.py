@@ -1,12 +1,14 @@
-"""The keys with which a campaign or job file says how a table is read."""
+"""The keys with which a campaign or job file says how a table, or a source, is read."""
 
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import Field, FiniteFloat
+from pydantic import BeforeValidator, Field, FiniteFloat
 
 from distopt.settings import Settings
 
 CellValue = FiniteFloat | str
+ShownValue = Annotated[CellValue, BeforeValidator(lambda v: str(v) if isinstance(v, bool) else v)]
+"""A table shows a truth value as a word, and not as 1 or 0."""
 
 
 class TableKeys(Settings):
@@ -19,7 +21,7 @@ class TableKeys(Settings):
     percent: Literal["shown", "stored"] | None = None
     means: dict[str, CellValue | dict[str, CellValue]] | None = None
     summaries: list[str] | None = None
-    where: dict[str, CellValue | list[CellValue]] | None = None
+    where: dict[str, ShownValue | list[ShownValue]] | None = None
 
     @property
     def reading(self) -> dict[str, Any]:
@@ -34,5 +36,5 @@ class SourceTable(TableKeys):
     table: str
     rename: dict[str, str] = Field(default={})
     """The study's name for each column that the table names otherwise."""
-    defaults: dict[str, CellValue] = Field(default={})
+    defaults: dict[str, ShownValue] = Field(default={})
     """The value of each variable that the table does not record, or leaves empty."""

@@ -223,10 +223,14 @@ def test_a_suggestion_is_answered_only_at_its_fidelity(tmp_path):
     )
 
 
-def test_a_suggestion_carries_the_value_that_picks_its_row(tmp_path):
-    rows = [row | {"series": "AB"[i % 2]} for i, row in enumerate(samples())]
-    lab = Lab(tmp_path, rows, head='method = "random"\nwhere = { series = "B" }')
-    assert lab.suggest(1)[0]["series"] == "B"
+@pytest.mark.parametrize(
+    ("cells", "value", "written"),
+    [("AB", '"B"', "B"), (("FALSE", "TRUE"), "true", "True"), (("1.5", "2.50"), "2.5", "2.5")],
+)
+def test_a_suggestion_carries_the_value_that_picks_its_row(cells, value, written, tmp_path):
+    rows = [row | {"series": cells[i % 2]} for i, row in enumerate(samples())]
+    lab = Lab(tmp_path, rows, head=f'method = "random"\nwhere = {{ series = {value} }}')
+    assert lab.suggest(1)[0]["series"] == written
     assert "7 rows, all used" in lab.printed
 
 
