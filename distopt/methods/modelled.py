@@ -28,8 +28,8 @@ _CONTROL_DRAWS = 24
 _LEADS, _DRAWS, _GENERATIONS = 64, 512, 4
 """The search from the sources starts from so many of their best designs, and of random ones."""
 _LED_EVERY, _LED_UNTIL = 4, 64
-"""Once the method can search from the study's own results, every so-manieth design still comes
-from that search, until there are so many."""
+"""Once the method can search from the study's own results, one design in the first number
+still comes from that search, until there are as many as the second."""
 
 
 class Modelled(ABC):

@@ -300,7 +300,7 @@ class _GoalForecaster:
         centre = warp.inverse(mean)
         width = warp.spread * np.maximum(self._widening * np.sqrt(variance), least)
         if not log:
-            percentage = _PERCENTAGE.search(self._name) and 0 <= low and high <= 100
+            percentage = _PERCENTAGE.search(self._name) and low >= 0 and high <= 100
             floor = _NEAR_ZERO * low if 0 <= low < _NEAR_ZERO * high else -math.inf
             ceiling = 100.0 if percentage and high >= _NEARLY_ALL else math.inf
             return Prediction(centre, width, False, 0.0 if percentage else floor, ceiling)

@@ -66,7 +66,7 @@ def test_a_result_with_a_large_error_neither_misleads_nor_is_a_suspect(error, ot
 
 def test_a_typo_is_still_named_if_its_error_cannot_excuse_it():
     study = Study(LINE)
-    study.tell(at(T), np.where(T == T[7], 10, 1) * (5 + T), sd=0.02)
+    study.tell(at(T), np.where(T[7] == T, 10, 1) * (5 + T), sd=0.02)
     assert [each.design["t"] for each in study.suspects] == [T[7]]
 
 
