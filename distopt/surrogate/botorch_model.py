@@ -130,7 +130,8 @@ class BotorchFit:
         return self._in_chunks(self._moments, features, _JOINT_ROWS, shape=(2,))
 
     def measurement(self, features: Floats) -> Floats:
-        options = {"observation_noise": True} if isinstance(self.model, GPyTorchModel) else {}
+        noisy = isinstance(self.model, GPyTorchModel)  # Other models know of no noise.
+        options: dict[str, Any] = {"observation_noise": True} if noisy else {}
         return self._in_chunks(partial(self._moments, **options), features, _JOINT_ROWS, shape=(2,))
 
     def gradient(self, features: Floats, by_mean: Floats, by_variance: Floats) -> Floats:
@@ -283,7 +284,6 @@ def _mean(posterior: Any) -> Tensor:
 
 def _covariance(posterior: Any) -> Tensor:
     """Return the covariance matrix; only its diagonal, for a posterior that knows no more."""
-    covariance: Tensor
     if isinstance(posterior, GaussianMixturePosterior):
         covariance = posterior.mixture_covariance_matrix.to_dense()  # It comes lazy.
     elif isinstance(posterior, GPyTorchPosterior):
@@ -293,7 +293,7 @@ def _covariance(posterior: Any) -> Tensor:
         covariance = deviations.T @ (posterior.weights[:, None] * deviations)
     else:
         covariance = posterior.variance[:, 0].diag()
-    return covariance.double()
+    return torch.as_tensor(covariance, dtype=torch.float64)
 
 
 def _is_same(a: Observations, b: Observations) -> bool:

@@ -8,15 +8,12 @@ tolerances, from random starts. Where EI is tiny those stop at once, as they do 
 
 from typing import Literal
 
-from distopt.methods.base import Context, Method, MethodSettings
+from distopt.methods.base import MethodSettings
 
 
 class PaperBoSettings(MethodSettings):
+    """The settings of `bo-paper`. It takes no `surrogate`, since its GP is what defines it."""
+
     name: Literal["bo-paper"]
     acquisition: Literal["ei", "logei"] = "ei"
     """What the optimiser climbs: the expected improvement, or its logarithm."""
-
-    def build(self, context: Context) -> Method:
-        from distopt.methods.bo_paper.search import PaperBo
-
-        return PaperBo(self.name, self.acquisition == "logei", context)

@@ -118,4 +118,5 @@ class InterpolatingGP:
 
 
 def _variance(whitened: Floats) -> Floats:
-    return np.maximum(1 - np.einsum("ij,ij->j", whitened, whitened), _LEAST_VARIANCE)
+    explained: Floats = np.einsum("ij,ij->j", whitened, whitened)
+    return np.maximum(1 - explained, _LEAST_VARIANCE)
