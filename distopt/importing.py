@@ -23,7 +23,7 @@ def require_extra(extra: str, purpose: str) -> None:
     """Raise `InputError`, with the command that installs it, if an optional extra is missing."""
     if missing := [name for name in _EXTRAS[extra] if not importlib.util.find_spec(name)]:
         raise InputError(
-            f"{purpose} needs {' and '.join(missing)}, which distopt does not install by default. "
+            f"{purpose} needs {', '.join(missing)}, which distopt does not install by default. "
             f'In its clone, run `pip install ".[{extra}]"`.'
             + ("" if importlib.util.find_spec("torch") else _CPU_TORCH)
         )
