@@ -119,6 +119,8 @@ def verdict(case: Case, comparisons: Sequence[Comparison], at: int | None = None
     leads = Counter(each.ahead for each in tested)
     entrants = {label for each in tested for label in (each.method_a, each.method_b)}
     leader = max((label for label in case.ranking(at) if label in entrants), key=leads.__getitem__)
+    if tiers := _two_tiers(case, comparisons, leader):
+        return tiers
     rivals: dict[tuple[int, str], list[str]] = {}
     for each in comparisons:
         if leader in (each.method_a, each.method_b):
@@ -130,6 +132,26 @@ def verdict(case: Case, comparisons: Sequence[Comparison], at: int | None = None
     return " ".join(
         f"After {case.after(count)}, {leader} {'; it '.join(parts)}."
         for count, parts in clauses.items()
+    )
+
+
+def _two_tiers(case: Case, comparisons: Sequence[Comparison], leader: str) -> str | None:
+    """Word the outcome in which the leader and those that it is only ahead of beat all others."""
+    pairs = {frozenset((each.method_a, each.method_b)): each for each in comparisons}
+    own = {other: pairs[frozenset((leader, other))] for other in case.methods if other != leader}
+    beaten = [other for other, pair in own.items() if pair.winner == leader]
+    close = [other for other in own if other not in beaten]
+    if not (beaten and close) or len({each.evaluation for each in comparisons}) > 1:
+        return None
+    if any(
+        own[a].ahead != leader or pairs[frozenset((a, b))].winner != a
+        for a in close
+        for b in beaten
+    ):
+        return None
+    return (
+        f"After {case.after(comparisons[0].evaluation)}, {listed([leader, *close])} each beat "
+        f"{listed(beaten)}. Of those, {leader} is ahead, but not significantly."
     )
 
 

@@ -89,3 +89,12 @@ def test_folders_pool_whatever_their_budget_and_parallel(tmp_path):
     long = job(tmp_path / "long", {("a", 1): [at(1, value=4), at(2, value=0)]}, parallel="auto")
     (case,) = load_cases(short, long)
     assert {label: runs.best_at() for label, runs in case.methods.items()} == {"a": {0: 5, 1: 4}}
+
+
+def test_methods_that_all_beat_another_are_named_together(tmp_path):
+    values = {"a": [1, 2, 1.1, 2], "b": [2, 1, 2, 1.2], "c": [20, 21, 22, 20]}
+    trials = {(m, s): [at(1, value=v)] for m, own in values.items() for s, v in enumerate(own)}
+    (case,) = load_cases(job(tmp_path, trials))
+    assert Summary(case).verdict.endswith(
+        "a and b each beat c. Of those, a is ahead, but not significantly."
+    )
