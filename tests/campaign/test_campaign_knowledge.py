@@ -259,7 +259,7 @@ def test_a_backtest_is_the_same_in_one_process_as_in_several(tmp_path, monkeypat
 
 def test_a_method_in_a_file_is_found_beside_the_campaign(tmp_path):
     (tmp_path / "own.py").write_text("raise RuntimeError('found it')")
-    lab = Lab(tmp_path, samples(), head='method = { name = "auto", surrogate = "own.py:build" }')
+    lab = Lab(tmp_path, samples(), head='method = { name = "own.py:Own" }')
     assert "found it" in lab.run("suggest", code=2)
 
 
