@@ -128,8 +128,9 @@ class MultiFidelity:
         if len(paired) and len(lowest) < pairs and not history.space.fixed:
             return Proposal(paired[:n], Diagnostics())
         starting = len(lowest) < self._initial_size or not is_informed(view.y)
-        steered = view.sources and isinstance(self._method, WarmStarting)
-        if starting and not (steered and self._method.can_start(view)):
+        if starting and view.sources and isinstance(self._method, WarmStarting):
+            starting = not self._method.can_start(view)
+        if starting:
             proposal = self._initial.propose(lowest, n)
             if len(lowest.x) >= self._initial_size:  # A goal that only dearer rungs can measure.
                 proposal.diagnostics.ei = 0.0

@@ -46,7 +46,8 @@ class Noise:
 
     def variances(self, learned: float, slopes: Floats) -> Floats:
         """Return each row's variance, where the warp has these `slopes`."""
-        return self.share * learned + np.minimum(self.sd * slopes, _VAGUEST) ** 2 + self.slack
+        known: Floats = np.minimum(self.sd * slopes, _VAGUEST) ** 2
+        return self.share * learned + known + self.slack
 
     def with_sites(self, offsets: Floats, covariance: Floats, sides: Ints) -> "Noise":
         """Set the censored rows, given their joint prediction from the others less their bounds."""

@@ -142,7 +142,7 @@ class Posterior:
     def without(self, rows: Ints) -> tuple[Floats, Floats]:
         """Predict some rows jointly from the rest: the errors, and their covariance with noise."""
         columns = self._whitener[:, rows]
-        covariance = np.linalg.inv(columns.T @ columns)
+        covariance = np.asarray(np.linalg.inv(columns.T @ columns), float)
         return covariance @ self._alpha[rows], covariance
 
 

@@ -52,8 +52,8 @@ class Results:
 
     def observations(self, goal: int) -> Observations:
         """Return the measurements of one goal."""
-        columns = (each[:, goal] for each in (self.y, self.sd, self.censored))
-        return Observations(self.features, *columns)[self.rows(goal)]
+        y, sd, censored = self.y[:, goal], self.sd[:, goal], self.censored[:, goal]
+        return Observations(self.features, y, sd, censored)[self.rows(goal)]
 
 
 @dataclass(frozen=True)

@@ -180,8 +180,8 @@ def relate(
         series, scale = (rotation @ z[rows], rotation @ own @ direction), trend.fit.warp
         if not isinstance(trend.fit, Lookup):
             return _weigh(*series, variances, trend, None)
-        factor, *moments = _weigh(*series, variances, trend, warp.spread / scale.spread)
-        return factor + level_evidence(scale(values[rows]), own @ direction), *moments
+        factor, mean, square = _weigh(*series, variances, trend, warp.spread / scale.spread)
+        return factor + level_evidence(scale(values[rows]), own @ direction), mean, square
 
     directions = np.diag([1 / each.sd for each in trends])
     found = [weigh(*each) for each in zip(directions, trends, strict=True)]

@@ -40,11 +40,12 @@ def test_a_typo_is_named_and_steers_neither_the_batch_nor_predictions(name, fact
         )
         assert np.abs(after).mean() < 1.5 * np.abs(before).mean() + 0.02 * truth.std()
         least = (sign(function.direction) * truth).min() - 0.05 * truth.std()
+        without = function.study(np.delete(x, rows, 0), np.delete(y, rows))
         regrets.append(
-            [max(function.losses(each.ask(4)).mean() - least, 0) for each in (clean, spoilt)]
+            [max(function.losses(each.ask(4)).mean() - least, 0) for each in (without, spoilt)]
         )
-    clean_regret, spoilt_regret = np.mean(regrets, 0)
-    assert spoilt_regret <= 2 * clean_regret + 0.05 * truth.std()
+    regret_without, spoilt_regret = np.mean(regrets, 0)
+    assert spoilt_regret <= 2 * regret_without + 0.05 * truth.std()
 
 
 def test_a_typo_in_one_of_several_goals_is_named_by_its_row_among_all_told():
