@@ -102,7 +102,7 @@ def measure(name: str, kind: str, method: Method, seed: int) -> list[float]:
 
 
 def main() -> None:
-    arguments = harness.parser(__doc__, seeds=20).parse_args()
+    arguments = harness.parser(__doc__, seeds=8).parse_args()
     seeds = harness.seeds(arguments)
     tasks = list(product(NAMES, KINDS, [arguments.method], seeds))
     logs = np.reshape(
