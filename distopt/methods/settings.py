@@ -39,6 +39,7 @@ class BoSettings(ModelledSettings):
 class DqnSettings(ModelledSettings, BranchingOptions):
     name: str = "dqn"
     start: Literal["fixed", "random", "best"] = "best"
+    """Where episodes start: three tenths up every variable, anywhere, or at the best design."""
     roaming: Share = 0.0
     """With start "best", the share of episodes that start from a random design instead."""
     episodes: int = Field(8, ge=1, le=1_000_000)
@@ -46,7 +47,7 @@ class DqnSettings(ModelledSettings, BranchingOptions):
     updates: Updates = 96
     """Adam steps a round, or "per-step" for one for each step of those episodes."""
     passes: PositiveInt = 4
-    """Turns of playing and learning that a round is divided into."""
+    """Parts into which a round's episodes and updates are divided."""
     lag: int = Field(2, ge=0, le=64)
     """Passes by which the rollouts' weights trail the learner's, so that both can run at once."""
     head_start: PositiveInt = 2
@@ -56,6 +57,7 @@ class DqnSettings(ModelledSettings, BranchingOptions):
     proposals: int = Field(128, ge=1, le=100_000)
     """Episodes played to find the next designs."""
     proposal_epsilon: tuple[Share, Share] = (0.0, 0.0)
+    """Their range of chances of a random level at a step."""
     temperature: tuple[PositiveFloat, PositiveFloat] | None = (0.1, 1.0)
     """Their range of temperatures, for a softmax over the actions. None: take the best."""
     screen: bool = True

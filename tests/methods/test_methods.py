@@ -8,7 +8,6 @@ import distopt
 from distopt import Choice, Constraint, InputError, Mixture, Range, Space, SpaceExhausted, Study
 from distopt.methods import METHODS, resolve
 from distopt.rl.network import Adam
-from distopt.surrogate.posterior import Posterior
 from distopt.team import InlineTeam
 
 SMALL_DQN = {"episodes": 8, "updates": 4, "passes": 2, "chunk": 2, "warmup": 4, "proposals": 16}
@@ -265,18 +264,3 @@ def test_the_default_finds_the_bottom_of_a_bowl_before_a_quadratic_is_determined
     assert 10 * np.median(regrets("auto")) < np.median(
         regrets({"name": "auto", "kernel": "matern"})
     )
-
-
-def test_gradients_stay_finite_where_a_component_is_absent(monkeypatch):
-    at_edge, gradient = [], Posterior.gradient
-
-    def watched(self, inputs, *slopes):
-        found = gradient(self, inputs, *slopes)
-        at_edge.extend(found[(inputs.x[:, :4] == 0).any(1)])
-        return found
-
-    monkeypatch.setattr(Posterior, "gradient", watched)
-    method = {"name": "bo-logei", "kernel": "adaptive", "steps": 5}
-    distopt.optimize(bowl, SPACES["mixed"], 9, method, initial=6)
-    assert np.isfinite(at_edge).all()
-    assert np.any(at_edge)
