@@ -12,11 +12,13 @@ import time
 from collections import defaultdict
 from collections.abc import Callable
 from pathlib import Path
-from statistics import mean, median
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from distopt import Study
+from distopt.arrays import Floats
 from distopt.problems import build
 from distopt.team import InlineTeam, Team
 
@@ -37,16 +39,14 @@ MEASURED = [
     Load(50, 4, 16),
     Load(50, 4, 32),
 ]
-MODELLED = [Load(50, 4, 8), Load(50, 4, 64)]
+MODELLED = [Load(50, 4, 8), Load(50, 16, 8), Load(50, 4, 64)]
+WORKERS = (2, 8, 32)
 
 
-class Rounds(NamedTuple):
-    median: float
-    mean: float
-    designs: bytes
-
-
-def round_seconds(load: Load, team: Team, clock: Callable[[], float]) -> Rounds:
+def timed_rounds(
+    load: Load, team: Team, clock: Callable[[], Any] = time.monotonic
+) -> tuple[Floats, bytes]:
+    """Return the seconds that each round took by the clock, and the designs."""
     problem = build("rastrigin-shifted", load.dim, 0)
     method = {"name": "dqn", "episodes": load.episodes}
     study = Study(problem.space, method, initial=INITIAL, initial_design="random", team=team)
@@ -56,42 +56,60 @@ def round_seconds(load: Load, team: Team, clock: Callable[[], float]) -> Rounds:
         designs = study.ask(count)
         times.append(clock() - began)
         study.tell(designs, map(problem.objective, designs))
-    return Rounds(median(times[2:]), mean(times[2:]), study.history.x.tobytes())
+    return np.array(times[2:]), study.history.x.tobytes()
+
+
+def print_row(load: Load, seconds: Floats) -> None:
+    """Print the first column's seconds and the others' speed-ups: by the median (by the mean)."""
+    both = np.array([np.median(seconds, 0), seconds.mean(0)])
+    gains = ("{:.2f} ({:.2f})".format(*each) for each in (both[:, :1] / both[:, 1:]).T)
+    print("", *load, "{:.3f} ({:.3f})".format(*both[:, 0]), *gains, "", sep=" | ", flush=True)
 
 
 class Timed(NamedTuple):
     value: Any
-    ready: float
+    ready: Floats
 
 
 class ModelTeam:
-    """Runs each call inline, and keeps the time as if every role had a core to itself."""
+    """Runs each call inline, and keeps time as if every actor had a core to itself.
 
-    def __init__(self, rollout_workers: int) -> None:
-        self.rollout_workers = rollout_workers
-        self._free: dict[str, float] = defaultdict(float)
-        self._offset = 0.0
+    Each time is an array, with an entry for each number of workers in `WORKERS`.
+    """
 
-    def now(self) -> float:
-        """Return the driver's time: its own CPU seconds, and its waits."""
-        return time.process_time() + self._offset
+    rollout_workers = 1
+
+    def __init__(self) -> None:
+        self._free: dict[Any, float] = defaultdict(float)
+        """When each actor will be idle, by the number of workers, the role and the worker."""
+        self._ahead = np.zeros(len(WORKERS))
+        """How far the modelled driver's time is from this process's CPU seconds."""
+        self._last, self._chunks = np.zeros(len(WORKERS)), 0
+
+    def clock(self) -> Floats:
+        """Return the time inline, and then the driver's with each number of workers."""
+        return time.process_time() + np.append(0, self._ahead)
 
     def hire(self, role: str, cls: Callable[..., Any], *args: Any) -> Any:
         return _ModelHandle(self, role, cls(*args))
 
     def run(self, role: str, method: Callable[..., Any], args: tuple[Any, ...]) -> Timed:
-        inputs = [each if isinstance(each, Timed) else Timed(each, 0) for each in args]
-        start = max(self.now(), self._free[role], *(each.ready for each in inputs)) + CALL_S
+        self._chunks += (plays := role.startswith("rollout"))
+        actors = [(count, role, self._chunks % count if plays else 0) for count in WORKERS]
+        inputs = [each.ready for each in args if isinstance(each, Timed)]
+        start = np.max([self.clock()[1:], [self._free[each] for each in actors], *inputs], 0)
         began = time.process_time()
-        value = method(*(each.value for each in inputs))
+        value = method(*(each.value if isinstance(each, Timed) else each for each in args))
         spent = time.process_time() - began
-        self._offset += CALL_S - spent
-        self._free[role] = start + spent
-        return Timed(value, start + spent)
+        ready = start + CALL_S + spent
+        self._ahead += CALL_S - spent
+        self._free.update(zip(actors, ready, strict=True))
+        self._last = np.maximum(self._last, ready)
+        return Timed(value, ready)
 
     def get(self, ticket: Timed) -> Any:
         """Wait for every call so far, as `RayTeam` does."""
-        self._offset += max(max(self._free.values()) - self.now(), 0)
+        self._ahead += np.maximum(self._last - self.clock()[1:], 0)
         return ticket.value
 
 
@@ -104,19 +122,11 @@ class _ModelHandle(NamedTuple):
         return self.team.run(self.role, getattr(self.target, method.__name__), args)
 
 
-def row(load: Load, inline: Rounds, others: list[Rounds]) -> None:
-    """Print the inline seconds, and the others' speed-ups: by the median (by the mean)."""
-    assert all(each.designs == inline.designs for each in others), "a placement changed a design"
-    gains = [f"{inline.median / o.median:.2f} ({inline.mean / o.mean:.2f})" for o in others]
-    print("", *load, f"{inline.median:.3f} ({inline.mean:.3f})", *gains, "", sep=" | ", flush=True)
-
-
 def model() -> None:
-    print("Variables, batch, episodes; inline seconds; speed-up with 2, 8 and 32 workers")
+    print(f"Variables, batch, episodes; inline seconds; speed-up with {WORKERS} workers")
     for load in MODELLED:
-        teams = [ModelTeam(workers) for workers in (2, 8, 32)]
-        inline = round_seconds(load, InlineTeam(), time.process_time)
-        row(load, inline, [round_seconds(load, team, team.now) for team in teams])
+        team = ModelTeam()
+        print_row(load, timed_rounds(load, team, team.clock)[0])
 
 
 def measure() -> None:
@@ -129,13 +139,15 @@ def measure() -> None:
         with offline(Path(scratch)):
             ray.init("local", include_dashboard=False, _temp_dir=scratch, logging_level="error")
         team = RayTeam(2)
-        round_seconds(MEASURED[0], team, time.monotonic)  # The actors start, and import.
+        timed_rounds(MEASURED[0], team)  # The actors start, and import.
         print("Variables, batch, episodes; inline seconds; speed-up with 1 and 2 workers")
         for load in MEASURED:
-            inline, others = round_seconds(load, InlineTeam(), time.monotonic), []
+            runs = [timed_rounds(load, InlineTeam())]
             for team.rollout_workers in (1, 2):
-                others.append(round_seconds(load, team, time.monotonic))
-            row(load, inline, others)
+                runs.append(timed_rounds(load, team))
+            seconds, designs = zip(*runs, strict=True)
+            assert len(set(designs)) == 1, "a placement changed a design"
+            print_row(load, np.transpose(seconds))
         ray.shutdown()
 
 

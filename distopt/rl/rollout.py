@@ -52,7 +52,8 @@ def step_rewards(predicted: Floats) -> Floats:
 
 def gumbel(rng: np.random.Generator, shape: tuple[int, ...]) -> Singles:
     """Return the noise that makes the greatest of some scores a draw from their softmax."""
-    return -np.log(rng.standard_exponential(shape, np.float32) + np.finfo(np.float32).tiny)
+    waits: Singles = rng.standard_exponential(shape, np.float32) + np.finfo(np.float32).tiny
+    return np.negative(np.log(waits, out=waits), out=waits)
 
 
 def retrace(task: Task, designs: Ints, rewards: Floats) -> Transitions:
