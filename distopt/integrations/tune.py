@@ -267,7 +267,7 @@ def _parse(node: Any, name: str = "config") -> Any:
 
 def _interval(domain: sample.Float | sample.Integer) -> Interval | None:
     """Return the values that Tune would draw, or None if a sampler of the user's draws them."""
-    sampler: Any = domain.get_sampler()
+    sampler: Any = domain.get_sampler()  # type: ignore[no-untyped-call]
     step = None
     if isinstance(sampler, sample.Quantized):
         sampler, step = sampler.get_sampler(), sampler.q
