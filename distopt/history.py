@@ -18,6 +18,8 @@ Phase = Literal["fit_s", "rollout_s", "learn_s", "search_s", "evaluate_s"]
 
 MAX_MODELLED = 5_000
 """The most told designs that a GP sees at once: it takes n² memory and n³ time."""
+_MODELLED_CELLS = 120_000
+"""The most of those designs × variables: a GP keeps a table of that size for each of its knots."""
 _FEWEST_MODELLED, _MODELLED_SCALE = 300, 10_000
 _PENDING_MODELLED = 128
 ARRAYS = ("x", "features", "levels", "y", "sd", "censored")
@@ -232,7 +234,7 @@ class History:
         view still knows every design when asked what is new.
         """
         size = int(_MODELLED_SCALE / max(len(self._pending), 1) ** 0.5)
-        size = min(max(size, _FEWEST_MODELLED), MAX_MODELLED)
+        size = min(max(size, _FEWEST_MODELLED), most_modelled(len(self.space.names)))
         if len(self.x) <= size and len(self._pending) <= _PENDING_MODELLED:
             return self
         view, rows = copy.copy(self), self._representatives(size)
@@ -255,6 +257,11 @@ class History:
         # Multiples of the golden ratio spread the rest evenly, and few change as the study grows.
         priority = np.where(chosen, -1.0, np.arange(n) * _GOLDEN_RATIO % 1)
         return np.sort(np.argpartition(priority, size)[:size])
+
+
+def most_modelled(variables: int) -> int:
+    """Return how many told designs a GP sees at once."""
+    return min(MAX_MODELLED, max(_MODELLED_CELLS // variables, _FEWEST_MODELLED))
 
 
 def _names(x: Floats, levels: Ints, exact: Bools) -> list[bytes]:

@@ -79,7 +79,8 @@ class Standings:
 
         One whose bound may hide a worse value comes after those that were measured.
         """
-        order = self.goals.ranking(self.y)
+        bounds_first = np.argsort(~self.censored.any(1), kind="stable")  # ">80" beats 80.
+        order = bounds_first[self.goals.ranking(self.y[bounds_first])]
         met = self.meets_limits[order]
         order = order[np.lexsort((self.flattered[order] & met, ~met))]
         return order[~self.retired[order]]

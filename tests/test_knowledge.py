@@ -78,7 +78,7 @@ def test_a_bound_counts_only_for_what_it_shows():
     assert [each.meets_limits for each in study.results] == [True, True, False, True]
     assert (study.best.design, study.best.censored) == ({"t": 1}, {"lead": "<"})
     assert not study.has_reached(40)
-    study.tell(at(4), [(">40", 1)])
+    study.tell(at(5, 4), [(40, 1), (">40", 1)])
     assert study.best.design == {"t": 4}
     assert study.has_reached(40)
 

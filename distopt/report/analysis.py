@@ -11,7 +11,7 @@ from distopt.arrays import Ints
 from distopt.goals import Goal
 from distopt.report.answer import Answer, Experiments
 from distopt.report.effects import Effect, Ternary, effects, importance, ternary
-from distopt.report.subset import SCREENED, Subset, by_priority, most_modelled
+from distopt.report.subset import SCREENED, Subset, by_priority, most_analysed
 from distopt.report.trust import ENOUGH, FOLDS, LEVEL, Trust, can_cross_validate, cross_validate
 from distopt.space import Choice
 from distopt.surrogate.forecast import Forecaster
@@ -66,7 +66,7 @@ class Analysis:
     @cached_property
     def subset(self) -> Subset:
         """The results that are modelled."""
-        rows = self._rows[: most_modelled(self.experiments.space)]
+        rows = self._rows[: most_analysed(self.experiments.space)]
         return Subset(self.experiments, np.sort(rows), self.seed)
 
     @cached_property

@@ -108,7 +108,7 @@ class Subset:
         return self.experiments.label(self.rows[self.standings.rows[design]].tolist())
 
 
-def most_modelled(space: Space) -> int:
+def most_analysed(space: Space) -> int:
     return min(_MODELLED, _MODELLED_CELLS // len(space.names))
 
 
@@ -124,7 +124,7 @@ def apart(features: Floats) -> Ints:
 def by_priority(experiments: Experiments, rng: np.random.Generator) -> Ints:
     """Order the measured rows: the leaders, each goal's extremes, designs far apart, the rest."""
     measured, standings = np.flatnonzero(experiments.measured), experiments.standings
-    if len(measured) <= most_modelled(experiments.space):
+    if len(measured) <= most_analysed(experiments.space):
         return measured
     leaders = [*standings.ranking[:_LEADERS], *standings.front[:_LEADERS]]
     parts = [np.asarray(standings.rows[k][:_REPLICATES], np.int64) for k in leaders]

@@ -11,7 +11,7 @@ from scipy.special import logit, ndtr, ndtri, stdtrit
 
 from distopt.arrays import Floats, Ints
 from distopt.errors import DistoptError
-from distopt.history import MAX_MODELLED, History
+from distopt.history import History, most_modelled
 from distopt.space.coding import Coding
 from distopt.surrogate.model import Observations
 from distopt.surrogate.options import SurrogateOptions
@@ -222,7 +222,8 @@ class _GoalForecaster:
         if len(self.values) < 2:
             raise DistoptError(f"predicting {self._name!r} takes at least two measurements of it")
         trusted = np.delete(np.arange(len(self.values)), [each.row for each in self.verdicts])
-        return trusted[spread_evenly(self.values[trusted], MAX_MODELLED)]
+        most = most_modelled(len(self._coding.names))
+        return trusted[spread_evenly(self.values[trusted], most)]
 
     @cached_property
     def _given(self) -> Observations:

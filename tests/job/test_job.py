@@ -100,7 +100,7 @@ def test_help_loads_neither_ray_nor_torch():
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
 
 
-@pytest.mark.parametrize(("path", "trials"), [("quickstart.toml", 36), ("emt/job.toml", 1)])
+@pytest.mark.parametrize(("path", "trials"), [("quickstart.toml", 24), ("emt/job.toml", 1)])
 def test_the_shipped_jobs_are_valid(path, trials):
     assert len(Plan(Job.read(ROOT / "jobs" / path))) == trials
 

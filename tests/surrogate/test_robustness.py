@@ -202,7 +202,7 @@ def test_what_a_trace_changes_is_learned_from_the_data(power, least):
 
 
 def test_a_subset_is_modelled_past_the_limit_and_every_row_is_still_screened(monkeypatch):
-    monkeypatch.setattr(forecast, "MAX_MODELLED", 100)
+    monkeypatch.setattr(forecast, "most_modelled", lambda variables: 100)
     x, y = BOWL.draw(np.random.default_rng(0), 1500, 0.05)
     y[[5, 1400]] *= 10
     study = BOWL.study(x, y)
