@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from distopt.space import Space as Space
     from distopt.study import Study as Study
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 
 _HOMES = {
     "Choice": "space",

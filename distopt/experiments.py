@@ -22,6 +22,17 @@ from distopt.space.plain import is_number, plain_value
 class Experiment:
     """One design, made once. A replicate is another experiment.
 
+    Attributes:
+        id: From 1, in the order begun. Earlier results and those of sources count down from -1.
+        design: `{name: value}`.
+        state: "pending", "done", "failed" or "withdrawn".
+        outcomes: The goals that were measured.
+        extras: Outputs that are no goal.
+        error: What went wrong.
+        sd: The known errors of the outcomes.
+        censored: The outcomes that are only bounds: "<" where the true value lies below.
+        source: Where it came from, if it only informs the model.
+
     Example:
         >>> from distopt import Range, Space, Study
         >>> study = Study(Space([Range("x", 0, 1)]))
@@ -32,20 +43,14 @@ class Experiment:
     """
 
     id: int
-    """From 1, in the order begun. Earlier results and those of sources count down from -1."""
     design: Design
     state: Literal["pending", "done", "failed", "withdrawn"] = "pending"
     outcomes: dict[str, float] = field(default_factory=dict)
-    """The goals that were measured."""
     extras: dict[str, Any] = field(default_factory=dict)
-    """Outputs that are no goal."""
     error: str | None = None
     sd: dict[str, float] = field(default_factory=dict)
-    """The known errors of the outcomes."""
     censored: dict[str, Censoring] = field(default_factory=dict)
-    """The outcomes that are only bounds: "<" where the true value lies below."""
     source: str | None = None
-    """Where it came from, if it only informs the model."""
 
     @property
     def is_told(self) -> bool:

@@ -25,16 +25,23 @@ _ROUNDING = 1e-12
 
 @dataclass(frozen=True)
 class Result:
-    """A told design. `value` is its one objective, or else its figure of merit; NaN if failed."""
+    """A told design.
+
+    Attributes:
+        design: `{name: value}`, as it was told.
+        value: Its one objective, or else its figure of merit. NaN if it failed.
+        outcomes: Each goal's measurement, or NaN.
+        meets_limits: Whether it is known to lie within the limits of every goal.
+        ids: The experiments behind it: several where it is the mean of replicates.
+        censored: The outcomes that are only bounds: "<" where the true value lies below.
+    """
 
     design: Design
     value: float
     outcomes: dict[str, float]
     meets_limits: bool
     ids: tuple[int, ...]
-    """The experiments behind it: several where it is the mean of replicates."""
     censored: dict[str, Censoring] = field(default_factory=dict)
-    """The outcomes that are only bounds: "<" where the true value lies below."""
 
 
 class Findings:

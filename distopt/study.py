@@ -258,7 +258,7 @@ class Study:
 
     @_locked
     def tell(self, designs: Any, values: Any, sd: Any = None, source: str | None = None) -> None:
-        """Record results, asked for or not, feasible or not. If one is unreadable, none is.
+        """Record results, asked for or not, feasible or not. An error records none of them.
 
         Args:
             designs: Dictionaries or a data frame, or one design alone.
@@ -431,7 +431,16 @@ class Study:
 
     @_locked
     def predict(self, designs: Any) -> "dict[str, Prediction]":
-        """Return, for each goal, what measuring the designs (at the real fidelity) may give."""
+        """Return, for each goal, what measuring the designs (at the real fidelity) may give.
+
+        Example:
+            >>> from distopt import Range, Space
+            >>> study = Study(Space([Range("x", 0, 10)]))
+            >>> study.tell([{"x": x} for x in range(0, 11, 2)], range(0, 11, 2))
+            >>> low, high = study.predict({"x": 5})["value"].interval(0.9)
+            >>> bool(low[0] < 5 < high[0])
+            True
+        """
         return self.forecaster.predict(self.space.features(self.encode(designs)))
 
     @property
@@ -482,7 +491,18 @@ class Study:
         target: float | None = None,
         fixed: Design | None = None,
     ) -> Iterator[Round]:
-        """Ask, evaluate and tell until `budget` is spent, `target` is met or no design is left."""
+        """Ask, evaluate and tell until `budget` is spent, `target` is met or no design is left.
+
+        Args:
+            evaluate: Takes a round's designs, and returns their results in order.
+            budget: How many evaluations or, with fidelities, how much cost.
+            batch: How many designs a round has.
+            target: Stop once the best design is this good.
+            fixed: Values that every design must have.
+
+        Returns:
+            An iterator that runs one round at each step, and yields its `designs` and `values`.
+        """
         budget, batch = self.checked_budget(budget), whole_number("batch", batch, 1, MAX_BATCH)
         evaluator = Together(evaluate, self.goals)
         return drive(self, evaluator, budget, batch, target=target, fixed=fixed)

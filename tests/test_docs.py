@@ -1,6 +1,7 @@
 """The examples of the README and the manual run, and their links lead somewhere."""
 
 import re
+import runpy
 import tomllib
 from pathlib import Path
 
@@ -28,6 +29,15 @@ def run(page):
 @pytest.mark.parametrize("page", ["README.md", "docs/python.md"])
 def test_python_examples_run(page):
     assert run(page)["study"].best.meets_limits
+
+
+def test_the_integrations_page_runs():
+    assert len(run("docs/integrations.md")["study"].trials) == 20
+
+
+def test_the_api_reference_is_current():
+    script = runpy.run_path(str(ROOT / "docs/make_api.py"))
+    assert script["page"]() == script["PAGE"].read_text(encoding="utf-8"), "run docs/make_api.py"
 
 
 def test_the_methods_page_is_current(tmp_path):

@@ -175,7 +175,15 @@ class MethodEntry(Pace):
 
 
 class Job(Pace):
-    """Every method meets every problem, at each of its sizes, with each seed."""
+    """Every method meets every problem, at each of its sizes, with each seed.
+
+    Its arguments are the keys of a job file, which docs/jobs.md describes.
+
+    Example:
+        >>> job = Job(budget=60, seeds=3, problems=[{"name": "hea", "dims": [6]}])
+        >>> job.seeds, job.methods
+        ([0, 1, 2], ['auto'])
+    """
 
     budget: Count
     time_limit: Seconds | None = None

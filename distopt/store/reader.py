@@ -29,7 +29,17 @@ class Results:
 
 
 def load(location: Location | Folder) -> Results:
-    """Read the manifest and all the tables."""
+    """Read the manifest and all the tables, safely even while a job is writing them.
+
+    Args:
+        location: A results folder, as a path or a URI.
+
+    Returns:
+        Its `manifest`, and `trials`, `evaluations`, `rounds` and `earlier` as `pyarrow.Table`s.
+
+    Example:
+        >>> load("results/quickstart").evaluations.to_pandas()  # doctest: +SKIP
+    """
     folder = _folder(location)
     # The reverse of the order of writing, so that whatever is read has all it refers to.
     tables = {name: read_table(folder, name) for name in reversed(SCHEMAS)}
