@@ -270,7 +270,7 @@ def _interval(domain: sample.Float | sample.Integer) -> Interval | None:
     sampler: Any = domain.get_sampler()  # type: ignore[no-untyped-call]
     step = None
     if isinstance(sampler, sample.Quantized):
-        sampler, step = sampler.get_sampler(), sampler.q
+        sampler, step = sampler.sampler, sampler.q
     low, high, whole = domain.lower, domain.upper, isinstance(domain, sample.Integer)
     if isinstance(sampler, sample.Normal):
         low, high = (sampler.mean + side * _NORMAL_SPAN * sampler.sd for side in (-1, 1))
