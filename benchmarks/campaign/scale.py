@@ -2,7 +2,7 @@
 
     python benchmarks/campaign/scale.py [everything] [wide] [--command status] [--against FOLDER]
 
-"everything" has 500 rows, two goals and every feature in use, with a source of 500 rows.
+"everything" has 500 rows, a source of 500, two goals, rules, descriptors, errors and fidelities.
 "wide" has 3,000 rows of 200 ranges. FOLDER holds another release, which is run on "wide" too.
 """
 
