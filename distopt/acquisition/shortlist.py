@@ -36,10 +36,9 @@ class Shortlist:
         while len(self):
             rows = np.argsort(-self._scores, kind="stable")[:_CHUNK]
             if not (new := self._batch.is_new(self._levels[rows])).all():
-                self._levels, self._scores, self._scored_at = (
-                    np.delete(each, rows[~new], 0)
-                    for each in (self._levels, self._scores, self._scored_at)
-                )
+                kept = np.delete(np.arange(len(self)), rows[~new])
+                self._levels, self._scores = self._levels[kept], self._scores[kept]
+                self._scored_at = self._scored_at[kept]
                 continue
             stale = rows[self._scored_at[rows] < len(self._batch)]
             if rows[0] not in stale:

@@ -168,5 +168,5 @@ class Prior:
 
     def _declare_factor(self, name: str, inputs: Bools) -> None:
         """Add a hyperparameter that scales some inputs in every term."""
-        own = 1.0 * inputs
+        own = inputs.astype(float)
         self._declare(PRIORS[name], distance=own, linear=own, square=own[self.curved], pairs=own)
