@@ -12,7 +12,7 @@ from distopt import Space
 from distopt.arrays import Floats
 from distopt.space import Design
 
-Kind = Literal["none", "related", "shuffled", "reversed"]
+Kind = Literal["none", "related", "shuffled", "reversed", "unrelated"]
 Table = tuple[list[Design], Floats]
 """Designs, and their results with smaller better."""
 
@@ -50,6 +50,19 @@ def _table(name: str) -> Table:
     return designs, values if name.startswith("oer") else -values
 
 
+def _relabelled(designs: list[Design], rng: np.random.Generator) -> list[Design]:
+    """Swap a mixture's components, or else each variable's levels: the pattern stays, but moves."""
+    names = list(designs[0])
+    if all(isinstance(value, float) for value in designs[0].values()):
+        order = rng.permutation(names).tolist()
+        return [dict(zip(names, map(each.__getitem__, order), strict=True)) for each in designs]
+    swaps = {}
+    for name in names:
+        levels = sorted({each[name] for each in designs})
+        swaps[name] = dict(zip(levels, rng.permutation(levels).tolist(), strict=True))
+    return [{name: swaps[name][each[name]] for name in names} for each in designs]
+
+
 @dataclass(frozen=True)
 class Pair:
     space: Space
@@ -62,7 +75,10 @@ class Pair:
         designs, values = self.related
         drawn = rng.permutation(len(designs))[: 0 if kind == "none" else rows]
         values = values[rng.permutation(drawn) if kind == "shuffled" else drawn]
-        return [designs[row] for row in drawn], 7 + (-30 if kind == "reversed" else 30) * values
+        designs = [designs[row] for row in drawn]
+        if kind == "unrelated":
+            designs = _relabelled(designs, rng)
+        return designs, 7 + (-30 if kind == "reversed" else 30) * values
 
     def results(self) -> dict[frozenset[object], tuple[float, int]]:
         """Return each design's result and rank, by its items."""

@@ -3,7 +3,7 @@
     DISTOPT_DATA=... python -m benchmarks.knowledge.sources auto --seeds 10
 
 A run has 40 experiments in batches of 2, and is scored by the rank of its best design so far. The
-source is related, shuffled or reversed, and always on a scale of its own.
+source is related, shuffled, reversed or unrelated, and always on a scale of its own.
 """
 
 import json

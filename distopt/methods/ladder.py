@@ -24,6 +24,8 @@ _LINEAR = SurrogateOptions(warp=False)
 _DOUBTED, _DISAGREEING = 0.85, -0.3
 """A rung is in doubt while the chance that it follows the one below is under this or, with a single
 result, while the log Bayes factor of that result's level is."""
+_ALL_FAILED = 10
+"""A cheap fidelity is dropped if so many measurements have given no result at all."""
 ON_TRIAL = 5
 """With so many results above it, a fidelity that is still in doubt is dropped."""
 
@@ -93,7 +95,8 @@ class Calibrator:
         for name, part in parts.items():
             stacked = (self._calibrate(name, part, table, below) for below in reversed(rungs))
             rung = next((each for each in stacked if each), None)
-            rungs.append(rung or Rung(name, self._estimate(name, part, table)))
+            if name == self._real or not (len(part.x) >= _ALL_FAILED and part.failed.all()):
+                rungs.append(rung or Rung(name, self._estimate(name, part, table)))
         return rungs[-1].ladder
 
     def _calibrate(

@@ -93,3 +93,10 @@ def test_failures_at_either_fidelity_are_survived():
 
     study = optimize(measure, GRID, 12, batch=2, fidelities=COSTS)
     assert study.best.value < 0.1
+
+
+def test_a_fidelity_that_always_fails_is_given_up():
+    def measure(design):
+        return real(design) if design["fidelity"] == "real" else None
+
+    assert counts(optimize(measure, GRID, 6, batch=2, fidelities=COSTS)) == {"rough": 10, "real": 5}
