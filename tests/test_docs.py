@@ -26,7 +26,7 @@ def run(page):
     return names
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/python.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/python.md", "docs/knowledge.md"])
 def test_python_examples_run(page):
     assert run(page)["study"].best.meets_limits
 
