@@ -66,7 +66,7 @@ class Experiment:
 
     def ended(self, goals: Goals, result: Any, sd: Any = None, **details: Any) -> "Experiment":
         """Return the experiment with a result and its known errors, as `Study.tell` takes them."""
-        found = goals.read(result, sd).items()
+        found = (goals if self.source is None else goals.on_any_scale()).read(result, sd).items()
         return replace(
             self,
             state="done" if found else "failed",

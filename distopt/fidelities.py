@@ -63,3 +63,10 @@ class Fidelities:
     def affordable(self, allowance: float, name: str | None = None) -> int:
         """Count the experiments that can be paid for at a fidelity, by default the cheapest."""
         return math.floor(allowance / self.cost(name or next(iter(self.costs), None)) + _ROUNDING)
+
+    def must_wait(self, allowance: float, running: Mapping[str | None, int]) -> bool:
+        """Say whether only one real measurement is left, which cheaper ones may still inform."""
+        if not any(running.get(name) for name in self.cheap):
+            return False
+        spare = allowance - self.cost(self.real)
+        return self.affordable(allowance, self.real) == 1 and self.affordable(spare) < 1

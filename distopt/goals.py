@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Annotated, Any
 
@@ -36,7 +37,8 @@ class Goal(Declared):
         at_most: The greatest value that is acceptable.
         weight: Its share in a figure of merit.
         scale: What it is divided by there.
-        sd: The known standard deviation of every measurement, or the key or column that holds each.
+        sd: The known standard deviation of every measurement but a source's, or the key or column
+            that holds each.
 
     Example:
         >>> goals = [Goal("strength", "maximize", sd=12), Goal("density", at_most=8)]
@@ -160,14 +162,21 @@ class Goals(tuple[Goal, ...]):
             raise InputError("a target to stop at needs one objective with a direction")
         return self[self.objectives[0]]
 
+    def on_any_scale(self) -> "Goals":
+        """Return the goals for a source's results, to which no `sd` that is a number applies."""
+        if not any(is_number(goal.sd) for goal in self):
+            return self
+        return Goals(replace(goal, sd=None) if is_number(goal.sd) else goal for goal in self)
+
     def listed(self, results: Any) -> list[Any]:
         """Split a list, array, column or data frame of results into one for each design."""
         if hasattr(results, "columns"):
             rows = rows_of(results)
-            return [[*row.values()] if len(row) == len(self) == 1 else row for row in rows]
+            results = [[*row.values()] if len(row) == len(self) == 1 else row for row in rows]
         if isinstance(results, Mapping) or (listed := plain_list(results)) is None:
             raise InputError(f"give a list of values, one for each design; found {results!r:.80}")
-        return listed
+        # One "<0.1" in a column makes pandas and NumPy hold all of its numbers as text.
+        return list(map(_numbers_read, listed)) if any(map(_has_notation, listed)) else listed
 
     @property
     def error_names(self) -> list[str]:
@@ -277,6 +286,24 @@ def measurement(value: Any) -> Measurement:
     if isinstance(value, str) and (parsed := Measurement.parse(value)):
         return parsed
     return Measurement(_number(value))
+
+
+def _has_notation(result: Any) -> bool:
+    """Say whether a result holds a text such as `"<0.1"`."""
+    if isinstance(result, dict | list):
+        return any(map(_has_notation, result.values() if isinstance(result, dict) else result))
+    return isinstance(result, str) and Measurement.parse(result) is not None
+
+
+def _numbers_read(result: Any) -> Any:
+    """Return a result with a number for each text that is one."""
+    if isinstance(result, dict):
+        return {name: _numbers_read(each) for name, each in result.items()}
+    if isinstance(result, list):
+        return list(map(_numbers_read, result))
+    with suppress(ValueError):
+        return float(result) if isinstance(result, str) else result
+    return result
 
 
 def measured(goals: Goals, outputs: Mapping[str, Any]) -> dict[str, Measurement]:

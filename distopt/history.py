@@ -1,7 +1,7 @@
 """A study's log as arrays, which is all that a method sees of it."""
 
 import copy
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Collection, Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from time import perf_counter
@@ -87,6 +87,8 @@ class History:
         """The key and the `x` of each pending experiment, by its id."""
         self._pending_ids: dict[bytes, Hashable] = {}
         self._told: set[bytes] = set()
+        self._as_asked: list[Floats] = []
+        """The `x` that was asked for, of each experiment that was made a little otherwise."""
         self._whole_space = space
         self._taken: set[bytes] | None = None
         """In a restricted view, whose levels may be numbered otherwise: its designs in use."""
@@ -144,22 +146,26 @@ class History:
             waiting.pop(key, None) if id is None and near else id
             for id, key, near in zip(ids, keys(levels), inside, strict=True)
         ]
-        for id in waiting.values() if self.space.context else ():
+        for name, id in waiting.items():
+            if not (self.space.context or name == _name_off_lattice(self._pending[id][1])):
+                continue
             if not (rows := [row for row, own in enumerate(ids) if own is None]):
                 break
-            if (alike := self._alike_but_for_context(self._pending[id][1], x[rows])).any():
+            if (alike := self._round_to(self._pending[id][1], x[rows])).any():
                 ids[rows[alike.argmax()]] = id
         return ids
 
-    def _alike_but_for_context(self, asked: Floats, x: Floats) -> Bools:
+    def _round_to(self, asked: Floats, x: Floats) -> Bools:
+        """Tell which designs are, contexts aside, as near to `asked` as to any on the lattice."""
         space = self.space
         moved = np.where(np.isin(space.names, space.context), asked, x)
-        features = space.features(moved)
-        inside = np.abs(features - 0.5) < 0.5 + _JUST_OUTSIDE
-        inside |= features == space.features(asked[None])
-        return np.asarray(
-            (space.nearest(moved) == space.nearest(asked[None])).all(1) & inside.all(1)
+        features, wanted = space.features(moved), space.features(asked[None])
+        inside = (np.abs(features - 0.5) < 0.5 + _JUST_OUTSIDE) | (features == wanted)
+        nearest = space.features_at(space.nearest(moved))
+        near = (np.abs(features - wanted) <= np.abs(features - nearest)) | np.isclose(
+            nearest, wanted, rtol=0
         )
+        return np.asarray((near & inside).all(1))
 
     def reserve(
         self, x: Floats, levels: Ints | None = None, ids: Iterable[Hashable] | None = None
@@ -196,7 +202,12 @@ class History:
     ) -> None:
         """Add results, as measured. They end the pending experiments `ids`, or those answered."""
         levels, exact = self.space.locate(x)
-        self._told.update(self.withdraw(self.answered_by(x) if ids is None else ids))
+        ids = self.answered_by(x) if ids is None else ids
+        asked = (
+            (self._pending[i][1], row) for i, row in zip(ids, x, strict=False) if i in self._pending
+        )
+        self._as_asked += [wanted for wanted, made in asked if (wanted != made).any()]
+        self._told.update(self.withdraw(ids))
         sd = np.full(y.shape, np.nan) if sd is None else sd
         censored = np.zeros(y.shape, np.int64) if censored is None else censored
         self._told.update(_names(x, levels, exact))
@@ -211,19 +222,37 @@ class History:
             buffer[start:stop] = rows
             setattr(self, name, buffer[:stop])
 
-    def within(self, space: Space, allowance: float = np.inf) -> "History":
+    def within(
+        self,
+        space: Space,
+        allowance: float = np.inf,
+        ignoring: Collection[str] = (),
+        barred: Collection[bytes] = (),
+    ) -> "History":
         """Return a view for one ask, whose `levels` are the nearest in a restricted `space`.
 
         It shares the pending designs with this history.
+
+        Args:
+            space: The designs that may be proposed.
+            allowance: The most that they may cost.
+            ignoring: Fixed variables in which a design may differ from a known one, and not be new.
+            barred: The keys of further designs in `space` that are not to count as new.
         """
-        if space is self.space and allowance == self.allowance:
+        if space is self.space and allowance == self.allowance and not barred:
             return self
         view = copy.copy(self)
         view.space, view.allowance = space, allowance
-        view.sources = {name: each.within(space, allowance) for name, each in self.sources.items()}
-        if space is not self.space:
-            levels, exact = space.locate(np.vstack([self.x, self.pending]))
-            view.levels, view._taken = levels[: len(self.x)], set(keys(levels[exact]))
+        view.sources = {
+            name: each.within(space, allowance, ignoring, barred)
+            for name, each in self.sources.items()
+        }
+        if space is not self.space or barred:
+            x = np.vstack([self.x, self.pending, *self._as_asked])
+            for name in ignoring:
+                x[:, space.coding.index[name]] = space.fixed[name]
+            levels, exact = space.locate(x)
+            view.levels, view._taken = levels[: len(self.x)], {*keys(levels[exact]), *barred}
         return view
 
     def window(self) -> "History":
@@ -266,7 +295,11 @@ def most_modelled(variables: int) -> int:
 
 def _names(x: Floats, levels: Ints, exact: Bools) -> list[bytes]:
     rows = zip(x, keys(levels), exact, strict=True)
-    return [key if on_lattice else b"x" + row.tobytes() for row, key, on_lattice in rows]
+    return [key if on_lattice else _name_off_lattice(row) for row, key, on_lattice in rows]
+
+
+def _name_off_lattice(x: Floats) -> bytes:
+    return b"x" + x.tobytes()
 
 
 def keys(levels: Ints) -> list[bytes]:

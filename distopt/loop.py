@@ -90,7 +90,8 @@ def drive(
         stopping = stopping or halt()
         free = _free(slots(), len(out)) if slots else 0 if out else study.round_size(batch)
         left = budget - study.spent - study.fidelities.total(committed)
-        n = 0 if stopping else min(free, study.fidelities.affordable(left))
+        waiting = stopping or study.fidelities.must_wait(left, committed)
+        n = 0 if waiting else min(free, study.fidelities.affordable(left))
         if n > 0:
             try:
                 started = study.start(n, fixed, left)
@@ -221,4 +222,10 @@ def with_results(
             raise InputError(
                 f"{len(experiments)} designs but {len(given)} {what}. Give one value for each."
             )
-    return [each.ended(goals, *own) for each, *own in zip(experiments, listed, errors, strict=True)]
+    ended: list[Experiment] = []
+    try:
+        for each, result, error in zip(experiments, listed, errors, strict=True):
+            ended.append(each.ended(goals, result, error))
+    except InputError as fault:
+        raise InputError(f"result {len(ended) + 1}: {fault}") from None
+    return ended

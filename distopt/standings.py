@@ -54,7 +54,10 @@ class Standings:
         choices = [each for each in variables if isinstance(each, Choice) and each.retired]
         retired = [any(designs[own[0]][c.name] in c.retired for c in choices) for own in rows]
         sides = np.zeros(y.shape, np.int64) if censored is None else censored
-        sides = np.sign(np.add.reduceat(sides[order], starts))
+        below, above = (np.logical_or.reduceat(sides[order] == k, starts) for k in (-1, 1))
+        # Replicates with opposite bounds show nothing, so the side that may hide the worse counts.
+        worse = [g.sign if g.direction else 1 if g.at_least is None else -1 for g in goals]
+        sides = np.where(below & above, np.array(worse, np.int64), 1 * above - 1 * below)
         means = sums / np.where(counts, counts, np.nan)
         return cls(goals, rows, means, np.array(retired, bool), sides)
 

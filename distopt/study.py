@@ -29,6 +29,7 @@ from distopt.methods import Context, MethodSpec, resolve
 from distopt.methods.initial import default_size
 from distopt.planner import Planner
 from distopt.space import Design, Space
+from distopt.space.foreign import widened, with_contexts
 from distopt.space.plain import as_mapping, is_design, is_number, plain_value, rows_of
 from distopt.spec import InitialDesign, StudySpec
 from distopt.study_file import FORMAT, SavedStudy, read_json, write_json
@@ -105,7 +106,6 @@ class Study:
             raise unknown("initial_design", initial_design, get_args(InitialDesign))
         self.space, self.method, self.seed = space, resolve(method), whole_number("seed", seed, 0)
         self._given_initial = None if initial is None else whole_number("initial", initial, 0)
-        self.initial = default_size(space) if initial is None else int(initial)
         self.initial_design = initial_design
         self.goals = Goals([Goal("value", direction)] if goals is None else goals)
         self.fidelities = Fidelities(fidelities, space.names)
@@ -121,6 +121,8 @@ class Study:
         self._reset()
 
     def _reset(self) -> None:
+        given = self._given_initial
+        self.initial = default_size(self.space) if given is None else given
         self.log, self.history = Log(), History(self.space, self.goals)
         self.history.sources = {k: History(self.space, self.goals) for k in self.fidelities.cheap}
         self.diagnostics = Diagnostics()
@@ -209,7 +211,7 @@ class Study:
             self._replay()
         held = {plain_value(name): plain_value(value) for name, value in given.items()}
         allowance = allowance if self.fidelities.costs else None
-        event = self._propose(Event((), n, self._usual_context() | held, allowance))
+        event = self._propose(Event((), n, held, allowance))
         self._append(event)
         if not event.experiments:
             remedy = "Fix fewer values" if held else "Widen the bounds, or use smaller steps"
@@ -230,7 +232,10 @@ class Study:
 
     def _propose(self, request: Event) -> Event:
         """Choose the designs that an event asks for, and make them pending in the history."""
-        chosen = self._planner.choose(self.history, list(self.log.free_ids(request.asked)), request)
+        given = request.fixed.keys() | self.space.fixed.keys()
+        assumed = {k: v for k, v in self._usual_context().items() if k not in given}
+        ids = list(self.log.free_ids(request.asked))
+        chosen = self._planner.choose(self.history, ids, request, assumed)
         self.diagnostics, self.last_forecast = chosen.diagnostics, np.array(chosen.forecast)
         return replace(request, experiments=tuple(map(Experiment, chosen.ids, chosen.designs)))
 
@@ -266,17 +271,32 @@ class Study:
                 of a number may stand a `Measurement`, or a text such as `"450 ± 12"` or `"<0.1"`.
             sd: Known errors of measurement, laid out like `values`; or one for all.
             source: Where the results come from, if they only inform the model. They may be on any
-                scale, and never count as best, known or spent.
+                scale, and never count as best, known or spent. Their designs may leave out a
+                context. A level that only they have is added to the study's space as `retired`.
         """
         if is_design(designs):
             designs, values, sd = [designs], [values], None if sd is None else [sd]
         if source is None:
             experiments = self._identified(designs, History.answered_by)
-        else:
-            ids = count(self.log.lowest_id - 1, -1)
-            plain = self.space.plain(designs)
-            experiments = [Experiment(next(ids), each, source=source) for each in plain]
-        self._apply(Event(tuple(with_results(experiments, self.goals, values, sd))))
+            self._apply(Event(tuple(with_results(experiments, self.goals, values, sd))))
+            return
+        source, ids = self._source_name(source), count(self.log.lowest_id - 1, -1)
+        rows = with_contexts(self.space, rows_of(designs))
+        space = widened(self.space, rows)
+        experiments = [Experiment(next(ids), each, source=source) for each in space.plain(rows)]
+        event = Event(tuple(with_results(experiments, self.goals, values, sd)))
+        if space is not self.space:
+            self._move_to(space)
+        self._apply(event)
+
+    def _move_to(self, space: Space) -> None:
+        """Go on in a space with more levels, as a study that was saved and loaded in it would."""
+        events, self.space = self.log.events, space
+        self._context = replace(self._context, space=space)
+        self._reset()
+        for event in events:
+            self._apply(event)
+        self._behind = True
 
     @_locked
     def finish(self, experiments: Iterable[Experiment]) -> None:
@@ -353,17 +373,19 @@ class Study:
             raise InputError(f"experiment {experiment.id} has already ended")
         if stray := experiment.outcomes.keys() - self.goals.names:
             raise unknown("goal", min(stray), self.goals.names)
-        if source is None:
-            return self.fidelities.of(experiment) or ""
+        return self.fidelities.of(experiment) or "" if source is None else self._source_name(source)
+
+    def _source_name(self, source: Any) -> str:
         if not isinstance(source, str) or not source or source in self.fidelities.costs:
             raise InputError(f"a source needs a name, and not a fidelity's; found {source!r:.80}")
-        return source
+        return str(source)
 
     def _append(self, event: Event) -> None:
         self.log.append(event)
         for name in self.space.context:
             for each in event.experiments:
-                if each.source is None and each.design.get(name) is not None:
+                stands = each.source is None and each.state != "withdrawn"
+                if stands and each.design.get(name) is not None:
                     self._last_context[name] = each.design[name]
 
     # What is known
@@ -375,6 +397,7 @@ class Study:
         return copy.deepcopy(list(self.log.experiments.values()))
 
     @property
+    @_locked
     def spent(self) -> float:
         """How many results count against a budget or, with fidelities, what they cost."""
         return self.fidelities.total(self._paid)
@@ -481,7 +504,8 @@ class Study:
 
     def round_size(self, batch: int) -> int:
         """Return how many designs the next round has: `batch`, cut at a given `initial`."""
-        return min(batch, max((self._given_initial or 0) - len(self.history), 0) or batch)
+        begun = len(self.history) + sum(len(self.history.part(k)) for k in self.fidelities.cheap)
+        return min(batch, max((self._given_initial or 0) - begun, 0) or batch)
 
     def rounds(
         self,
@@ -534,7 +558,11 @@ class Study:
     def to_dict(self) -> dict[str, Any]:
         """Return what `save` writes."""
         saved = SavedStudy.model_construct(
-            format=FORMAT, study=self.spec, candidates=self.space.candidates, log=self.log.events
+            format=FORMAT,
+            study=self.spec,
+            candidates=self.space.candidates,
+            fixed=dict(self.space.fixed),
+            log=self.log.events,
         )
         return saved.to_dict()
 
@@ -544,7 +572,8 @@ class Study:
         saved = SavedStudy.from_dict(content, where)
         spec = saved.study
         try:
-            study = cls.from_spec(spec, Space(spec.variables, spec.constraints, saved.candidates))
+            space = Space(spec.variables, spec.constraints, saved.candidates).restrict(saved.fixed)
+            study = cls.from_spec(spec, space)
             for event in saved.log:
                 study._apply(event)
         except InputError as error:

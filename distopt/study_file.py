@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 from typing import Any
 
+from pydantic import Field
 from pydantic_core import PydanticSerializationError
 
 from distopt.errors import DistoptError, InputError, check_version
@@ -21,6 +22,8 @@ class SavedStudy(Settings):
     format: int
     study: StudySpec
     candidates: list[Design] | None
+    fixed: Design = Field(default={})
+    """What the space was restricted to."""
     log: list[Event]
 
     def to_dict(self) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """Sources, fidelities, known errors and bounds, as a study records them."""
 
+import io
 import math
 
 import numpy as np
@@ -8,7 +9,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from distopt import Goal, InputError, Measurement, Range, Space, Study, optimize
+from distopt import Choice, Goal, InputError, Measurement, Range, Space, Study, optimize
+from distopt.loop import InTurn, drive
 
 SPACE = Space([Range("t", 0, 99, step=1)])
 COSTS = {"fine": 1, "coarse": 0.1}
@@ -157,3 +159,64 @@ def test_the_data_frame_has_a_row_for_each_experiment():
         "old",
     )
     assert frame["value"].dtype == float
+
+
+@pytest.mark.parametrize("candidates", [None, [{"ligand": k, "x": 0.5} for k in "abc"]])
+def test_a_source_may_have_other_levels_and_lack_the_context(candidates):
+    variables = [Choice("ligand", list("abc")), Range("x", 0, 1)]
+    variables += [Range("humidity", 0, 100, context=True), Choice("lot", ["1", "2"], context=True)]
+    study = Study(space := Space(variables, candidates=candidates))
+    [asked] = study.ask(1)
+    rows = [{"ligand": k, "x": x / 4} for k in "abz" for x in range(4)]
+    with pytest.raises(InputError, match="result 12: a value must be a number"):
+        study.tell(rows, [*range(11), "high"], source="old")
+    assert study.space is space
+    study.tell([{**rows[0], "humidity": 20}, *rows[1:]], range(12), source="old")
+    last = study.experiments[-1].design
+    assert last == {"ligand": "z", "x": 0.75, "humidity": 20, "lot": "not recorded"}
+    assert study.pending == [asked]
+    study.tell(asked, 3)
+    loaded, designs = Study.from_dict(study.to_dict()), study.ask(2)
+    assert loaded.ask(2) == designs
+    assert {(each["ligand"] in "abc", each["lot"]) for each in designs} == {(True, "1")}
+
+
+@pytest.mark.parametrize("design", [{"lot": 1}, {"lot": "Fresh"}, {"lot": math.nan}, {}])
+def test_a_level_that_a_source_garbles_or_lacks_is_refused(design):
+    with pytest.raises(InputError, match=r"design 1: .*'lot'"):
+        Study(Space([Choice("lot", ["1", "fresh"])])).tell([design], [1], source="old")
+
+
+def test_the_usual_error_is_not_that_of_a_source():
+    study = Study(Space([Range("x", 0, 1)]), goals=[Goal("y", "maximize", sd=12)])
+    study.tell([{"x": 0}, {"x": 1}], [0.001, "0.002 ± 0.0001"], source="old")
+    assert [each.sd for each in study.experiments] == [{}, {"y": 0.0001}]
+
+
+@pytest.mark.parametrize("form", [lambda t: t.y, lambda t: t[["y"]], lambda t: np.array(t.y, str)])
+def test_a_column_that_one_bound_turned_into_text_is_read(form):
+    table = pd.read_csv(io.StringIO("x,y\n0,<0.1\n0.5,3.2\n1,\n"))
+    study = Study(Space([Range("x", 0, 1)]))
+    study.tell(table[["x"]], form(table))
+    told = [[*map(str, each.measurements.values())] for each in study.experiments]
+    assert told == [["<0.1"], ["3.2"], []]
+
+
+def test_opposite_bounds_of_one_design_reach_nothing():
+    study = Study(Space([Range("x", 0, 1)]), direction="maximize")
+    study.tell([{"x": 0}] * 2 + [{"x": 1}], ["<5", ">7", 1])
+    assert (study.best.design, study.has_reached(6)) == ({"x": 1}, False)
+
+
+def test_cheap_designs_count_towards_the_first_round():
+    study = Study(Space([Range("x", 0, 1)]), fidelities={"cheap": 0.1, "real": 1}, initial=3)
+    rounds = study.rounds(lambda designs: [each["x"] for each in designs], 20, batch=6)
+    assert [len(next(rounds).designs) for _ in range(2)] == [3, 6]
+
+
+def test_the_last_real_measurement_waits_for_the_cheap_ones_that_are_running():
+    study = Study(Space([Range("x", 0, 30, step=1)]), fidelities={"cheap": 0.1, "real": 1})
+    one_by_one = InTurn(lambda each: each.ended(study.goals, each.design["x"]))
+    list(drive(study, one_by_one, budget=2, slots=lambda: 16))
+    *cheap, last = sorted(study.results, key=lambda each: each.design["fidelity"])
+    assert (len(cheap), last.value) == (10, min(each.value for each in cheap))

@@ -100,3 +100,69 @@ def test_a_refused_ask_leaves_nothing_behind():
         with pytest.raises(InputError):
             study.ask(2, fixed=fixed)
     assert study.experiments == study.pending == study.log.events == []
+
+
+@pytest.mark.parametrize("method", ["random", "auto"])
+@pytest.mark.parametrize("fidelities", [None, {"cheap": 0.1, "real": 1}])
+def test_a_shared_value_is_one_that_can_fill_the_batch(method, fidelities):
+    stock = [{"T": t, "x": x} for t in range(10) for x in range(1 if t < 8 else 8)]
+    variables = [Range("T", 0, 9, step=1, shared=True), Range("x", 0, 9, step=1)]
+    study = Study(Space(variables, candidates=stock), method, fidelities=fidelities)
+    rounds = list(study.rounds(lambda designs: [each["T"] for each in designs], 24, batch=4))
+    assert [len(each.designs) for each in rounds[:4]] == [4] * 4
+    assert all(len({design["T"] for design in each.designs}) == 1 for each in rounds)
+    assert study.pending == []
+    if not fidelities:
+        assert len(study.results) == len(stock)
+
+
+def test_in_a_large_space_a_shared_value_that_is_nearly_used_up_is_passed_over():
+    variables = [Range("T", 0, 1, step=1e-5, shared=True), Range("x", 0, 4, step=1)]
+    study = Study(Space(variables), initial=0)
+    told = [{"T": t, "x": x} for t in (0, 0.3, 0.6, 1) for x in (0, 1, 3, 4)]
+    study.tell(told, [each["T"] + (each["x"] - 2) ** 2 for each in told])
+    batch = study.ask(4)
+    assert (len(batch), len({each["T"] for each in batch})) == (4, 1)
+    assert study.pending == batch
+
+
+def test_a_context_that_drifts_does_not_make_a_design_new():
+    space = Space([Range("x", 0, 11, step=1), Range("humidity", 0, 100, context=True)])
+    days = iter(range(30, 60))
+    study = optimize(lambda d: {"value": (d["x"] - 7) ** 2, "humidity": next(days)}, space, 14)
+    made = [each.design["x"] for each in study.results]
+    assert sorted(made[:12]) == list(range(12))
+    assert len(made) == 14
+
+
+@pytest.mark.parametrize("fixed", [{"T": 800}, {"T": 750}])
+def test_a_design_that_was_made_a_little_otherwise_is_not_asked_for_again(fixed):
+    study = Study(Space([Range("x", 0, 3, step=1), Range("T", 700, 900, step=100)]), "random")
+    for _ in range(4):
+        [design] = study.ask(1, fixed)
+        study.tell({**design, "x": design["x"] + 0.01}, 1)
+    assert study.pending == []
+    with pytest.raises(SpaceExhausted):
+        study.ask(1, fixed)
+
+
+def test_a_neighbour_does_not_answer_a_design_between_the_steps():
+    space = Space([Range("T", 700, 900, step=100), Range("humidity", 0, 100, context=True)])
+    study = Study(space)
+    asked = study.ask(1, {"T": 740})
+    study.tell({"T": 700, "humidity": 50}, 1)
+    assert study.pending == asked
+
+
+def test_a_withdrawn_design_does_not_bring_its_context_back():
+    study = Study(SPACE, "random")
+    old, new = study.ask(1, {"humidity": 10}), study.ask(1, {"humidity": 80})
+    study.tell(new, [1])
+    study.withdraw(old)
+    assert study.ask(1)[0]["humidity"] == 80
+
+
+def test_a_study_of_a_restricted_space_stays_in_it_when_saved():
+    study = Study(SPACE.restrict({"ligand": "b", "humidity": 10}), "random")
+    designs = study.ask(3) + Study.from_dict(study.to_dict()).ask(3)
+    assert {(each["ligand"], each["humidity"]) for each in designs} == {("b", 10)}

@@ -19,12 +19,13 @@ from distopt.fidelities import KEY as FIDELITY
 from distopt.fidelities import Fidelities
 from distopt.goals import Goal, Goals
 from distopt.methods import resolve
-from distopt.problems.designs import read_designs, with_retired
+from distopt.problems.designs import read_designs
 from distopt.problems.sources import Source, read_source
 from distopt.problems.table_keys import SourceTable, TableKeys
 from distopt.settings import parse, read_toml
 from distopt.space import Choice, Design, Mixture, Space, Variable
 from distopt.space.descriptors import with_tables
+from distopt.space.foreign import with_retired
 from distopt.spec import StudySpec
 from distopt.study import Study
 from distopt.tables import Table, read_table

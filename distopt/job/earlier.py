@@ -76,6 +76,7 @@ def read_earlier(folder: Path, origin: str, spec: ProblemSpec, goals: Goals) -> 
 
 def read_related(folder: Path, keys: SourceTable, spec: ProblemSpec, goals: Goals) -> PriorResults:
     """Read one entry of `sources`: a table, or another job's results."""
+    goals = goals.on_any_scale()
     if results := _results_at(folder, keys.table):
         for key in keys.model_fields_set - {"name", "table"}:
             raise InputError(f"{key!r} is for a table. Write {results} out with `distopt export`.")
@@ -88,8 +89,7 @@ def read_related(folder: Path, keys: SourceTable, spec: ProblemSpec, goals: Goal
     else:
         source = read_source(folder, keys, spec.variables, goals)
         pairs, notes = zip(source.designs, source.results, strict=True), list(source.notes)
-        unscaled = Goals(replace(goal, sd=None) for goal in goals)
-        kept = [Experiment(0, design).ended(unscaled, result) for design, result in pairs]
+        kept = [Experiment(0, design).ended(goals, result) for design, result in pairs]
     related = [replace(each, source=keys.name) for each in kept]
     return PriorResults(keys.name, related, notes, _files(folder, keys.table))
 

@@ -26,9 +26,9 @@ from distopt.methods import MethodSettings, resolve
 from distopt.methods.external import ExternalSettings
 from distopt.methods.initial import default_size
 from distopt.problems import Problem
-from distopt.problems.designs import with_retired
 from distopt.settings import load_object, parse
 from distopt.space import Choice, Mixture, Space
+from distopt.space.foreign import widened
 from distopt.spec import StudySpec
 from distopt.store import Column, Folder, MethodRecord, ProblemRecord, TrialKey
 from distopt.store.folder import Location, is_uri
@@ -257,8 +257,7 @@ class Plan:
             self.files |= {name: self.job.folder / name for name in each.files}
         earlier = numbered(found)
         designs = [each.design for _, each in earlier]
-        if (variables := with_retired(space.variables, designs)) != space.variables:
-            space = Space(variables, space.constraints)
+        space = widened(space, designs)
         plain = space.plain({name: design[name] for name in space.names} for design in designs)
         pairs = zip(earlier, plain, strict=True)
         return space, [(origin, replace(e, design=e.design | own)) for (origin, e), own in pairs]

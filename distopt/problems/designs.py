@@ -13,12 +13,11 @@ from distopt.goals import Goal
 from distopt.measurements import CENSORING, Measurement
 from distopt.space import Choice, Design, Mixture, Range, Variable
 from distopt.space.coding import Coding, Labels
+from distopt.space.foreign import usual_context
 from distopt.tables import Cell, Table, listing, match_level, meaning, merge_spellings, near_miss
 
 SUM_TOLERANCE = 0.05
 """How far a measured mixture may miss its total, as a share of it."""
-UNRECORDED = "not recorded"
-"""The level of a context in the rows that leave it empty."""
 
 
 def read_designs(
@@ -64,24 +63,6 @@ def read_designs(
         columns[variable.name] = values
     rows = zip(*(columns[name] for name in coding.names), strict=True)
     return [dict(zip(coding.names, row, strict=True)) for row in rows]
-
-
-def with_retired(variables: Sequence[Variable], designs: Sequence[Design]) -> tuple[Variable, ...]:
-    """Return the variables, with each level that the designs hold and no choice offers retired.
-
-    A context gains such a level instead: nobody chooses it, and its results may be the best.
-    """
-
-    def widened(choice: Choice) -> Choice:
-        seen = dict.fromkeys(design.get(choice.name) for design in designs)
-        new = [level for level in seen if level is not None and level not in choice.every_level]
-        if not new:
-            return choice
-        if choice.context:
-            return replace(choice, levels=[*choice.levels, *new])
-        return replace(choice, retired=[*choice.retired, *new])
-
-    return tuple(widened(v) if isinstance(v, Choice) and not v.ordered else v for v in variables)
 
 
 def column_of(table: Table, name: str) -> str:
@@ -181,11 +162,8 @@ def _active(coding: Coding, name: str, columns: Mapping[str, list[Any]], size: i
 
 def _usual(table: Table, name: str, context: Range | Choice) -> Cell:
     """Return what stands in for a context in the rows that leave it empty."""
-    if isinstance(context, Choice) and not context.ordered:
-        return UNRECORDED
-    numbers = table.numbers(name)
-    declared = context.levels if isinstance(context, Choice) else (context.low, context.high)
-    return float(np.median(declared) if np.isnan(numbers).all() else np.nanmedian(numbers))
+    labelled = isinstance(context, Choice) and not context.ordered
+    return usual_context(context, [] if labelled else table.numbers(name).tolist())
 
 
 def _amounts(table: Table, mixture: Mixture) -> Floats:

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from distopt.errors import InputError, unknown
-from distopt.goals import Goal
+from distopt.goals import Goal, Goals
 from distopt.measurements import Measurement
 from distopt.problems.designs import column_of, read_designs, read_results
 from distopt.problems.table_keys import SourceTable
@@ -49,7 +49,7 @@ def read_source(
     Raises:
         InputError: A column is missing, a cell cannot be read, or no row has a result.
     """
-    goals = [goal if isinstance(goal.sd, str) else replace(goal, sd=None) for goal in goals]
+    goals = Goals(goals).on_any_scale()
     try:
         table = rescale(_table(folder / Path(keys.table).expanduser(), keys, variables, goals))
         results = read_results(table, goals, partial=True)

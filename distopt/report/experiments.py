@@ -8,10 +8,10 @@ import numpy as np
 from distopt.fidelities import KEY
 from distopt.goals import Goals
 from distopt.history import History
-from distopt.problems.designs import with_retired
 from distopt.report.answer import Details, Experiments
 from distopt.report.cases import Case, Earlier, Trial, arrays_of
 from distopt.space import Space
+from distopt.space.foreign import widened
 
 EXACT = 12
 """The digits of a design that someone may want to evaluate again."""
@@ -21,10 +21,7 @@ def experiments_of(case: Case, trials: Sequence[Trial]) -> Experiments:
     """Gather some of a case's trials, after its earlier results."""
     problem, earlier = case.problem, case.earlier
     designs = [each.design for each in earlier]
-    space = problem.space()
-    known = designs + [each.design for each in case.related]
-    if (variables := with_retired(space.variables, known)) != space.variables:
-        space = Space(variables, space.constraints)
+    space = widened(problem.space(), designs + [each.design for each in case.related])
     for trial in trials:
         designs += problem.designs(trial.x)
     starts = np.cumsum([len(earlier), *(len(trial.y) for trial in trials)])

@@ -41,6 +41,8 @@ class Recorder:
         self.known: dict[int, Experiment] = {}
         self.measured: set[str] = set()
         """The goals that any of them measured."""
+        self.measured_really: set[str] = set()
+        """Those that one measured at the real fidelity."""
         self._settled = 0
         """The last id before the first that has not ended. Only up to there is `best` known."""
         self._best: float | None = None
@@ -61,6 +63,8 @@ class Recorder:
         """Take note of an experiment whose row is stored by someone else."""
         self.known[experiment.id] = experiment
         self.measured.update(experiment.outcomes)
+        if self._problem.real_fidelity in (None, experiment.design.get(KEY)):
+            self.measured_really.update(experiment.outcomes)
         while following := self.known.get(self._settled + 1):
             self._settled, self._best = following.id, self._after(self._best, following)
 

@@ -47,11 +47,16 @@ def run_study(
     `running` is what an earlier attempt started, and the evaluator has still to return.
     """
 
+    def judged_by() -> list[Experiment]:
+        """A cheaper fidelity need not measure every goal, and cannot stand in for the real one."""
+        known = recorder.known.values()
+        return [each for each in known if study.fidelities.is_real(each) or not recorder.measured]
+
     def lacking() -> list[str]:
-        return [name for name in study.goals.names if name not in recorder.measured]
+        return [name for name in study.goals.names if name not in recorder.measured_really]
 
     def hopeless() -> bool:
-        return len(recorder.known) >= allowance.give_up_after and bool(lacking())
+        return bool(lacking()) and len(judged_by()) >= allowance.give_up_after
 
     def play(evaluator: Evaluator, first_round: int) -> None:
         for each in drive(
@@ -81,11 +86,12 @@ def run_study(
         study.finish(sorted(recorder.known.values(), key=lambda each: each.id))
         play(evaluator, recorder.next_round)
 
-    if recorder.known and lacking():
-        last = recorder.known[max(recorder.known)].error
-        what = f"lacked {lacking()[0]!r}" if recorder.measured else "failed"
+    if lacking() and (tried := judged_by()):
+        last = max(tried, key=lambda each: each.id).error
+        which = "" if len(tried) == len(recorder.known) else f" at {study.fidelities.real!r}"
+        what = f"lacked {lacking()[0]!r}" if recorder.measured_really else "failed"
         raise DistoptError(
-            f"all {len(recorder.known)} evaluations {what}, so the trial was stopped. "
+            f"all {len(tried)} evaluations{which} {what}, so the trial was stopped. "
             f"The last: {last}"
         )
     if study.has_reached(allowance.target):

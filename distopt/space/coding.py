@@ -286,7 +286,15 @@ class Coding:
             raise InputError(
                 f"no value for {[n for n in self.names if n not in design]}. Add them."
             )
-        return [column.encode(plain_value(design[column.name])) for column in self.columns]
+        # A finite float is a range's own `x`. Most values are, and a call for each would be slow.
+        return [
+            value
+            if type(value := design[column.name]) is float
+            and type(column) is Scale
+            and math.isfinite(value)
+            else column.encode(plain_value(value))
+            for column in self.columns
+        ]
 
     def decode(self, x: Floats) -> list[Design]:
         x = np.asarray(x, float)

@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 
 from distopt import DistoptError, Experiment, Goal, Range, Space, Study
 from distopt.goals import Goals
+from distopt.loop import InTurn
 from distopt.methods import METHODS
 from distopt.problems import build
 from distopt.runtime.recorder import Recorder
@@ -241,3 +242,26 @@ def test_a_noisy_test_function_resumes_with_the_same_noise(tmp_path):
     clean = map(problem.noise_free, problem.space.decode([row["x"] for row in rows]))
     noise = {round(row["value"] - each, 9) for row, each in zip(rows, clean, strict=True)}
     assert len(noise - {0}) == 14
+
+
+def at_two_fidelities(outputs):
+    goals = Goals([Goal("a", "maximize"), Goal("b", at_most=500)])
+    costs = {"cheap": 0.01, "real": 1}
+    problem = ProblemRecord(
+        name="p", dim=1, direction="maximize", variables=[Column(name="t")], goals=goals
+    )
+    problem.fidelities = costs
+    recorder = Recorder(KEY, problem, [], 0)
+    evaluator = InTurn(lambda each: recorder.add(judged(each, goals, outputs(**each.design)), 0))
+    study = partial(Study, SPACE, goals=goals, fidelities=costs)
+    return run_study(study, evaluator, recorder, Allowance(3, batch=8, give_up_after=5))
+
+
+def test_a_cheap_fidelity_need_not_measure_every_goal():
+    row = at_two_fidelities(lambda t, fidelity: {"a": t} | ({"b": t} if fidelity == "real" else {}))
+    assert row["stopped"] == "budget"
+
+
+def test_cheap_results_do_not_hide_that_every_real_one_failed():
+    with pytest.raises(DistoptError, match="evaluations at 'real' failed"):
+        at_two_fidelities(lambda t, fidelity: {"a": t, "b": t} if fidelity == "cheap" else {})
