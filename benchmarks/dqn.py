@@ -154,17 +154,17 @@ SUITES: dict[str, tuple[dict[str, list[Setup]], list[Method]]] = {
         },
         ["auto", "bo-logei"],
     ),
-    "niches": (
+    "limits": (
         {
-            **{
-                f"Active limits, {budget} evaluations": [
-                    Setup(f"limits-{count}", 20, budget=budget) for count in (1, 3)
-                ]
-                for budget in (68, 212)
-            },
-            "Batches of 96": [Setup(name, 20, 96, 404) for name in FUNCTIONS],
+            f"{budget} evaluations": [Setup(f"limits-{n}", 20, budget=budget) for n in (1, 3)]
+            for budget in (68, 212)
         },
         ["auto"],
+    ),
+    "batches": ({"Batches of 96": [Setup(name, 20, 96, 404) for name in FUNCTIONS]}, ["auto"]),
+    "untrained": (
+        {"All": [*(Setup(name, 50) for name in FUNCTIONS[:3]), Setup("mixture", 30)]},
+        [UNTRAINED],
     ),
     "ten": (
         {name: [Setup(name, 10, 4, 200)] for name in (*FUNCTIONS[:2], "hea")},
