@@ -113,6 +113,8 @@ class Event:
     """The values that it was held to."""
     allowance: float | None = None
     """The most that they were allowed to cost, where fidelities differ in cost."""
+    expected: Design = field(default_factory=dict)
+    """The contexts that it was given in place of the last recorded ones."""
 
 
 class Log:

@@ -2,7 +2,7 @@
 
 import math
 import sys
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -174,7 +174,8 @@ class Planner:
         """Make the proposed designs pending, as far as the allowance goes, and count them."""
         levels, fidelities, start = proposal.levels, self._fidelities, len(chosen.designs)
         x = history.space.values(levels)
-        names = proposal.fidelities or [chosen.fidelity or fidelities.real] * len(x)
+        usual = chosen.fidelity or fidelities.real
+        names: Sequence[str | None] = proposal.fidelities or [usual for _ in x]
         forecast = np.full(len(x), np.nan) if proposal.forecast is None else proposal.forecast
         for row, (design, name) in enumerate(zip(self._space.decode(x), names, strict=True)):
             if chosen.allowance < math.inf and not fidelities.affordable(chosen.allowance, name):

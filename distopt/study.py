@@ -198,20 +198,25 @@ class Study:
 
     @_locked
     def start(
-        self, n: int = 1, fixed: Mapping[str, Any] | None = None, allowance: float | None = None
+        self,
+        n: int = 1,
+        fixed: Mapping[str, Any] | None = None,
+        allowance: float | None = None,
+        expected: Mapping[str, Any] | None = None,
     ) -> list[Experiment]:
         """Like `ask`, but return the experiments, which have ids.
 
-        With fidelities, they cost at most `allowance` in all.
+        With fidelities, they cost at most `allowance` in all. `expected` are values of contexts
+        that stand in for the last recorded ones.
         """
         n = whole_number("n", n, 1, MAX_BATCH)
-        if (given := {} if fixed is None else as_mapping(fixed)) is None:
-            raise InputError(f"give fixed as {{name: value}}; found {fixed!r:.80}")
+        held, contexts = _values("fixed", fixed), _values("expected", expected)
+        for name in contexts.keys() - self.space.context:
+            raise unknown("context", name, self.space.context)
         if self._behind:
             self._replay()
-        held = {plain_value(name): plain_value(value) for name, value in given.items()}
         allowance = allowance if self.fidelities.costs else None
-        event = self._propose(Event((), n, held, allowance))
+        event = self._propose(Event((), n, held, allowance, contexts))
         self._append(event)
         if not event.experiments:
             remedy = "Fix fewer values" if held else "Widen the bounds, or use smaller steps"
@@ -233,7 +238,8 @@ class Study:
     def _propose(self, request: Event) -> Event:
         """Choose the designs that an event asks for, and make them pending in the history."""
         given = request.fixed.keys() | self.space.fixed.keys()
-        assumed = {k: v for k, v in self._usual_context().items() if k not in given}
+        expected = self._usual_context() | request.expected
+        assumed = {name: value for name, value in expected.items() if name not in given}
         ids = list(self.log.free_ids(request.asked))
         chosen = self._planner.choose(self.history, ids, request, assumed)
         self.diagnostics, self.last_forecast = chosen.diagnostics, np.array(chosen.forecast)
@@ -580,6 +586,12 @@ class Study:
             raise InputError(f"{where}: {error}") from None
         study._behind = True
         return study
+
+
+def _values(what: str, given: Any) -> Design:
+    if (named := {} if given is None else as_mapping(given)) is None:
+        raise InputError(f"give {what} as {{name: value}}; found {given!r:.80}")
+    return {plain_value(name): plain_value(value) for name, value in named.items()}
 
 
 def _pending_ids(history: History, x: Floats) -> list[Any]:

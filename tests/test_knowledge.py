@@ -220,3 +220,11 @@ def test_the_last_real_measurement_waits_for_the_cheap_ones_that_are_running():
     list(drive(study, one_by_one, budget=2, slots=lambda: 16))
     *cheap, last = sorted(study.results, key=lambda each: each.design["fidelity"])
     assert (len(cheap), last.value) == (10, min(each.value for each in cheap))
+
+
+def test_the_first_real_measurement_is_of_a_design_that_met_the_limits():
+    goals = [Goal("y", "maximize"), Goal("mass", at_most=50)]
+    study = Study(SPACE, goals=goals, fidelities=COSTS)
+    told = at(0, 20, 45, 51, 70, 99, fidelity="coarse")
+    study.tell(told, [{"y": 3 * d["t"] ** 2, "mass": d["t"]} for d in told])
+    assert study.ask(1, {"fidelity": "fine"}) == at(45, fidelity="fine")

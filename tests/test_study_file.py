@@ -19,10 +19,11 @@ SPACE = Space(
     ],
     [Constraint({"Ni": 1, "Cr": 1}, at_most=0.8)],
 )
-SMALL = {"episodes": 16, "updates": 4, "head_start": 1, "proposals": 16}
+SMALL = {"episodes": 4, "updates": 4, "head_start": 1, "proposals": 16}
 SETTINGS = {
     "dqn": SMALL,
     "dqn-paper": SMALL,
+    "dqn-literal": {"episodes": 3, "warmup": 20},
     "dqn-online": {"warmup": 4, "hidden": [8]},
     "hybrid": {"switch": 6, "second": {"name": "dqn", **SMALL}},
 }
@@ -99,7 +100,7 @@ def test_where_a_replayed_ask_differs_the_logged_designs_stand(tmp_path):
     [
         (lambda text: text[:-9], "is damaged"),
         (lambda text: "[1]", "is damaged"),
-        (lambda text: json.dumps(json.loads(text) | {"format": 2}), "format 3.*Upgrade"),
+        (lambda text: json.dumps(json.loads(text) | {"format": 3}), "format 3.*Upgrade"),
         (lambda text: text.replace('"hours": ', '"h": '), "unknown variable 'h'"),
         (lambda text: text.replace('"value": 1.0', '"other": 1.0'), "unknown goal 'other'"),
     ],

@@ -164,10 +164,11 @@ class Ledger(Settings):
         )
         answered, spent = set(), set()
         for _, number, row in pairs:
-            # Replicates are one answer, however many rows they fill.
-            if number not in answered and record.groups[row] not in spent:
+            # Replicates are one answer, however many rows they fill, unless they were asked for.
+            answer = ("row", row) if open_[number].repeats else ("design", record.groups[row])
+            if number not in answered and answer not in spent:
                 answered.add(number)
-                spent.add(record.groups[row])
+                spent.add(answer)
         return [each for number, each in enumerate(open_) if number not in answered]
 
     def misnamed(self, record: Record) -> Iterator[str]:

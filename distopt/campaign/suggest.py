@@ -79,7 +79,8 @@ def suggest(
             _today(each.asked(campaign), fixed if each.withdrawn else {}, space)
             for each in ledger.suggestions
         ]
-        designs = _ask(study, n - len(again) - len(owed), fixed, before)
+        assumed = {name: fixed.pop(name) for name in record.context if name not in given}
+        designs = _ask(study, n - len(again) - len(owed), fixed, assumed, before)
         batch = owed + ledger.extended(again + designs, record)
         if not batch:
             raise SpaceExhausted(
@@ -157,13 +158,15 @@ def _is_owed(suggestion: Suggestion, space: Space, fixed: Design) -> bool:
     )
 
 
-def _ask(study: Study, n: int, fixed: Design, before: Sequence[Design]) -> list[Design]:
+def _ask(
+    study: Study, n: int, fixed: Design, assumed: Design, before: Sequence[Design]
+) -> list[Design]:
     """Ask for `n` designs, passing over any that was suggested `before`."""
     used = {frozenset(design.items()) for design in before}
     designs: list[Design] = []
     try:
         while len(designs) < n:
-            asked = study.ask(n - len(designs), fixed)
+            asked = [each.design for each in study.start(n - len(designs), fixed, expected=assumed)]
             designs += [design for design in asked if frozenset(design.items()) not in used]
             _share(fixed, designs, study.space)
     except SpaceExhausted:

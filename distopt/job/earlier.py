@@ -213,7 +213,7 @@ def _from_table(
             f"{table.where} holds results of several fidelities. Declare `fidelities`, or take "
             f'only the real one with where = {{ {KEY} = "NAME" }}.'
         )
-    for row in np.flatnonzero(wanted):
+    for row in np.flatnonzero(wanted).tolist():
         known = told[row] or results.failed[row]
         yield Experiment(0, designs[row]).ended(goals, told[row]) if known else None
 

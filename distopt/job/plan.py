@@ -37,7 +37,7 @@ from distopt.store.schema import Row
 
 
 @dataclass(frozen=True)
-class Case:
+class PlannedProblem:
     """A problem at one size: built in and drawn for each seed, `fixed`, or the user's own."""
 
     record: ProblemRecord
@@ -88,7 +88,7 @@ class Plan:
             with _place("files"):
                 self._extras = self._take(dependencies.matching(job.folder, job.files))
             self._take([name for name in job.descriptor_tables if not is_elsewhere(name)])
-            cases: list[Case] = []
+            cases: list[PlannedProblem] = []
             for number, spec in enumerate(job.problems, 1):
                 with _place(f"problems, entry {number}"):
                     cases += self._cases(spec)
@@ -165,13 +165,13 @@ class Plan:
         self.files |= found
         return digests
 
-    def _cases(self, spec: ProblemSpec) -> list[Case]:
+    def _cases(self, spec: ProblemSpec) -> list[PlannedProblem]:
         if isinstance(spec, ReadyProblem):
             space = spec.problem.space
             # A report reads designs through the box around a space, which must know of `when`.
             declared = [each.as_dict() for each in space.variables if space.coding.conditions]
             settings = {"variables": declared} if declared else None
-            return [Case(_describe(spec, spec.problem, settings), spec.problem)]
+            return [PlannedProblem(_describe(spec, spec.problem, settings), spec.problem)]
         if spec.kind == "built-in":
             return self._built_in(spec)
         folder = self.job.folder
@@ -186,10 +186,12 @@ class Plan:
                 say=self.notes.append,
                 **options,
             )
-            return [Case(_describe(spec, problem, options, self._take([spec.table])), problem)]
+            return [
+                PlannedProblem(_describe(spec, problem, options, self._take([spec.table])), problem)
+            ]
         return [self._own(spec)]
 
-    def _own(self, spec: ProblemSpec) -> Case:
+    def _own(self, spec: ProblemSpec) -> PlannedProblem:
         job, command = self.job, tuple(spec.command or ())
         space = Space(spec.variables, spec.constraints)
         goals = Goals(spec.goals or [Goal("value", spec.direction)])
@@ -237,7 +239,7 @@ class Plan:
         direction = goals.leading.direction or "minimize"
         record = _record(spec, space, len(space.names), direction, settings, digests)
         record.fidelities, record.fixed = fidelities.costs, spec.fixed
-        return Case(record, None, objective, space, earlier)
+        return PlannedProblem(record, None, objective, space, earlier)
 
     def _earlier(
         self, spec: ProblemSpec, space: Space, goals: Goals
@@ -263,7 +265,7 @@ class Plan:
         return space, [(origin, replace(e, design=e.design | own)) for (origin, e), own in pairs]
 
     @staticmethod
-    def _built_in(spec: ProblemSpec) -> list[Case]:
+    def _built_in(spec: ProblemSpec) -> list[PlannedProblem]:
         if not spec.dims:
             problems.check(spec.name, 10)
             raise InputError("'dims' is missing. Add the sizes to run, such as dims = [4, 10].")
@@ -272,10 +274,10 @@ class Plan:
             one, other = (problems.build(spec.name, dim, seed) for seed in (0, 1))
             record = _describe(spec, one)
             record.optimum = one.optimum if one.optimum == other.optimum else None
-            cases.append(Case(record))
+            cases.append(PlannedProblem(record))
         return cases
 
-    def _contender(self, entry: Any, where: str, cases: list[Case]) -> Contender:
+    def _contender(self, entry: Any, where: str, cases: list[PlannedProblem]) -> Contender:
         job, own = self.job, MethodEntry()
         if isinstance(entry, Mapping):
             keys = {key: entry[key] for key in MethodEntry.model_fields if key in entry}

@@ -168,7 +168,10 @@ class _Promotions:
             filled = np.nan_to_num(rung.estimates)
             losses = goals.losses(filled) @ goals.factors(rung.estimates)
             spread = losses.std() if len(losses) else 0
-            self._losses = losses / (spread or 1) + goals.shortfall(filled)
+            losses, shortfall = losses / (spread or 1), goals.shortfall(filled)
+            # However little a design misses the limits by, it comes after all that meet them.
+            behind = np.ptp(losses) if len(losses) else 0
+            self._losses = losses + shortfall + behind * (shortfall > 0)
             if part.failed.any():  # Until the risk can be modelled, keep well away from failures.
                 gaps = cdist(self._features, part.features[part.failed]).min(1)
                 self._open &= gaps >= gaps[self._open].max(initial=0) / 2

@@ -15,7 +15,7 @@ from distopt.methods.base import Context
 from distopt.surrogate.belief import Belief
 from distopt.surrogate.options import SurrogateOptions
 from distopt.surrogate.outcome import Outcome
-from distopt.surrogate.surrogate import Knowledge, Results, Surrogate
+from distopt.surrogate.surrogate import Knowledge, ResultArrays, Surrogate
 from distopt.surrogate.transfer import level_evidence
 from distopt.surrogate.warp import Warp
 
@@ -111,7 +111,7 @@ class Calibrator:
                 _LINEAR, context.goals, context.space.coding, context.seed, False, auxiliary=True
             )
         knowledge = replace(
-            Knowledge.of(part.window()), cheaper=Results.exact(table.features, estimates)
+            Knowledge.of(part.window()), cheaper=ResultArrays.exact(table.features, estimates)
         )
         belief = self._calibrations[name, below.name].fit(knowledge)
         if belief.borrowed:
@@ -125,7 +125,7 @@ class Calibrator:
         estimates = np.full((len(table.x), part.y.shape[1]), np.nan)
         if name == self._real:  # Nothing rests on it.
             return estimates
-        results, coding = Results.of(part.window()), self._context.space.coding
+        results, coding = ResultArrays.of(part.window()), self._context.space.coding
         for j, column in enumerate(estimates.T):
             measured = ~np.isnan(part.y[:, j])
             rows = table.rows[name][measured]

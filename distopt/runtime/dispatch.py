@@ -6,7 +6,7 @@ from collections import Counter, deque
 from typing import Protocol
 
 from distopt.errors import DistoptError
-from distopt.job import Case, Plan
+from distopt.job import Plan, PlannedProblem
 from distopt.runtime.metrics import Metrics
 from distopt.runtime.placement import Placement, Resources, needs, place, slots, width, with_queue
 from distopt.runtime.progress import Progress, Watcher
@@ -284,7 +284,7 @@ class Dispatcher:
             self._watcher.noted(None, f"{shortage}; waiting up to {seconds:g} s for one")
             self._shortage_noted = True
 
-    def _case(self, key: TrialKey) -> Case:
+    def _case(self, key: TrialKey) -> PlannedProblem:
         return self._plan.cases[key.problem, key.dim]
 
     def _method(self, key: TrialKey) -> MethodRecord:

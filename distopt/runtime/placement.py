@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from distopt.job import Case, Contender, Job
+from distopt.job import Contender, Job, PlannedProblem
 from distopt.store import MethodRecord
 
 Resources = dict[str, float]
@@ -29,7 +29,9 @@ class Placement:
         return [{"CPU": 1.0} for _ in range(self.cpus)] or [dict(_WAITING)]
 
 
-def place(job: Job, case: Case, contender: Contender, cpus: float, trials: int) -> Placement:
+def place(
+    job: Job, case: PlannedProblem, contender: Contender, cpus: float, trials: int
+) -> Placement:
     """Place one of `trials` that share `cpus`."""
     share = min(int(cpus // trials), job.rollout_workers)
     pays = share >= 2 and case.record.dim >= MIN_DIM_FOR_ACTORS and not case.user_objective
@@ -40,7 +42,7 @@ def place(job: Job, case: Case, contender: Contender, cpus: float, trials: int) 
     return Placement(held, job.rollout_workers if actors else 0)
 
 
-def needs(case: Case) -> Resources:
+def needs(case: PlannedProblem) -> Resources:
     """Return what one node must have for the case's trials to advance."""
     if (user := case.user_objective) is None:
         return {"CPU": 1.0}

@@ -17,7 +17,7 @@ from ray import tune
 
 from distopt.evaluation import describe
 from distopt.goals import Goals
-from distopt.job import Case, Contender
+from distopt.job import Contender, PlannedProblem
 from distopt.job.plan import inside
 from distopt.loop import Evaluator
 from distopt.runtime import shipping
@@ -56,7 +56,7 @@ class Attempt:
 class Setup:
     """What all the trials of a sweep share. Each case is fetched only by those that need it."""
 
-    cases: dict[tuple[str, int], "ray.ObjectRef[Case]"]
+    cases: dict[tuple[str, int], "ray.ObjectRef[PlannedProblem]"]
     contenders: dict[str, Contender]
     folder: Path
     give_up_after: int
@@ -155,7 +155,7 @@ def run_trial(config: dict[str, Attempt], setup: Setup) -> None:
     send(recorder.take())
 
 
-def _allowance(attempt: Attempt, setup: Setup, case: Case) -> Allowance:
+def _allowance(attempt: Attempt, setup: Setup, case: PlannedProblem) -> Allowance:
     method = setup.contenders[attempt.key.method].record
     return Allowance(
         method.budget,
@@ -168,7 +168,7 @@ def _allowance(attempt: Attempt, setup: Setup, case: Case) -> Allowance:
     )
 
 
-def _slots(attempt: Attempt, setup: Setup, case: Case) -> Callable[[], int]:
+def _slots(attempt: Attempt, setup: Setup, case: PlannedProblem) -> Callable[[], int]:
     """Return how to learn how many evaluations to keep out, as nodes come and go."""
     method = setup.contenders[attempt.key.method].record
     if not case.user_objective:
@@ -198,6 +198,6 @@ def _team(rollout_workers: int, folder: Path) -> RayTeam:
 
 
 @cache
-def _case(reference: "ray.ObjectRef[Case]") -> Case:
+def _case(reference: "ray.ObjectRef[PlannedProblem]") -> PlannedProblem:
     """Return a copy, since the arrays in Ray's object store are read-only."""
     return copy.deepcopy(ray.get(reference))

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 
 from distopt.arrays import Bools, Floats, Ints
-from distopt.space.exclusions import Exclusions, Masks, Runs
+from distopt.space.exclusions import Exclusions, LevelRuns, Masks
 
 _ARCS = (60_000, 600_000)
 """The most arcs in a layer: at first, and in a second try if the first one finds no path."""
@@ -155,7 +155,7 @@ class Diagram:
     def _child(self, nodes: Ints, i: int, levels: Ints) -> Ints:
         return self._children[i][nodes, self._runs[i].of[levels[:, self.columns[i]]]]
 
-    def options(self, levels: Ints, column: int) -> tuple[Runs, Bools]:
+    def options(self, levels: Ints, column: int) -> tuple[LevelRuns, Bools]:
         """Return a column's runs, and which of them each row may take after its earlier columns."""
         i = self.columns.index(column)
         if not self.exact:

@@ -13,7 +13,7 @@ _WORDS_AT_ONCE = 1_000_000
 """Rows are tested in chunks that take about this many 64-bit words, to bound the memory."""
 
 
-class Runs:
+class LevelRuns:
     """A column's levels, cut into runs of adjacent ones that no rule tells apart.
 
     Args:
@@ -62,7 +62,7 @@ class Exclusions:
 
     def __init__(self, weights: Mapping[int, Floats], rules: Sequence[Masks]) -> None:
         self.columns = sorted(weights)
-        self.runs = [Runs(weights[j], [r[j] for r in rules if j in r]) for j in self.columns]
+        self.runs = [LevelRuns(weights[j], [r[j] for r in rules if j in r]) for j in self.columns]
         place = {j: i for i, j in enumerate(self.columns)}
         self.by_run: list[Masks] = [
             {place[j]: mask[self.runs[place[j]].first] for j, mask in rule.items()}

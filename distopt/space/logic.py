@@ -11,7 +11,7 @@ import numpy as np
 
 from distopt.arrays import Bools, Floats, Ints
 from distopt.space.diagram import Contradiction, Diagram
-from distopt.space.exclusions import Exclusions, Masks, Runs
+from distopt.space.exclusions import Exclusions, LevelRuns, Masks
 from distopt.space.product import Product, combinations
 from distopt.space.variables import Variable
 
@@ -119,10 +119,10 @@ class Conditional(Product):
                 diagram.mend(levels)
         return self._blanked(levels)
 
-    def _options(self, levels: Ints, column: int) -> tuple[Runs, Bools]:
+    def _options(self, levels: Ints, column: int) -> tuple[LevelRuns, Bools]:
         if column in self._diagrams:
             return self._diagrams[column].options(levels, column)
-        return Runs(self.logic.weights[column], []), np.ones((len(levels), 1), bool)
+        return LevelRuns(self.logic.weights[column], []), np.ones((len(levels), 1), bool)
 
     def values(self, levels: Ints) -> Floats:
         return np.where(self._active(levels), super().values(levels), 0.0)

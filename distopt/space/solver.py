@@ -7,7 +7,7 @@ from scipy.optimize import Bounds, LinearConstraint, OptimizeResult, milp
 from scipy.sparse import dok_array
 
 from distopt.arrays import Floats
-from distopt.space.exclusions import Masks, Runs
+from distopt.space.exclusions import LevelRuns, Masks
 from distopt.space.limits import Box, Infeasible, Limits
 from distopt.space.logic import Conditional, Logic
 from distopt.space.product import Product
@@ -76,7 +76,7 @@ class _Programme:
         named = [*logic.excluded, *logic.conditions.values()]
         picks: dict[int, list[tuple[int, int]]] = {}
         for j in sorted({j for masks in named for j in masks}):
-            runs = Runs(logic.weights[j], [masks[j] for masks in named if j in masks])
+            runs = LevelRuns(logic.weights[j], [masks[j] for masks in named if j in masks])
             picked = [self.add(0, 1) for _ in runs.first]
             self.rows.append((dict.fromkeys(picked, 1), 1, 1))
             for ends, low, high in ((runs.first, 0, np.inf), (runs.last, -np.inf, 0)):

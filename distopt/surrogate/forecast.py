@@ -18,7 +18,7 @@ from distopt.surrogate.options import SurrogateOptions
 from distopt.surrogate.outcome import Outcome, OutcomeModel
 from distopt.surrogate.regression import GpFit, spread_evenly
 from distopt.surrogate.screening import Verdict, isolation, weighted_quantile
-from distopt.surrogate.surrogate import Results
+from distopt.surrogate.surrogate import ResultArrays
 from distopt.surrogate.transfer import TransferFit, correlation
 from distopt.threads import single_threaded
 
@@ -64,11 +64,13 @@ class Prediction:
 
     @cached_property
     def mean(self) -> Floats:
+        """What a measurement of each design is expected to give."""
         median = self.at(0)
         return median + sum(self.at(node) - median for node in _NODES) / len(_NODES)
 
     @cached_property
     def sd(self) -> Floats:
+        """The standard deviation of such a measurement, its noise included."""
         squares = sum((self.at(node) - self.mean) ** 2 for node in _NODES)
         # A prediction that lies wholly on a bound is no surer than the model behind it.
         least = _NARROWEST * (self.mean * np.minimum(self.width, 1) if self.log else self.width)
@@ -149,8 +151,8 @@ class Forecaster:
     """
 
     def __init__(self, history: History, screens: bool = True) -> None:
-        results = Results.of(history)
-        sources = {name: Results.of(each) for name, each in history.sources.items()}
+        results = ResultArrays.of(history)
+        sources = {name: ResultArrays.of(each) for name, each in history.sources.items()}
         self._goals = {
             name: _GoalForecaster(name, j, history.space.coding, results, sources, screens)
             for j, name in enumerate(history.goals.names)
@@ -196,8 +198,8 @@ class _GoalForecaster:
         name: str,
         column: int,
         coding: Coding,
-        results: Results,
-        sources: dict[str, Results],
+        results: ResultArrays,
+        sources: dict[str, ResultArrays],
         screens: bool,
     ) -> None:
         self._name, self._coding, self._screens = name, coding, screens

@@ -29,7 +29,7 @@ predicted from the others, and the best lies within so many standard deviations 
 
 
 @dataclass(frozen=True)
-class Results:
+class ResultArrays:
     """A history's arrays, which can travel to an actor without the rest of it."""
 
     features: Floats
@@ -38,11 +38,11 @@ class Results:
     censored: Ints
 
     @classmethod
-    def of(cls, history: History) -> "Results":
+    def of(cls, history: History) -> "ResultArrays":
         return cls(history.features, history.y, history.sd, history.censored)
 
     @classmethod
-    def exact(cls, features: Floats, y: Floats) -> "Results":
+    def exact(cls, features: Floats, y: Floats) -> "ResultArrays":
         """Return results with no known errors and none censored."""
         return cls(features, y, np.full(y.shape, np.nan), np.zeros(y.shape, np.int64))
 
@@ -60,10 +60,10 @@ class Results:
 class Knowledge:
     """All that a surrogate is fitted to. Designs are features."""
 
-    results: Results
+    results: ResultArrays
     pending: Floats
-    sources: Mapping[str, Results] = field(default_factory=dict)
-    cheaper: Results | None = None
+    sources: Mapping[str, ResultArrays] = field(default_factory=dict)
+    cheaper: ResultArrays | None = None
     """A cheaper fidelity's results for every design in question. They replace `sources`."""
     attainable: Floats | None = None
     """Where values are fixed: each told, then each pending design, as it would be under them."""
@@ -74,8 +74,10 @@ class Knowledge:
         if space.fixed:
             levels = np.vstack([history.levels, space.nearest(history.pending)])
             attainable = space.features_at(levels)
-        sources = {name: Results.of(each) for name, each in history.sources.items()}
-        return cls(Results.of(history), space.features(history.pending), sources, None, attainable)
+        sources = {name: ResultArrays.of(each) for name, each in history.sources.items()}
+        return cls(
+            ResultArrays.of(history), space.features(history.pending), sources, None, attainable
+        )
 
 
 class Surrogate:

@@ -385,3 +385,27 @@ class TestDrafts:
         draft, found = self.drafted(rows, *flags)
         assert (draft["where"], draft["sources"][0]["where"]) == ({"series": "B"}, {"series": "A"})
         assert ("series" in found, "15 results" in self.printed) == (False, True)
+
+
+FEW = """
+variables = [
+    { type = "range", name = "T", low = 1, high = 8, step = 1 },
+    { type = "range", name = "humidity", low = 20, high = 60, context = true },
+]
+"""
+
+
+def test_another_days_humidity_does_not_make_a_sample_new(tmp_path):
+    lab = Lab(tmp_path, [{"T": t, "humidity": 30 + t, "YS": t} for t in range(1, 6)], FEW)
+    batch = lab.suggest(3)
+    assert sorted((row["T"], float(row["humidity"])) for row in batch) == [(t, 35) for t in "678"]
+
+
+def test_a_row_with_no_id_answers_the_repeat_of_a_suggestion(tmp_path):
+    lab = Lab(tmp_path, samples(3))
+    [first] = lab.suggest(1)
+    lab.add(made(first))
+    lab.suggest(1, "--repeat", 5)
+    assert lab.pending() == ["S2"]
+    lab.add(made(first, YS=510))
+    assert lab.pending() == []

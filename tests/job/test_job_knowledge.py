@@ -24,7 +24,7 @@ command = ["true"]
 goals = [{{ name = "gain", direction = "maximize", sd = "error" }}]
 variables = [
     {{ type = "choice", name = "gas", levels = ["Ar", "He", "Ne"], descriptors = "gases.csv" }},
-    {{ type = "range", name = "flow", low = 1, high = 9, step = 1, when = {{ gas = ["Ar", "He"] }} }},
+    {{ type = "range", name = "flow", low = 1, high = 9, step = 1, when.gas = ["Ar", "He"] }},
     {{ type = "range", name = "humidity", low = 0, high = 100, step = 1, context = true }},
 ]
 constraints = [{{ forbid = {{ gas = "He", flow = 9 }} }}]

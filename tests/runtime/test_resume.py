@@ -25,7 +25,7 @@ ROUNDS = Allowance(budget=14, batch=4, give_up_after=5)
 REFILLS = replace(ROUNDS, batch=1, slots=lambda: 4)
 SPACE = Space([Range("t", 0, 999, step=1)])
 VALUE = Goals([Goal("value", "maximize")])
-SMALL = {"episodes": 16, "updates": 4, "head_start": 1, "proposals": 16}
+SMALL = {"episodes": 4, "updates": 4, "head_start": 1, "proposals": 16}
 
 
 class Killed(BaseException):
@@ -159,6 +159,7 @@ def test_a_new_attempt_takes_over_what_the_last_left_running(allowance):
 @pytest.mark.parametrize("name", METHODS)
 def test_every_method_keeps_its_slots_full(tmp_path, name):
     settings = {"dqn": SMALL, "dqn-paper": SMALL, "dqn-online": {"warmup": 4, "hidden": [8]}}
+    settings["dqn-literal"] = {"episodes": 3, "warmup": 20}
     settings["hybrid"] = {"switch": 10, "second": {"name": "dqn", **SMALL}}
     method, paid_for = {"name": name, **settings.get(name, {})}, []
     evaluator = attempt(tmp_path, paid_for, allowance=REFILLS, method=method)
@@ -237,7 +238,8 @@ def test_a_noisy_test_function_resumes_with_the_same_noise(tmp_path):
     with pytest.raises(Killed):
         run(tmp_path / "pieces", [0] * 7)
     run(tmp_path / "pieces", [0] * 7)
-    assert table(tmp_path / "pieces") == (rows := table(tmp_path / "whole"))
+    rows = table(tmp_path / "whole")
+    assert table(tmp_path / "pieces") == rows
     problem = build("ackley-noisy", 3, 0)
     clean = map(problem.noise_free, problem.space.decode([row["x"] for row in rows]))
     noise = {round(row["value"] - each, 9) for row, each in zip(rows, clean, strict=True)}

@@ -26,7 +26,7 @@ from distopt.surrogate.outcome import Outcome
 from distopt.surrogate.posterior import Posterior
 from distopt.surrogate.prior import Prior
 from distopt.surrogate.regression import Regression
-from distopt.surrogate.surrogate import Knowledge, Results, Surrogate
+from distopt.surrogate.surrogate import Knowledge, ResultArrays, Surrogate
 from distopt.surrogate.warp import Warp
 
 pytestmark = pytest.mark.filterwarnings("ignore::botorch.exceptions.InputDataWarning")
@@ -154,7 +154,7 @@ def test_the_gradient_of_log_ei_is_right_and_a_belief_can_travel(kernel, goals):
     surrogate = Surrogate(
         SurrogateOptions(kernel=kernel), Goals(GOALS[goals]), SPACE.coding, 0, True
     )
-    belief = surrogate.fit(Knowledge(Results.exact(case.x, y), case.new[:2]))
+    belief = surrogate.fit(Knowledge(ResultArrays.exact(case.x, y), case.new[:2]))
     buffers = []  # Ray hands arrays over as read-only buffers.
     sent = pickle.dumps(belief, protocol=5, buffer_callback=buffers.append)
     arrived = pickle.loads(sent, buffers=[bytes(each.raw()) for each in buffers])

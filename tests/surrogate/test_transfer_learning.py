@@ -8,7 +8,7 @@ import pytest
 from distopt import Goal, Range, Space, Study
 from distopt.goals import Goals
 from distopt.surrogate.options import SurrogateOptions
-from distopt.surrogate.surrogate import Knowledge, Results, Surrogate
+from distopt.surrogate.surrogate import Knowledge, ResultArrays, Surrogate
 
 CUBE = Space([Range(name, 0, 1, step=0.01) for name in "abc"])
 OLD = np.random.default_rng(0).random((60, 3)).round(2)
@@ -109,7 +109,10 @@ def test_a_result_that_a_source_foretells_is_no_suspect():
 @pytest.mark.parametrize("shared", [False, True])
 def test_the_gradient_of_log_ei_is_right_with_a_source(shared):
     x, goals = OLD[:10] if shared else NEW, Goals([Goal("y", "minimize")])
-    own, old = Results.exact(x, truth(x)[:, None]), Results.exact(OLD, truth(OLD, 0.1)[:, None])
+    own, old = (
+        ResultArrays.exact(x, truth(x)[:, None]),
+        ResultArrays.exact(OLD, truth(OLD, 0.1)[:, None]),
+    )
     surrogate = Surrogate(SurrogateOptions(), goals, CUBE.coding, 0, False)
     belief = pickle.loads(pickle.dumps(surrogate.fit(Knowledge(own, x[:1] / 2, {"old": old}))))
     points, step = np.random.default_rng(4).random((2, 5, 3))
