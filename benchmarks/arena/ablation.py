@@ -2,7 +2,8 @@
 
     python -m benchmarks.arena.ablation
 
-Runs are paired by instance. Regret is averaged in logarithms over the second half of the budget.
+Runs are paired by instance. Regret is averaged in logarithms over each half of the budget, after
+the initial designs.
 """
 
 import argparse
@@ -18,7 +19,7 @@ from benchmarks.arena.standings import log_regrets
 from distopt.arrays import Floats
 from distopt.methods.auto import TURNS
 
-_SHARES = np.linspace(0.5, 1, 11).tolist()
+_HALVES = np.linspace(0.15, 0.5, 8).tolist(), np.linspace(0.5, 1, 11).tolist()
 
 PARTS: dict[str, dict[str, Any] | tuple[str, Any]] = {
     "nothing": {},
@@ -37,11 +38,11 @@ def play_without(part: str, name: str, seed: int) -> Run:
 
 
 def scores(part: str, names: list[str], seeds: range, processes: int) -> Floats:
-    """Return the logarithm of each run's regret: (problems, seeds)."""
+    """Return the logarithm of each run's regret: (problems, seeds, halves)."""
     tasks = [(part, name, seed) for name in names for seed in seeds]
     runs = zip(tasks, harness.in_pool(play_without, tasks, processes), strict=True)
-    logs = [log_regrets(run, name, _SHARES).mean() for (_, name, _), run in runs]
-    return np.reshape(logs, (len(names), len(seeds)))
+    logs = [[log_regrets(run, name, half).mean() for half in _HALVES] for (_, name, _), run in runs]
+    return np.reshape(logs, (len(names), len(seeds), len(_HALVES)))
 
 
 def main() -> None:
@@ -53,11 +54,16 @@ def main() -> None:
     names, seeds = harness.expand(arguments.problems), range(arguments.seeds)
 
     whole = scores("nothing", names, seeds, arguments.processes)
-    print(harness.markdown(["Without", "Regret, times", "Hurts most, times"], []))
+    print(
+        harness.markdown(
+            ["Without", "Regret in the first half, times", "In the second", "Hurts most, times"], []
+        )
+    )
     for part in list(PARTS)[1:]:
         changes = scores(part, names, seeds, arguments.processes) - whole
-        worst = f"{names[changes.mean(1).argmax()]}: {np.exp(changes.mean(1).max()):.3g}"
-        print(f"| {part} | {harness.ratio(changes)} | {worst} |", flush=True)
+        each, halves = changes.mean((1, 2)), map(harness.ratio, np.moveaxis(changes, 2, 0))
+        worst = f"{names[each.argmax()]}: {np.exp(each.max()):.3g}"
+        print("|", " | ".join([part, *halves, worst]), "|", flush=True)
 
 
 if __name__ == "__main__":
