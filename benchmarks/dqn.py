@@ -1,7 +1,9 @@
 """`dqn` beside `auto`, `bo-logei` and itself untrained. docs/methods.md has the results.
 
 python -m benchmarks.dqn sizes      20, 50 and 100 variables, and a mixture of 30 components
-python -m benchmarks.dqn niches     active constraints, and large batches
+python -m benchmarks.dqn limits     optima on linear constraints
+python -m benchmarks.dqn batches    large batches
+python -m benchmarks.dqn untrained  50 variables, with and without training
 python -m benchmarks.dqn ten        10 variables, with and without training
 python -m benchmarks.dqn cost       CPU time at 10 variables, beside the stock BoTorch loop's
 """
@@ -180,13 +182,15 @@ def main() -> None:
     )
     parser.add_argument("suite", choices=[*SUITES, "cost"])
     parser.add_argument("--seeds", type=int, default=1)
+    parser.add_argument("--first-seed", type=int, default=1, help="seed 0 chose the defaults")
     parser.add_argument("--keep", type=Path, help="a file for finished runs, to resume from")
     arguments = parser.parse_args()
     if arguments.suite == "cost":
         print(cost())
         return
     harness.warm_up("dqn")
-    runs = Runs(range(arguments.seeds), arguments.keep)
+    first = arguments.first_seed
+    runs = Runs(range(first, first + arguments.seeds), arguments.keep)
     print(*compare(runs, *SUITES[arguments.suite]), sep="\n\n")
 
 
