@@ -255,6 +255,13 @@ class History:
             view.levels, view._taken = levels[: len(self.x)], {*keys(levels[exact]), *barred}
         return view
 
+    def proposing_for(self, other: "History") -> "History":
+        """Return a view of these results, in which what is new or pending is so in `other`."""
+        view = copy.copy(other)
+        for name in ARRAYS:
+            setattr(view, name, getattr(self, name))
+        return view
+
     def window(self) -> "History":
         """Return what a GP should see: everything, or else a view of some of the rows.
 

@@ -228,3 +228,19 @@ def test_the_first_real_measurement_is_of_a_design_that_met_the_limits():
     told = at(0, 20, 45, 51, 70, 99, fidelity="coarse")
     study.tell(told, [{"y": 3 * d["t"] ** 2, "mass": d["t"]} for d in told])
     assert study.ask(1, {"fidelity": "fine"}) == at(45, fidelity="fine")
+
+
+@pytest.mark.parametrize("screened", [0, 1, 12])
+def test_the_model_also_chooses_under_a_fixed_fidelity(screened):
+    study, proposers = Study(SPACE, fidelities=COSTS), []
+    coarse = at(*range(3, 99, 8), fidelity="coarse")[:screened]
+    study.tell(coarse, [*map(bowl, coarse)])
+    for _ in range(6):
+        designs = study.ask(1, {"fidelity": "fine"}) + study.ask(1, {"fidelity": "fine"})
+        study.tell(designs, [*map(bowl, designs)])
+        proposers.append(study.diagnostics.method)
+    assert proposers[3:] == ["auto"] * 3
+    assert (study.best.design["t"], len({r.design["t"] for r in study.results[screened:]})) == (
+        61,
+        12,
+    )

@@ -16,7 +16,13 @@ from distopt.fidelities import KEY, Fidelities
 from distopt.files import is_absolute
 from distopt.goals import Goals, measured
 from distopt.job.file import ProblemSpec
-from distopt.problems.designs import read_designs, read_results
+from distopt.problems.designs import (
+    check_one_fidelity,
+    marked_goal,
+    read_designs,
+    read_results,
+    with_exported_errors,
+)
 from distopt.problems.sources import read_source
 from distopt.problems.table_keys import SourceTable
 from distopt.space import Variable
@@ -179,14 +185,7 @@ def _from_table(
 ) -> _Rows:
     names = [name for each in variables for name in each.names]
     columns = {name: _goal_column(table, name, names, len(goals)) for name in goals.names}
-    # `distopt export` writes a goal's known errors beside it.
-    with_errors = [
-        replace(goal, sd=name)
-        if (name := f"{goal.name} sd") in table and name not in names
-        else goal
-        for goal in goals
-    ]
-    results = read_results(table, with_errors, columns, partial=True)
+    results = read_results(table, with_exported_errors(table, goals, names), columns, partial=True)
     wanted = np.ones(len(table), bool)
     exported = all(name in table for name in store.KEYS)
     if exported and len(set(problems := table.texts("problem"))) > 1:
@@ -208,11 +207,8 @@ def _from_table(
                 designs[row][KEY] = fidelities.check(name) if wanted[row] else name
             except InputError as error:
                 raise InputError(f"{table.place(row, KEY)}: {error}") from None
-    elif KEY in table and KEY not in names and len(set(np.array(table.texts(KEY))[wanted])) > 1:
-        raise InputError(
-            f"{table.where} holds results of several fidelities. Declare `fidelities`, or take "
-            f'only the real one with where = {{ {KEY} = "NAME" }}.'
-        )
+    elif KEY not in names:
+        check_one_fidelity(table, "Declare `fidelities`, or take only the real one", wanted)
     for row in np.flatnonzero(wanted).tolist():
         known = told[row] or results.failed[row]
         yield Experiment(0, designs[row]).ended(goals, told[row]) if known else None
@@ -220,9 +216,8 @@ def _from_table(
 
 def _goal_column(table: Table, goal: str, variables: Sequence[str], goals: int) -> str:
     """Find a goal's column. A goal that the job does not name may have the only one left."""
-    for marked in (f"{goal} (goal)", f"{goal} (output)"):
-        if marked in table:  # `distopt export` has its own use for the plain name
-            return marked
+    if marked := marked_goal(table, goal):
+        return marked
     if goal in table or (goal, goals) != ("value", 1):
         return table.find(goal)
     used = {table.find(name) for name in variables}

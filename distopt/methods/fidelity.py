@@ -65,7 +65,7 @@ class MultiFidelity:
         def room(name: str) -> int:
             return self._count(allowance - (0 if name == self._real else reserve), name, n)
 
-        search = self._search(history, parts, table, ladder, room(lowest))
+        search = self._search(history, parts, table, ladder, lowest, room(lowest))
         fresh = list(search.levels[parts[lowest].is_new(search.levels)])
         gain = search.diagnostics.ei  # None for initial designs, which go first.
         rate = math.inf if gain is None else gain / self._costs[lowest]
@@ -111,27 +111,32 @@ class MultiFidelity:
         parts: dict[str, History],
         table: MeasuredDesigns,
         ladder: list[Rung],
+        name: str,
         n: int,
     ) -> Proposal:
-        """Propose designs for the lowest rung: initial ones, or else the method's."""
-        lowest, real = parts[ladder[0].name], parts[self._real]
-        view = (
-            self._calibrator.corrected(parts, table, ladder) if len(ladder) > 1 else copy.copy(real)
-        )
+        """Propose designs to measure at the fidelity `name`: initial ones, or else the method's.
+
+        It is the lowest rung's, unless another has been fixed.
+        """
+        lowest, own, real = parts[ladder[0].name], parts[name], parts[self._real]
+        view = self._calibrator.corrected(parts, table, ladder) if len(ladder) > 1 else real
+        if own is not lowest and len(lowest.x) < self._initial_size and len(own) >= len(lowest.x):
+            lowest = view = own  # The lowest rung has too little to search on, and gets no more.
+        view = copy.copy(view) if own is lowest else view.proposing_for(own)
         view.sources = {key: each for key, each in history.sources.items() if key not in parts}
         if n == 0:
             return Proposal(lowest.levels[:0], Diagnostics())
         # The real results calibrate a fidelity only where it has measured the same designs.
         pairs = max(self._initial_size, int(self._costs[self._real] / self._costs[ladder[0].name]))
         paired = real.levels[spread_evenly(history.goals.values(real.y), pairs)]
-        paired = distinct(paired[lowest.is_new(paired)])
+        paired = distinct(paired[own.is_new(paired)])
         if len(paired) and len(lowest) < pairs and not history.space.fixed:
             return Proposal(paired[:n], Diagnostics())
         starting = len(lowest) < self._initial_size or not is_informed(view.y)
         if starting and view.sources and isinstance(self._method, WarmStarting):
             starting = not self._method.can_start(view)
         if starting:
-            proposal = self._initial.propose(lowest, n)
+            proposal = self._initial.propose(own, n)
             if len(lowest.x) >= self._initial_size:  # A goal that only dearer rungs can measure.
                 proposal.diagnostics.ei = 0.0
             return proposal

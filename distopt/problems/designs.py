@@ -9,6 +9,7 @@ import numpy as np
 
 from distopt.arrays import Bools, Floats, Ints
 from distopt.errors import InputError
+from distopt.fidelities import KEY
 from distopt.goals import Goal
 from distopt.measurements import CENSORING, Measurement
 from distopt.space import Choice, Design, Mixture, Range, Variable
@@ -69,6 +70,33 @@ def column_of(table: Table, name: str) -> str:
     """Return a variable's column. `distopt export` marks one whose name it also has a use for."""
     marked = f"{name} (variable)"
     return marked if marked in table else name
+
+
+def marked_goal(table: Table, name: str) -> str | None:
+    """Return a goal's column, if `distopt export` has marked it as it does a variable's."""
+    return next((each for each in (f"{name} (goal)", f"{name} (output)") if each in table), None)
+
+
+def with_exported_errors(table: Table, goals: Sequence[Goal], names: Sequence[str]) -> list[Goal]:
+    """Point each goal at the known errors that `distopt export` writes beside it, if any.
+
+    `names` are the variables, whose columns hold no errors.
+    """
+    return [
+        replace(goal, sd=name)
+        if (name := f"{goal.name} sd") in table and name not in names
+        else goal
+        for goal in goals
+    ]
+
+
+def check_one_fidelity(table: Table, remedy: str, rows: Bools | slice = slice(None)) -> None:
+    """Refuse rows that say they were measured at different fidelities, and so on other scales."""
+    if KEY in table and len(set(np.array(table.texts(KEY))[rows])) > 1:
+        raise InputError(
+            f"{table.where} holds results of several fidelities. {remedy} "
+            f'with where = {{ {KEY} = "NAME" }}.'
+        )
 
 
 @dataclass(frozen=True)

@@ -9,9 +9,17 @@ from pathlib import Path
 import numpy as np
 
 from distopt.errors import InputError, unknown
+from distopt.fidelities import KEY
 from distopt.goals import Goal, Goals
 from distopt.measurements import Measurement
-from distopt.problems.designs import column_of, read_designs, read_results
+from distopt.problems.designs import (
+    check_one_fidelity,
+    column_of,
+    marked_goal,
+    read_designs,
+    read_results,
+    with_exported_errors,
+)
 from distopt.problems.table_keys import SourceTable
 from distopt.space import Choice, Design, Mixture, Variable
 from distopt.tables import Table, listing, read_table
@@ -52,6 +60,7 @@ def read_source(
     goals = Goals(goals).on_any_scale()
     try:
         table = rescale(_table(folder / Path(keys.table).expanduser(), keys, variables, goals))
+        goals = with_exported_errors(table, goals, [name for v in variables for name in v.names])
         results = read_results(table, goals, partial=True)
         if not (measured := results.measured).any():
             remedy = "Correct `where`" if keys.where and not len(table) else "Add some"
@@ -88,10 +97,15 @@ def _table(
         raise InputError(f"defaults: {unknown('variable', name, names)}")
 
     table = read_table(path, expect=[*names, *outcomes, *keys.rename], **keys.reading)
-    table = table.renamed(keys.rename)
+    marked = {column: name for name in outcomes if (column := marked_goal(table, name))}
+    table = table.renamed(
+        {k: v for k, v in marked.items() if v not in keys.rename.values()} | keys.rename
+    )
     recorded = [name for name in [*names, *outcomes] if name in table]
     contexts = [v.name for v in variables if not isinstance(v, Mixture) and v.context]
     table = table.holding(recorded) if recorded else table
+    if KEY not in (*names, *outcomes):
+        check_one_fidelity(table, "Make a source of each")
     table = table.with_defaults(dict.fromkeys(contexts, "") | keys.defaults)
     table = replace(table, used=(*table.used, *contexts, *keys.defaults))
     if missing := [name for name in names if column_of(table, name) not in table]:

@@ -303,7 +303,9 @@ class Dispatcher:
         """Count the slots that a trial can keep busy."""
         if not self._case(key).user_objective:
             return self._place(key).cpus
-        return width(self._method(key), self._slots(key), self._unfinished())
+        return width(
+            self._method(key), self._case(key).record, self._slots(key), self._unfinished()
+        )
 
     def _place(self, key: TrialKey) -> Placement:
         contender = self._plan.contenders[key.method]

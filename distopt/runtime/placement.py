@@ -3,8 +3,9 @@
 import math
 from dataclasses import dataclass
 
+from distopt.fidelities import Fidelities
 from distopt.job import Contender, Job, PlannedProblem
-from distopt.store import MethodRecord
+from distopt.store import MethodRecord, ProblemRecord
 
 Resources = dict[str, float]
 
@@ -50,11 +51,13 @@ def needs(case: PlannedProblem) -> Resources:
     return {name: float(amount) for name, amount in wanted.items() if amount}
 
 
-def width(method: MethodRecord, room: int, sharing: int) -> int:
+def width(method: MethodRecord, problem: ProblemRecord, room: int, sharing: int) -> int:
     """Count the evaluations that a trial wants at once, as one of `sharing` with `room` slots."""
-    if method.parallel == "auto":
-        return min(max(math.ceil(room / max(sharing, 1)), 1), method.budget)
-    return min(method.parallel or method.batch, method.budget)
+    fidelities = Fidelities(problem.fidelities)
+    if method.parallel == "auto":  # No wider, or the first cheap designs would use up the budget.
+        most = fidelities.affordable(method.budget, fidelities.real)
+        return min(max(math.ceil(room / max(sharing, 1)), 1), most)
+    return min(method.parallel or method.batch, fidelities.affordable(method.budget))
 
 
 def with_queue(room: int) -> int:

@@ -172,7 +172,7 @@ def _slots(attempt: Attempt, setup: Setup, case: PlannedProblem) -> Callable[[],
     """Return how to learn how many evaluations to keep out, as nodes come and go."""
     method = setup.contenders[attempt.key.method].record
     if not case.user_objective:
-        return lambda: width(method, 1, 1)
+        return lambda: width(method, case.record, 1, 1)
     counted, room = -math.inf, 0
 
     def count() -> int:
@@ -181,7 +181,7 @@ def _slots(attempt: Attempt, setup: Setup, case: PlannedProblem) -> Callable[[],
             counted, room = time.monotonic(), slots(needs(case), live_nodes())
         # A design that waits for a slot goes stale, but a few that wait make a cluster grow.
         most = with_queue(room) if setup.may_grow else room
-        return max(1, min(width(method, room, attempt.sharing), most))
+        return max(1, min(width(method, case.record, room, attempt.sharing), most))
 
     return count
 

@@ -304,7 +304,8 @@ class _GoalForecaster:
         width = warp.spread * np.maximum(self._widening * np.sqrt(variance), least)
         if not log:
             percentage = _PERCENTAGE.search(self._name) and low >= 0 and high <= 100
-            floor = _NEAR_ZERO * low if 0 <= low < _NEAR_ZERO * high else -math.inf
+            # The suspects count here, since they may be the honest top of a long tail.
+            floor = _NEAR_ZERO * low if 0 <= low < _NEAR_ZERO * self.values.max() else -math.inf
             ceiling = 100.0 if percentage and high >= _NEARLY_ALL else math.inf
             return Prediction(centre, width, False, 0.0 if percentage else floor, ceiling)
         low, high = math.log(low), math.log(high)

@@ -11,6 +11,7 @@ from distopt.goals import Goals
 from distopt.job import Job, Plan
 from distopt.job.admission import admit
 from distopt.loop import InTurn
+from distopt.runtime.placement import width
 from distopt.runtime.recorder import Recorder
 from distopt.runtime.resume import Allowance, judged, run_study
 from distopt.store import Folder, load
@@ -143,3 +144,21 @@ def test_an_objective_may_return_a_measurement_and_its_context():
         assert judge(of_value(value)).measurements == {"gain": Measurement(3, 0.5)}
     assert judge({"gain": 1, "h": 7}).design == {"h": 7}
     assert "'h' must be a finite number" in judge({"gain": 1, "h": "damp"}).error
+
+
+def test_an_export_as_a_source_gives_one_fidelity_and_the_goals_own_columns(plan, tmp_path):
+    (tmp_path / "old.csv").write_text(
+        "gas,flow,fidelity,gain,gain (goal),gain sd\nAr,1,fine,7,900,5\nHe,3,coarse,7,0.2,\n"
+    )
+    with pytest.raises(InputError, match=r"old\.csv holds results of several fidelities.*where"):
+        plan(SOURCE)
+    [case] = plan(SOURCE.replace(" }", ', where = { fidelity = "fine" } }')).cases.values()
+    assert [each.measurements for _, each in case.earlier] == [{"gain": Measurement(900, 5)}]
+
+
+@pytest.mark.parametrize(("parallel", "expected"), [("auto", 50), (80, 80), (900, 500)])
+def test_a_budget_limits_the_slots_by_what_it_pays_for(plan, parallel, expected):
+    planned = plan("fidelities = { fine = 0.02, coarse = 0.002 }", budget=1)
+    [case], [contender] = planned.cases.values(), planned.contenders.values()
+    method = contender.record.model_copy(update={"parallel": parallel})
+    assert width(method, case.record, room=1000, sharing=1) == expected
