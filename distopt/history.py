@@ -146,7 +146,7 @@ class History:
             waiting.pop(key, None) if id is None and near else id
             for id, key, near in zip(ids, keys(levels), inside, strict=True)
         ]
-        for name, id in waiting.items():
+        for name, id in waiting.items() if None in ids else ():
             if not (self.space.context or name == _name_off_lattice(self._pending[id][1])):
                 continue
             if not (rows := [row for row, own in enumerate(ids) if own is None]):

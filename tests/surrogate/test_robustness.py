@@ -215,3 +215,11 @@ def test_too_few_results_have_no_suspects():
     assert named(study) == []
     study.tell(PLANE.decode(np.eye(2)), [1, 1000])
     assert named(study) == []
+
+
+def test_results_that_span_decades_stay_positive_when_the_highest_is_suspect():
+    study, designs = Study(PLANE), PLANE.decode(np.random.default_rng(0).random((30, 2)))
+    study.tell(designs, [90, *(0.05 + sum(each.values()) for each in designs[1:])])
+    assert named(study) == [0]
+    corner = study.predict(PLANE.decode(np.full((1, 2), -0.5)))["value"]
+    assert corner.interval()[0][0] > 0
