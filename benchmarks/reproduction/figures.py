@@ -58,7 +58,7 @@ def _dimensions(axes: Axes, results: Results, name: str) -> None:
         finals = [list(results.best(name, dim, method, 200).values()) for dim in DIMENSIONS]
         if all(finals):
             _band(axes, method, DIMENSIONS, *np.transpose([mean_interval(f) for f in finals]))
-    axes.set(title=TITLES[name], xlabel="Variables", ylabel="Lowest value at 200 evaluations")
+    axes.set(title=TITLES[name], xlabel="Variables", ylabel="Lowest value")
     axes.set_xticks(DIMENSIONS)
 
 

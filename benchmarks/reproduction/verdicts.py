@@ -16,14 +16,12 @@ from distopt.report import holm, paired
 FUNCTIONS = ("ackley", "rastrigin")
 BASELINES = ("bo-paper", "bo-logei")
 """The paper's baseline, and a competent one."""
-ONE_A_ROUND = ("dqn-literal", "bo-paper")
-"""The methods that also ran with one design a round, labelled with "-1"."""
 FIRST_ROUND = 21
 """The first evaluation that a model chooses."""
 
 
 class Test(NamedTuple):
-    """A comparison, in which `a` is what the claim favours."""
+    """A comparison, in which `a` is what the claim favours. One of no claim has "" for it."""
 
     claim: str
     where: str
@@ -47,16 +45,28 @@ class Claims:
         yield self._best("3", "ackley", 10, 200, "bo-paper-logei", "bo-paper")
         yield self._best("3", "ackley", 10, 200, "bo-logei", "bo-ei")
         yield self._best("3", "rastrigin", 10, 200, "dqn-literal", "bo-paper-logei")
-        yield from (self._spread("rastrigin", 10, b) for b in BASELINES)
+        for name in FUNCTIONS:
+            yield from (self._spread(name, 10, b) for b in BASELINES)
         for b in ("dqn-literal", *BASELINES):
             yield self._best("5", "rastrigin", 10, 400, "hybrid-paper", b)
         yield self._best("6", "hea", 10, 1500, "dqn-online", "bo-paper")
         yield self._best("6", "hea", 10, 1500, "dqn-online", "bo-logei", b_at=200)
 
+    def one_a_round(self) -> Iterator[Test]:
+        """Yield the tests of what batches do to claim 1. A label with "-1" ran without them."""
+        yield self._best("1", "rastrigin", 10, 100, "dqn-literal-1", "bo-paper-1")
+        yield self._best("1", "rastrigin", 10, 100, "dqn-literal-1", "dqn-literal")
+        yield self._best("1", "ackley", 10, 200, "dqn-literal", "bo-paper-1")
+
+    def our_dqn(self) -> Iterator[Test]:
+        """Yield the tests of `dqn` against the competent baseline."""
+        for name in (*FUNCTIONS, *(f"{each}-shifted" for each in FUNCTIONS), "hea"):
+            yield self._best("", name, 10, 200, "dqn", "bo-logei")
+
     def full(self) -> Iterator[Test]:
         """Yield each claim's tests on every problem, size and budget."""
         places = sorted({(name, dim) for name, dim, _ in self._results.runs if name != "hea"})
-        for claim, a in (("1", "dqn-literal"), ("dqn", "dqn")):
+        for claim, a in (("1", "dqn-literal"), ("", "dqn")):
             for name, dim in places:
                 for at in (100, 200, 400):
                     yield from (self._best(claim, name, dim, at, a, b) for b in BASELINES)
@@ -75,8 +85,6 @@ class Claims:
                 yield self._best("5", "rastrigin", 10, at, "hybrid-paper", b)
         for at in (100, 200, 500, 1000, 1500):
             yield from (self._best("6", "hea", 10, at, "dqn-online", b) for b in BASELINES)
-        for a, b in (("dqn-literal-1", "bo-paper-1"), *((f"{m}-1", m) for m in ONE_A_ROUND)):
-            yield self._best("batch", "rastrigin", 10, 100, a, b)
 
     def _best(
         self, claim: str, name: str, dim: int, at: int, a: str, b: str, b_at: int | None = None
@@ -101,15 +109,17 @@ def table(tests: list[Test]) -> str:
         [
             *test[:4],
             each.n,
-            f"{each.mean_a:.3g}",
-            f"{each.mean_b:.3g}",
+            f"{each.mean_a:#.3g}",
+            f"{each.mean_b:#.3g}",
             f"{each.mean_difference:.2g} ({each.low:.2g} to {each.high:.2g})",
             "all tie" if p is None else f"{p:.1g}",
         ]
         for (test, each), p in zip(found, holm([each.p_t for _, each in found]), strict=True)
     ]
     header = ["Claim", "Measure", "a", "b", "Seeds", "Mean a", "Mean b"]
-    return markdown([*header, "a − b (95 % interval)", "p, Holm"], rows)
+    header += ["a − b (95 % interval)", "p, Holm"]
+    first = 0 if any(test.claim for test in tests) else 1
+    return markdown(header[first:], [row[first:] for row in rows])
 
 
 def main() -> None:
@@ -122,12 +132,14 @@ def main() -> None:
         results = Results(arguments.out)
     except DistoptError as error:
         parser.error(str(error))
+    claims = Claims(results)
     if arguments.full:
-        tests = list(Claims(results).full())
-        for claim in sorted({test.claim for test in tests}):
-            print(table([test for test in tests if test.claim == claim]), end="\n\n")
+        tests = list(claims.full())
+        numbers = dict.fromkeys(test.claim for test in tests)
+        families = [[test for test in tests if test.claim == number] for number in numbers]
     else:
-        print(table(list(Claims(results).main())))
+        families = [list(each) for each in (claims.main(), claims.one_a_round(), claims.our_dqn())]
+    print("\n\n".join(map(table, families)))
     if arguments.figures:
         from benchmarks.reproduction.figures import draw
 
