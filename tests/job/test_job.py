@@ -109,7 +109,9 @@ def test_the_jobs_in_the_manual_are_valid(write, tmp_path):
     (tmp_path / "furnace.py").touch()
     (tmp_path / "simulate.py").touch()
     (tmp_path / "measured.csv").write_text("t,p,hardness\n1,2,3\n2,2,5\n")
-    examples = re.findall(r"(?s)```toml\n(.*?)```", (ROOT / "docs/jobs.md").read_text())
+    (tmp_path / "2026.csv").write_text("t,gain\n300,1\n500,2\n")
+    manual = (ROOT / "docs/jobs.md").read_text().replace("results/argon", "2026.csv")
+    examples = re.findall(r"(?s)```toml\n(.*?)```", manual)
     assert len(examples) > 2
     for text in examples:
         assert len(Plan(Job.read(write(text if "budget" in text else "budget = 9\n" + text))))
