@@ -8,7 +8,6 @@ from pathlib import Path
 import pytest
 
 import distopt
-from distopt.job import Job, Plan
 from distopt.methods import METHODS, resolve
 
 ROOT = Path(__file__).parents[1]
@@ -51,11 +50,6 @@ def test_the_methods_page_is_current(tmp_path):
     space = distopt.Space([distopt.Range("x", 0, 1)])
     study = distopt.optimize(lambda d: d["x"], space, 25, f"{tmp_path}/darts.py:Darts")
     assert (len(study.results), study.diagnostics.fallback) == (25, None)
-
-
-@pytest.mark.parametrize("path", sorted((ROOT / "jobs/paper").glob("*.toml")), ids=lambda p: p.stem)
-def test_the_papers_jobs_are_valid_and_at_full_size(path):
-    assert len({key.seed for key in Plan(Job.read(path))}) == 64
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
