@@ -64,7 +64,7 @@ def markdown(docstring: str) -> Iterator[str]:
 
 def blocks() -> Iterator[str]:
     yield "# API reference"
-    yield "`python docs/make_api.py` writes this page from the docstrings, whose examples are tests."
+    yield "`python docs/make_api.py` writes this page from the docstrings."
     for heading, modules in PUBLIC.items():
         yield f"## {heading}"
         for module, names in (each.split(": ") for each in modules.split("; ")):

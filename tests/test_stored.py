@@ -52,6 +52,14 @@ def test_a_saved_study_goes_on():
     assert (study.best.value, len(study.pending)) == (1.0, 2)
 
 
+def test_a_saved_study_keeps_its_knowledge_and_rules():
+    study = Study.load(STORED / "0.4.0/study.json")
+    source, real, cheap, pending = study.experiments
+    assert (source.source, cheap.sd, pending.design["flow"]) == ("old", {"value": 1}, 5)
+    assert (study.best.ids, study.best.censored, study.spent) == ((real.id,), {"value": "<"}, 1.25)
+    assert study.ask(1)[0]["humidity"] == 40
+
+
 @pytest.mark.parametrize("release", ["0.1.0", "0.2.0"])
 def test_a_campaign_goes_on_from_its_pending_suggestions(release, tmp_path):
     folder = copy(release, tmp_path)

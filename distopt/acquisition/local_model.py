@@ -172,16 +172,22 @@ class LocalModel:
         """`basis` has orthonormal columns, which span the offsets: (features, d)."""
         self._basis, self._shape = basis, np.eye(basis.shape[1])
         self._variances = np.array([*_PRIOR.values()])
+        self._last_used = self._basis @ self._shape, self._variances
 
     def fit(self, offsets: Floats, values: Floats, steps: int) -> LocalFit:
-        """Fit `steps` times, improving the hyperparameters after each, and return the last fit."""
-        for step in range(max(steps, 1)):
-            fit = LocalFit(offsets, values, self._basis @ self._shape, self._variances)
-            if step < steps:
-                self._variances, stretch = fit.better_hyperparameters()
-                axes, sizes, _ = np.linalg.svd(self._shape @ stretch)
-                logs = np.log(np.maximum(sizes, _THINNEST * sizes[0])) * (1 - _FORGETTING)
-                self._shape = axes * np.exp(logs - logs.mean()) @ axes.T
+        """Fit `steps` times, improving the hyperparameters after each, and return the last fit.
+
+        With no steps, the last fit's hyperparameters serve again, so asking twice changes nothing.
+        """
+        if steps <= 0:
+            return LocalFit(offsets, values, *self._last_used)
+        for _ in range(steps):
+            self._last_used = self._basis @ self._shape, self._variances
+            fit = LocalFit(offsets, values, *self._last_used)
+            self._variances, stretch = fit.better_hyperparameters()
+            axes, sizes, _ = np.linalg.svd(self._shape @ stretch)
+            logs = np.log(np.maximum(sizes, _THINNEST * sizes[0])) * (1 - _FORGETTING)
+            self._shape = axes * np.exp(logs - logs.mean()) @ axes.T
         return fit
 
 

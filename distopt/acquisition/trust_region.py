@@ -33,7 +33,7 @@ _FAILURE_MARGIN = 1.5
 _WIDENINGS, _BOUND_PASSES = 4, 4
 """Tries with a doubled radius while every design is taken, and tries at keeping within bounds."""
 _COLD_STEPS, _WARM_STEPS = 16, 3
-"""Steps of the hyperparameters at the first fit; later, one for each new design up to this."""
+"""Steps of the hyperparameters at the first fit; later, one for each new result up to this."""
 _LADDER = np.logspace(-9, 0, 64)
 """Trial values of λ, as shares of one that is sure to be enough."""
 _EXTRA_DRAWS, _FLAT = 64, 1e-3
@@ -100,14 +100,15 @@ class TrustRegion:
         self._told, self._failed = offsets[alike], history.failed[alike]
         usable = alike & ~np.isnan(losses)
         columns = [losses, *np.where(usable[:, None], history.y, np.nan).T[self._limited]]
-        steps = min(len(history) - self._fitted_at, _WARM_STEPS) if self._fitted_at else _COLD_STEPS
+        told = len(history) - len(history.pending_ids)
+        steps = min(told - self._fitted_at, _WARM_STEPS) if self._fitted_at else _COLD_STEPS
         self._fits: list[LocalFit] = []
         for model, values in zip(self._models, columns, strict=True):
             rows = usable & ~np.isnan(values)
             if (offsets[rows] @ self._free.basis).any(1).sum() <= self._free.size:
                 return False
             self._fits.append(model.fit(offsets[rows], values[rows], steps))
-        self._fitted_at, self._assumed = len(history), 0
+        self._fitted_at, self._assumed = told, 0
         gaps = np.sort(np.linalg.norm(offsets[usable] @ self._fits[0].whiten, axis=1))
         near = gaps[gaps > 0][: 1 + max(self._free.size // 2, _FEWEST_NEAR)]
         self._radius = min(_RADIUS, _NEAR * near[-1])
