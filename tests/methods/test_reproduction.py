@@ -32,7 +32,9 @@ def test_the_jobs_cover_each_test_once_and_the_long_ones_with_64_seeds():
     seeds = [len(test.values_a.keys() & test.values_b.keys()) for test in tests]
     assert min(seeds) >= 8
     long = [
-        n for n, t in zip(seeds, tests, strict=True) if t.claim in ("5", "6") and "logei" not in t.b
+        n
+        for n, t in zip(seeds, tests, strict=True)
+        if t.claim in ("5", "6") and "at 200" not in t.b
     ]
-    assert long == [64] * 3
+    assert long == [64] * 4
     assert len(table(tests).splitlines()) == 2 + len(tests)
