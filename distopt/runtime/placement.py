@@ -11,7 +11,7 @@ Resources = dict[str, float]
 
 # With placement = "auto", problems with fewer variables run inline: their rollouts are short beside
 # the actors' calls. Measured by benchmarks/cluster/rollout_workers.py: see docs/methods.md.
-MIN_DIM_FOR_ACTORS = 50
+MIN_DIM_FOR_ACTORS = 100
 
 # A trial that waits for the user's objective holds no CPU, which the objective needs. Ray wants
 # it to hold something.
