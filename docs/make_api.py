@@ -36,6 +36,8 @@ def signature(thing: object) -> str:
     """Return the arguments and their defaults, without annotations."""
     if not callable(thing) or (inspect.isclass(thing) and issubclass(thing, Exception)):
         return ""
+    if hasattr(thing, "model_rebuild"):  # Settings have no signature until they are first used.
+        thing.model_rebuild()
     shown = [
         each.replace(annotation=each.empty)
         for name, each in inspect.signature(thing).parameters.items()
