@@ -4,13 +4,13 @@ from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
+from distopt.console import progress as bar
 from distopt.direction import Direction
 from distopt.errors import InputError
 from distopt.experiments import Experiment
 from distopt.goals import Goal
 from distopt.loop import InTurn, OnThreads, check_refills, drive
 from distopt.methods import MethodSpec
-from distopt.progress import progress as bar
 from distopt.space import Design, Space
 from distopt.spec import InitialDesign
 from distopt.study import MAX_BATCH, Outcome, Study, whole_number

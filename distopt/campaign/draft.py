@@ -9,9 +9,9 @@ from tomlkit.items import Item, Table
 
 from distopt.campaign.bounds import tidy
 from distopt.campaign.roles import Guess
+from distopt.console import printable
 from distopt.goals import Goal
 from distopt.space import Choice, Mixture, Range, Variable
-from distopt.text import printable
 
 _TITLE = "# A distopt campaign. Edit it freely: the table is read afresh, and never written.\n"
 _OPTIONS = """\

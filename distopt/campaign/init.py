@@ -15,12 +15,12 @@ from distopt.campaign.file import FORMAT, Campaign, check_new, relative
 from distopt.campaign.percents import means_stored
 from distopt.campaign.record import ID_COLUMN, Record
 from distopt.campaign.roles import Guess, guess_variables, with_skipped_steps
+from distopt.console import progress
 from distopt.errors import InputError, unknown
 from distopt.fidelities import KEY as FIDELITY
 from distopt.files import replacing
 from distopt.goals import Goal
 from distopt.problems.table_keys import TableKeys
-from distopt.progress import progress
 from distopt.space import Choice, Mixture, Range, Variable
 from distopt.space.variables import in_words
 from distopt.tables import Table, check_format, fold, meaning, read_table, write_table

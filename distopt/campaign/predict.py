@@ -7,10 +7,10 @@ from distopt.advice import FEWEST_RESULTS
 from distopt.campaign.file import Campaign
 from distopt.campaign.forecast import can_predict, forecast
 from distopt.campaign.record import Record
+from distopt.console import progress
 from distopt.errors import InputError
 from distopt.problems.designs import read_designs
 from distopt.problems.table_keys import TableKeys
-from distopt.progress import progress
 from distopt.tables import check_format, write_table
 from distopt.words import count, describe
 

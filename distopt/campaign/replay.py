@@ -10,6 +10,7 @@ from concurrent.futures import BrokenExecutor, ProcessPoolExecutor, as_completed
 from dataclasses import dataclass
 from pathlib import Path
 
+from distopt.console import progress
 from distopt.errors import DistoptError
 from distopt.evaluation import describe
 from distopt.experiments import Experiment
@@ -18,7 +19,6 @@ from distopt.job.admission import admit
 from distopt.job.plan import inside
 from distopt.loop import InTurn, drive
 from distopt.measurements import Measurement
-from distopt.progress import progress
 from distopt.runtime.recorder import Recorder, Report
 from distopt.space import Design, Space
 from distopt.store import Folder, ProblemRecord, TrialKey

@@ -17,8 +17,8 @@ from distopt.campaign.answer import sample_ids, table_experiments
 from distopt.campaign.file import Campaign
 from distopt.campaign.pending import Ledger, Suggestion, fits
 from distopt.campaign.record import Record, at_fidelity
+from distopt.console import progress
 from distopt.files import replacing
-from distopt.progress import progress
 from distopt.report.analysis import Analysis
 from distopt.report.answer_figures import draw_answer
 from distopt.report.templates import page_environment

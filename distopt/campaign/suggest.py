@@ -12,8 +12,8 @@ from distopt.campaign.flags import read_fixed
 from distopt.campaign.forecast import Forecast, forecast, remarks
 from distopt.campaign.pending import Ledger, Suggestion, fits, locked
 from distopt.campaign.record import ID_COLUMN, Record, at_fidelity
+from distopt.console import progress
 from distopt.errors import InputError, SpaceExhausted
-from distopt.progress import progress
 from distopt.space import Design, Space
 from distopt.study import Study
 from distopt.tables import WORKBOOKS, check_format, read_table, write_table

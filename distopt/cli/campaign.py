@@ -7,8 +7,8 @@ from typing import Annotated, Any
 
 import typer
 
+from distopt.console import printable
 from distopt.errors import DistoptError, InputError
-from distopt.text import printable
 
 app = typer.Typer(no_args_is_help=True, help="Plan real experiments from a spreadsheet.")
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from distopt.cli.run import AcceptEdits, JobFile, Wait
-from distopt.text import printable
+from distopt.console import printable
 
 if TYPE_CHECKING:
     from distopt.runtime.remote import JobClient

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from distopt.console import printable
 from distopt.runtime.progress import Progress, Watcher
-from distopt.text import printable
 
 if TYPE_CHECKING:
     from distopt.store import TrialKey

@@ -18,8 +18,8 @@ from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, NullLocator
 
+from distopt.console import printable
 from distopt.report.text import number
-from distopt.text import printable
 
 if TYPE_CHECKING:
     from distopt.store import MethodRecord

@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 
 from distopt.arrays import Floats, Ints
+from distopt.console import progress
 from distopt.errors import InputError
 from distopt.fidelities import KEY
-from distopt.progress import progress
 from distopt.report.cases import Case, Trial
 from distopt.report.text import BOUNDS
 from distopt.store import KEYS, ProblemRecord

@@ -77,7 +77,7 @@ def load_cases(*folders: Location) -> list[Case]:
     Example:
         >>> [case.ranking() for case in load_cases("results/alloy")]  # doctest: +SKIP
     """
-    pools: dict[tuple[str, int], _Pool] = {}
+    pools: dict[tuple[str, int], _CaseBuilder] = {}
     problem_names, method_labels = _Names(), _Names()
     for folder in _folders(folders):
         results = store.load(folder)
@@ -88,7 +88,7 @@ def load_cases(*folders: Location) -> list[Case]:
             shown = problem_names.claim(name, definitions, folder)
             for dim, record in sizes.items():
                 problem = record.model_copy(update={"name": shown})
-                pool = pools.setdefault((shown, dim), _Pool(problem))
+                pool = pools.setdefault((shown, dim), _CaseBuilder(problem))
                 earlier, related = _earlier(results.earlier, record)
                 pool.earlier, pool.related = pool.earlier or earlier, pool.related or related
                 for method in manifest.methods:
@@ -104,7 +104,7 @@ def load_cases(*folders: Location) -> list[Case]:
 
 
 @dataclass
-class _Pool:
+class _CaseBuilder:
     """Gathers one case from the folders."""
 
     problem: ProblemRecord

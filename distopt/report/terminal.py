@@ -8,10 +8,9 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from distopt.progress import progress
+from distopt.console import printable, progress
 from distopt.report.cases import Case
 from distopt.report.summary import Summary
-from distopt.text import printable
 from distopt.words import count
 
 _NOTHING = "No trial has stored a result yet."

@@ -7,8 +7,8 @@ from collections.abc import Iterable, Sequence
 
 import pyarrow.parquet as pq
 
+from distopt.console import progress
 from distopt.errors import InputError
-from distopt.progress import progress
 from distopt.report.comparisons import to_table
 from distopt.report.loading import load_cases
 from distopt.report.summary import Summary

@@ -50,7 +50,7 @@ class _Stopped(Exception):
     """Unlike `KeyboardInterrupt`, this makes Tune stop its actors on the way out."""
 
 
-class _Cluster:
+class _RayCluster:
     """The dispatcher's view of Ray."""
 
     def __init__(self, plan: Plan, session: Session) -> None:
@@ -171,7 +171,7 @@ def sweep(
     watcher: Watcher,
 ) -> Dispatcher:
     """Run the missing trials, and return the dispatcher, which knows how they ended."""
-    cluster = _Cluster(plan, session)
+    cluster = _RayCluster(plan, session)
     with closing(cluster):
         dispatcher = Dispatcher(plan, missing, writer, cluster, watcher)
         watcher.started(session.dashboard, dispatcher.cpus)
@@ -189,7 +189,7 @@ def _frozen(objective: UserObjective, session: Session) -> UserObjective:
 
 
 def _run_waves(
-    plan: Plan, dispatcher: Dispatcher, writer: Writer, session: Session, cluster: _Cluster
+    plan: Plan, dispatcher: Dispatcher, writer: Writer, session: Session, cluster: _RayCluster
 ) -> None:
     cases = {name: ray.put(case) for name, case in plan.cases.items()}
     bulk_seconds = max(2.0, dispatcher.cpus / 20)  # at most 20 such reports a second in all

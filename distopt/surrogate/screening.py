@@ -58,7 +58,7 @@ class Verdict:
 
 
 @dataclass(frozen=True)
-class _Trial:
+class _CrossCheck:
     """Every result beside its prediction from the results that are not set aside."""
 
     expected: Floats
@@ -136,7 +136,7 @@ class _Judge:
         self._data, self._values, self._weights = data, data.y, weights
         self._regressions = {sign: Regression(prior, True, from_zero=True) for sign in (1, -1)}
 
-    def hear(self, aside: Bools) -> _Trial | None:
+    def hear(self, aside: Bools) -> _CrossCheck | None:
         """Fit the results that are not set aside. If they are all alike, they can judge nothing."""
         kept = np.flatnonzero(~aside)
         trusted = self._values[kept]
@@ -167,7 +167,7 @@ class _Judge:
         undone = fit.warp(values[:, None] / _SLIPS)
         expected = sign * fit.warp.inverse(mean)
         low, high = (fit.warp.inverse(mean + side * _UNSURPRISING * sd) for side in (-1, 1))
-        return _Trial(
+        return _CrossCheck(
             expected,
             sign * (z - mean) / sd,
             leniency,
@@ -177,7 +177,7 @@ class _Judge:
         )
 
 
-def _convicted(trial: _Trial, aside: Bools, features: Floats) -> Bools:
+def _convicted(trial: _CrossCheck, aside: Bools, features: Floats) -> Bools:
     needed = np.where(trial.slipped, np.where(trial.sharp, _SLIPPED, _MAYBE_SLIPPED), _WILD)
     convicted = aside & trial.material & (np.abs(trial.surprise) > needed)
     for row in np.flatnonzero(convicted).tolist():
@@ -191,7 +191,7 @@ def _nearest(features: Floats, row: int, count: int) -> Ints:
     return np.flatnonzero(distances <= np.partition(distances, count - 1)[count - 1] * (1 + 1e-9))
 
 
-def _is_confirmed(trial: _Trial, row: int, features: Floats) -> bool:
+def _is_confirmed(trial: _CrossCheck, row: int, features: Floats) -> bool:
     """Whether results close by are surprising in the same direction.
 
     Two slips may lie near each other by chance, so they must be each other's very nearest.

@@ -1,4 +1,4 @@
-"""A progress bar that appears only once the work has proved slow, and only for a person."""
+"""What reaches a terminal: users' text made harmless, and a bar for work that proves slow."""
 
 import sys
 import threading
@@ -6,6 +6,11 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 _DELAY_SECONDS = 2.0
+
+
+def printable(text: str, keep: str = "") -> str:
+    """Blank the control characters not in `keep`: they would drive a terminal, or break an SVG."""
+    return "".join(char if char.isprintable() or char in keep else " " for char in text)
 
 
 @contextmanager
