@@ -13,7 +13,7 @@ import numpy as np
 
 from distopt.arrays import Bools, Floats, Ints
 from distopt.errors import InputError
-from distopt.history import History, keys
+from distopt.history import History, has_results, keys
 from distopt.space import Space
 from distopt.standings import Standings
 from distopt.words import show
@@ -140,7 +140,7 @@ class Adviser:
 
     @property
     def can_predict(self) -> bool:
-        return bool(np.isfinite(self._history.y).sum(0).min() >= FEWEST_RESULTS)
+        return has_results(self._history.y, FEWEST_RESULTS)
 
     @property
     def _has_odds(self) -> bool:

@@ -5,13 +5,11 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from distopt.advice import Adviser
 from distopt.arrays import Floats, Ints
 from distopt.errors import DistoptError
 from distopt.experiments import Experiment, outcome_arrays
-from distopt.history import History
+from distopt.history import History, has_results
 from distopt.measurements import Censoring
 from distopt.space import Design
 from distopt.standings import Standings
@@ -79,7 +77,7 @@ class Findings:
         return self._averaged(self.standings.front)
 
     def suspects(self) -> list[Result]:
-        if (np.isfinite(self._history.y).sum(0) < 2).any():
+        if not has_results(self._history.y):
             return []
         rows = dict.fromkeys(each.row for each in self.forecaster.suspects())
         return self.as_told([self._real[row] for row in rows])

@@ -295,6 +295,11 @@ class History:
         return np.sort(np.argpartition(priority, size)[:size])
 
 
+def has_results(y: Floats, least: int = 2) -> bool:
+    """Say whether every goal has so many measurements; by default, enough to fit a model to."""
+    return bool((np.isfinite(y).sum(0) >= least).all())
+
+
 def most_modelled(variables: int) -> int:
     """Return how many told designs a GP sees at once."""
     return min(MAX_MODELLED, max(_MODELLED_CELLS // variables, _FEWEST_MODELLED))

@@ -11,6 +11,7 @@ Censoring = Literal["<", ">"]
 CENSORING: dict[int, Censoring | None] = {-1: "<", 0: None, 1: ">"}
 """What each `side` stands for."""
 
+_SIDES: dict[str | None, int] = {mark: number for number, mark in CENSORING.items()}
 _NUMBER = re.compile(r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?")
 _BOUND = re.compile(r"(?:(<<|<=?|=<|[≤≦⩽≪])|>>|>=?|=>|[≥≧⩾≫])\s*(.+)")
 _PLUS_MINUS = re.compile(r"±|\+ ?/ ?-|\+-")
@@ -82,4 +83,4 @@ class Measurement:
 
 def side(censored: str | None) -> int:
     """Return where the true value lies: -1 below the one recorded, 1 above, or 0 at it."""
-    return {"<": -1, ">": 1, None: 0}[censored]
+    return _SIDES[censored]

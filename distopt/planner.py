@@ -12,7 +12,7 @@ import numpy as np
 from distopt.arrays import Floats, Ints
 from distopt.experiments import Event
 from distopt.fidelities import KEY, Fidelities
-from distopt.history import Diagnostics, History, keys
+from distopt.history import Diagnostics, History, has_results, keys
 from distopt.methods import Context, Method, MethodSettings, Proposal, build
 from distopt.methods.base import WarmStarting
 from distopt.methods.initial import SpaceFilling, default_size
@@ -161,8 +161,7 @@ class Planner:
 
     def _initial_left(self, history: History) -> int:
         """Count the initial designs still due. They go on until each goal has two results."""
-        informed = (np.isfinite(history.y).sum(0) >= 2).all()
-        left = self._initial_size - len(history) if informed else sys.maxsize
+        left = self._initial_size - len(history) if has_results(history.y) else sys.maxsize
         if left > 0 and history.sources and self._settings.uses_surrogate:
             method = self._method
             with single_threaded():

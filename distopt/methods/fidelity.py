@@ -14,9 +14,9 @@ from scipy.spatial.distance import cdist
 
 from distopt.arrays import Ints
 from distopt.fidelities import Fidelities
-from distopt.history import Diagnostics, History, distinct
+from distopt.history import Diagnostics, History, distinct, has_results
 from distopt.methods.base import Context, Method, Proposal, WarmStarting
-from distopt.methods.ladder import ON_TRIAL, Calibrator, MeasuredDesigns, Rung, is_informed
+from distopt.methods.ladder import ON_TRIAL, Calibrator, MeasuredDesigns, Rung
 from distopt.surrogate.improvement import log_ei
 from distopt.surrogate.regression import spread_evenly
 
@@ -132,7 +132,7 @@ class MultiFidelity:
         paired = distinct(paired[own.is_new(paired)])
         if len(paired) and len(lowest) < pairs and not history.space.fixed:
             return Proposal(paired[:n], Diagnostics())
-        starting = len(lowest) < self._initial_size or not is_informed(view.y)
+        starting = len(lowest) < self._initial_size or not has_results(view.y)
         if starting and view.sources and isinstance(self._method, WarmStarting):
             starting = not self._method.can_start(view)
         if starting:

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from distopt.arrays import Bools, Floats, Ints
-from distopt.history import ARRAYS, History
+from distopt.history import ARRAYS, History, has_results
 from distopt.methods.base import Context
 from distopt.surrogate.belief import Belief
 from distopt.surrogate.options import SurrogateOptions
@@ -104,7 +104,7 @@ class Calibrator:
     ) -> Rung | None:
         """Return the fidelity as a rung on another; None if its results say that it is not."""
         estimates, context = below.estimates, self._context
-        if not is_informed(part.y) or np.isnan(estimates).all():
+        if not has_results(part.y) or np.isnan(estimates).all():
             return Rung(name, estimates, below)
         if (name, below.name) not in self._calibrations:
             self._calibrations[name, below.name] = Surrogate(
@@ -168,8 +168,3 @@ class Calibrator:
                 joined = np.vstack([getattr(real, array)[unpaired], getattr(view, array)])
                 setattr(view, array, joined)
         return view
-
-
-def is_informed(y: Floats) -> bool:
-    """Say whether every goal has the two results that a model needs."""
-    return bool((np.isfinite(y).sum(0) >= 2).all())

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from distopt.arrays import Bools, Floats
-from distopt.history import History
+from distopt.history import History, has_results
 from distopt.report.subset import Subset
 from distopt.standings import Standings
 from distopt.words import show
@@ -99,7 +99,7 @@ def root_mean_square(values: Floats) -> float:
 
 
 def can_cross_validate(subset: Subset) -> bool:
-    return bool(np.isfinite(subset.standings.y).sum(0).min() >= ENOUGH)
+    return has_results(subset.standings.y, ENOUGH)
 
 
 def cross_validate(subset: Subset, rng: np.random.Generator) -> list[Trust]:
